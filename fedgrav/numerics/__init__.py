@@ -1,0 +1,1 @@
+"""Numerical building blocks that the detection methods share."""

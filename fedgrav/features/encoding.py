@@ -1,0 +1,128 @@
+"""Raw rows to float64 vectors, in a way that needs no agreement between gateways.
+
+A number becomes its asinh. A text value lights two of its column's buckets, so that an unseen value
+rarely hides behind a known one. What is missing becomes NaN.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from sklearn.utils import check_array
+
+from fedgrav.messages.profile import TEXT_BUCKETS, Columns
+from fedgrav.numerics.compiled import Array
+
+_HALF = TEXT_BUCKETS // 2
+_MISSING = _HALF * _HALF
+# Row c holds the buckets of hash code c.
+_BUCKETS = np.vstack(
+    [
+        np.hstack([np.eye(_HALF).repeat(_HALF, axis=0), np.tile(np.eye(_HALF), (_HALF, 1))]),
+        np.full(TEXT_BUCKETS, np.nan),
+    ]
+)
+
+
+def as_frame(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """`X` as a frame with text for column names and without its time columns.
+
+    The columns of an array are called `names`, or else "0", "1" and so on.
+    """
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        X = pd.DataFrame(X)
+    if not isinstance(X, pd.DataFrame):
+        array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        if names is not None and len(names) != array.shape[1]:
+            raise ValueError(
+                f"X has {array.shape[1]} features, but the model is expecting {len(names)} "
+                "features as input"
+            )
+        X = pd.DataFrame(array, columns=names, copy=False)
+    if not len(X):
+        raise ValueError("X has no rows")
+    frame: pd.DataFrame = X.set_axis([str(name) for name in X.columns], axis=1)
+    if frame.columns.has_duplicates:
+        raise ValueError(f"X has the column {frame.columns[frame.columns.duplicated()][0]!r} twice")
+    is_time = [dtype.kind == "M" for dtype in frame.dtypes]
+    return frame.drop(columns=frame.columns[is_time]) if any(is_time) else frame
+
+
+def infer_columns(frame: pd.DataFrame) -> Columns:
+    """A column is text if it is categorical, or if most of what it holds is not a number."""
+    text = [name for name, dtype in frame.dtypes.items() if _is_text(frame[name], dtype)]
+    return Columns.of(frame.columns.difference(text), map(str, text))
+
+
+class Table:
+    """A frame checked against `columns`, to be encoded whole or a chunk at a time."""
+
+    def __init__(self, frame: pd.DataFrame, columns: Columns) -> None:
+        _check_names(frame, columns)
+        numeric = frame.drop(columns=list(columns.text)) if columns.text else frame
+        if not all(map(types.is_numeric_dtype, numeric.dtypes)):
+            numeric = numeric.apply(_to_numbers)
+        self.columns = columns
+        # Columns are put in order chunk by chunk, which spares a copy of the whole frame.
+        self._order = numeric.columns.get_indexer(pd.Index(columns.numeric))
+        self._numbers = numeric.to_numpy(np.float64)
+        self._codes = [_hash_column(frame[name]) for name in columns.text]
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def encode(self, rows: slice | Array = slice(None)) -> Array:
+        """The vectors of the chosen rows."""
+        numbers = np.arcsinh(self._numbers[rows][:, self._order], order="C")
+        if not self._codes:
+            return numbers
+        return np.hstack([numbers, *(_BUCKETS[codes[rows]] for codes in self._codes)])
+
+
+def encode_record(record: Mapping[str, Any], columns: Columns) -> Array:
+    """One dict as a matrix of one row. An absent key is missing, and an unknown one ignored."""
+    values = list(map(record.get, columns.numeric))
+    try:
+        numbers = np.array([values], np.float64)
+    except (TypeError, ValueError):
+        numbers = _to_numbers(pd.Series(values, dtype=object)).to_numpy()[None]
+    numbers = np.arcsinh(numbers)
+    if not columns.text:
+        return numbers
+    codes = [_MISSING if pd.isna(v) else _hash(str(v)) for v in map(record.get, columns.text)]
+    return np.concatenate([numbers, _BUCKETS[codes].reshape(1, -1)], axis=1)
+
+
+def _is_text(column: pd.Series, dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return True
+    return not types.is_numeric_dtype(dtype) and _to_numbers(column).count() < column.count() / 2
+
+
+def _to_numbers(column: pd.Series) -> pd.Series:
+    return pd.to_numeric(column, errors="coerce").astype(np.float64)
+
+
+def _check_names(frame: pd.DataFrame, columns: Columns) -> None:
+    given, wanted = set(frame.columns), set(columns.names)
+    faults = [
+        f"{what}: {', '.join(map(repr, sorted(names)[:5]))}{', ...' * (len(names) > 5)}"
+        for what, names in [("missing", wanted - given), ("unknown", given - wanted)]
+        if names
+    ]
+    if faults:
+        raise ValueError(f"X has other columns than the model learnt ({'; '.join(faults)})")
+
+
+def _hash_column(column: pd.Series) -> Array:
+    positions, values = pd.factorize(column)  # a missing value gets position -1
+    return np.array([*(_hash(str(value)) for value in values), _MISSING], np.uint16)[positions]
+
+
+@lru_cache(maxsize=4096)
+def _hash(text: str) -> int:
+    return blake2b(text.encode(errors="replace"), digest_size=1).digest()[0]
