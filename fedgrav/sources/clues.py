@@ -1,0 +1,195 @@
+"""The signs, in names and in contents, that a column is something other than a reading."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.sources.column import Column
+from fedgrav.sources.text import NORMAL, NORMAL_WORDS, to_labels
+from fedgrav.sources.times import epoch_seconds
+
+_FROM, _TO = "(src|source|orig|client)", "(dst|dest|destination|resp|server)"
+_ADDRESS = "(ip|ipv_4|ip_?addr(ess)?|addr(ess)?|h)"
+SOURCE = f"(id_|ipv_4_|ip_)?{_FROM}(_?{_ADDRESS})?|sa|saddr"
+DESTINATION = f"(id_|ipv_4_|ip_)?{_TO}(_?{_ADDRESS})?|da|daddr"
+SOURCE_PORT = f"(id_|l_4_|tcp_|udp_)?{_FROM}_?(port|pt|p)|sport"
+DESTINATION_PORT = f"(id_|l_4_|tcp_|udp_)?{_TO}_?(port|pt|p)|ds?port|dp"
+# Hexadecimal, though most values happen to hold digits alone.
+FLAG_BYTES = "tcp_flags(_ts|_tc)?"
+
+_IP = r"\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-fA-F]*:[0-9a-fA-F:]*:[0-9a-fA-F.]*(%\w+)?"
+_MAC = r"([0-9a-fA-F]{2}[:-]){5,7}[0-9a-fA-F]{2}"
+
+_FLOW_START = "flow_start|(flow_)?start_?time|stime|first_seen"
+_TIME = (
+    r"(event_|local_|unix_|utc_|epoch_|elapsed_|sample_)?"
+    r"(time_?stamp|date_?time|time|ts|date|epoch|elapsed|zeit|datum|fecha|hora)"
+    r"(_(utc|local|unix|epoch|s|sec|seconds|ms|us|ns))?"
+)
+_TIME_LIKE = r".*(time|stamp|date|epoch).*|(.*_)?(ts|t|at|start|end|seen|created|updated)(_.*)?"
+
+_CORE_THINGS = "device|dev|node|mote|machine|asset|equipment|station|host|turbine|vehicle"
+_THINGS = "sensor|unit|pump|meter|motor|engine|inverter|tag|entity|thing|client|logger|probe|server"
+_PLACES = "gateway|gw|site|plant|room|location|building"
+_NAMING = "_?(id|name|no|nr|num|number|serial|eui|key|code|uuid|label)"
+_DEVICE_NAMES = "friendly_name|serial(_number|_no)?|mac(_addr(ess)?)?|imei|topic"
+_STATES = frozenset({"on", "off", "open", "closed", "running", "stopped", "idle", "ok", "0", "1"})
+
+_ID = r"(.*_)?(id|uid|uuid|guid)|(flow|row|record|session|msg|message)id"
+_CODED_STATE = r"(.*_)?(state|status|mode|error|event|fault|alarm|type|function|can|phase)_id"
+_ROW_NUMBER = (
+    r"index|idx|row|no|nr|seq|sequence|unnamed_0|index_level_0|pcap_cnt|f_?cnt"
+    r"|(row|line|record|sample|seq|sequence)_(no|nr|num|number|index)"
+)
+
+_VERDICT = r"(is_?)?(label(s|led|ed)?|anomal(y|ous)|attack|outlier|malicious|intrusion)"
+_LABEL = (
+    rf"{_VERDICT}|.*labels?|label_.*|ground_?truth|y_true|change_?point|alerted"
+    r"|(anomaly|attack|intrusion|threat|fault|failure)_?(cat|category|type|class|name|flag)"
+)
+
+
+def is_address(column: Column) -> bool:
+    # In a file with decimal commas, 1.234.567.890 may well be a count.
+    if column.format and column.decimal == ",":
+        return False
+    return column.mostly(f"{_IP}|{_MAC}") and not column.spelt
+
+
+def time_rank(column: Column) -> int:
+    """How surely this is the time of each row; 0 if it is no time at all."""
+    if column.spelt:
+        # Written like a clock, but a length of time.
+        if column.spelt == "clock" and not column.is_named(_TIME) and not _rises(column):
+            return 0
+    elif not _is_epoch(column):
+        return 1 if _is_elapsed(column) else 0
+    return 4 if column.is_named(_FLOW_START) else 3 if column.is_named(_TIME) else 2
+
+
+def is_spreadsheet_days(column: Column) -> bool:
+    """Whether it counts days as spreadsheets do, from 2000 to 2060."""
+    days = column.finite
+    in_range = len(days) > 0 and 36_526 <= days.min() <= days.max() < 58_440
+    return in_range and (column.is_named(".*date.*") or not column.is_discrete)
+
+
+def _is_epoch(column: Column) -> bool:
+    if not column.is_named(_TIME_LIKE) or not len(column.finite):
+        return False
+    seconds = epoch_seconds(column.finite)
+    # From 1990 to 2100, and close together, which long durations in microseconds are not.
+    low, high = np.quantile(seconds, [0.2, 0.8])
+    return bool(6.3e8 < low <= high < 4.1e9 and (column.is_named(_TIME) or high - low < 1e8))
+
+
+def _is_elapsed(column: Column) -> bool:
+    """A plain `time` may be a duration, and `t` a temperature: a clock is one that rises."""
+    if not column.is_named(f"{_TIME}|{_FLOW_START}|t|seconds|millis") or not len(column.finite):
+        return False
+    steps = np.diff(column.finite)
+    if column.is_named("t|seconds|millis"):
+        return len(steps) > 1 and (steps < 0).mean() < 0.01 and (steps > 0).any()
+    return not column.is_named("time|elapsed(_.*)?|time_.*") or (steps < 0).sum() <= len(steps) / 5
+
+
+def _rises(column: Column) -> bool:
+    return sum(map(str.__le__, column.values, column.values[1:])) >= 0.8 * (len(column.values) - 1)
+
+
+def device_rank(column: Column) -> int:
+    """How surely its name and values say that this names a device; 0 if they do not."""
+    if not column.values or not column.is_discrete:
+        return 0
+    if column.is_named(f"(.*_)?({_CORE_THINGS}){_NAMING}|{_CORE_THINGS}"):
+        return 4
+    if column.is_named(f"(.*_)?({_THINGS}){_NAMING}|{_DEVICE_NAMES}"):
+        return 3
+    # A bare `pump` may be on or off, `sensor` a value, and `unit` degrees.
+    is_name = column.is_named(f"{_THINGS}|{_PLACES}") and column.is_text
+    if is_name and not column.keys & _STATES and (not column.is_named("unit") or _numbered(column)):
+        return 1 if column.is_named(_PLACES) else 2
+    if column.is_named(f"({_PLACES}){_NAMING}"):
+        return 1
+    return int(column.is_named("id") and column.variety <= 0.1)
+
+
+def _numbered(column: Column) -> bool:
+    return column.mostly(r".*\d")
+
+
+def tells_rows_apart(column: Column, time: Column) -> bool:
+    """Whether times repeat, but not within one value of this column: so it names devices."""
+    if time.variety > 0.6 or not column.is_text or column.variety > 0.2:
+        return False
+    return _repeated_share([time, column]) < 0.01
+
+
+def numbers_rounds(time: Column, devices: list[Column]) -> bool:
+    """Whether a small count stays the same over many rows of a device, and so orders nothing."""
+    return time_rank(time) == 1 and _repeated_share([time, *devices]) > 0.8
+
+
+def _repeated_share(columns: list[Column]) -> float:
+    return float(pd.DataFrame({c.name: c.text.codes for c in columns}).duplicated().mean())
+
+
+def is_label(column: Column, alone: bool) -> bool:
+    """Whether it is a label. In a file with no header (`alone`), only the values can say."""
+    if column.is_named(_LABEL) and not device_rank(column):
+        return column.is_text or (column.is_discrete and len(column.keys) <= 50)
+    if alone or column.is_named("class|target|outcome|classification"):
+        binary = bool(column.values) and column.keys <= {"0", "1"}
+        return bool(column.is_text and column.keys & NORMAL_WORDS) or (binary and not alone)
+    return False
+
+
+def label_rank(column: Column) -> int:
+    """Which of several labels says whether a row is normal."""
+    if column.is_named("change_?point|alerted"):
+        return 0
+    return 3 if column.is_named("labels?") else 2 if column.is_named(_VERDICT) else 1
+
+
+def repeats_label(column: Column, label: Column) -> bool:
+    """Whether a `type` or `category` is normal just where the label is, and so gives it away."""
+    if not column.is_text or not column.is_named("type|class|(sub_?)?category"):
+        return False
+    if column.is_named("type") and not column.keys & NORMAL_WORDS:
+        return False
+    mine, theirs = (to_labels(c.cells) == NORMAL for c in (column, label))
+    return bool((mine == theirs).all())
+
+
+def why_not_a_reading(column: Column, device: Column | None) -> str | None:
+    """What a column that has no role is, if it is not a reading."""
+    if time_rank(column):
+        return "time"
+    if is_address(column):
+        return "address"
+    if column.is_named(SOURCE_PORT) and column.is_discrete:
+        return "source port"
+    if device_rank(column):
+        return "identifier"
+    if column.is_named(_ID) and not column.is_named(_CODED_STATE) and column.is_discrete:
+        return "identifier"
+    if column.format and column.is_discrete and _counts_rows(column, device):
+        return "row number"
+    if column.is_text and len(column.text.categories) >= 50 and column.variety > 0.95:
+        return "different in every row"
+    return None
+
+
+def _counts_rows(column: Column, device: Column | None) -> bool:
+    steps = np.diff(column.numbers)
+    if column.is_named(_ROW_NUMBER) and (column.variety > 0.9 or (steps >= 0).mean() > 0.9):
+        return True
+    # pandas writes its index first and with no name, in any order.
+    if re.fullmatch("column_1", column.name) and len(steps) >= 50 and column.variety == 1:
+        return True
+    if len(steps) < 20:
+        return False
+    if device is not None and (steps == 1).mean() < 0.95:
+        steps = pd.Series(column.numbers).groupby(device.text.codes).diff().dropna().to_numpy()
+    return len(steps) >= 20 and bool((steps == 1).mean() >= 0.95)

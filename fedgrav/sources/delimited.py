@@ -1,0 +1,164 @@
+"""CSV, TSV and Zeek logs, cut into cells of text with a line number for each row."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from fedgrav.sources.batch import Cells, Integers, Unread
+from fedgrav.sources.layout import Layout
+from fedgrav.sources.lines import Block
+from fedgrav.sources.problems import counted
+
+_MOST_LINES_IN_A_ROW = 50
+_SUMMARY = re.compile(r"\W*((grand |sub)?totals?|sum|average|mean)\W*", re.IGNORECASE)
+_SUMMARY_ROWS = 3
+
+
+class DelimitedParser:
+    """Parses the blocks of one file. Every cell stays text, so no guess can spoil a value."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        mark = re.escape(layout.separator)
+        cell = rf'(?:"(?:[^"]|"")*+"[^{mark}]*+|(?!")[^{mark}]*+)'
+        strict = rf'(?:"(?:[^"]|"")*+"|[^"\n{mark}]*+)'
+        self._closed = re.compile(rf"{cell}(?:{mark}{cell})*+")
+        self._whole_row = re.compile(rf"{strict}(?:{mark}{strict}){{{len(layout.names) - 1}}}")
+        self._empty_rows: list[int] = []
+
+    def read(self, blocks: Iterable[Block]) -> Iterator[Cells]:
+        held = Block("")
+        for block in blocks:
+            if held.text:
+                block = Block(held.text + block.text, held.first_line, block.unread)
+            cells, held = self._parse(block, last=False)
+            yield cells
+        if held.text:
+            yield self._parse(held, last=True)[0]
+
+    def _parse(self, block: Block, last: bool) -> tuple[Cells, Block]:
+        """The block's rows, and its last lines if they start a row that it does not finish."""
+        text, unread, held = self._regular(block), list(block.unread), Block("")
+        table, refused = self._cut(text)
+        if self.layout.quoted and '"' in text:
+            spans_lines = len(table) + len(refused) != text.count("\n")
+            if spans_lines or not self._closed.fullmatch(text[text.rfind("\n", 0, -1) + 1 : -1]):
+                text, held = self._join_quoted(text, block.first_line, unread, last)
+                table, refused = self._cut(text)
+        offsets = np.delete(np.arange(len(table) + len(refused)), [r.number - 1 for r in refused])
+        unread += [
+            Unread(
+                block.first_line + row.number - 1,
+                f"{counted(row.actual_columns, 'cell')} instead of {row.expected_columns}",
+            )
+            for row in refused
+            if row.text.strip() and not row.text.startswith(("#", "```"))
+        ]
+        table, lines = self._only_data(table, offsets, text, block.first_line, unread)
+        columns = {name: table[name].combine_chunks() for name in self.layout.names}
+        for name in self.layout.flags:
+            columns[name] = pc.equal(columns[name], "T")
+        return Cells(columns, lines, sorted(unread)), held
+
+    def _regular(self, block: Block) -> str:
+        """The text with its preamble blanked and one separator throughout."""
+        text, layout = block.text, self.layout
+        if (preamble := layout.preamble - block.first_line + 1) > 0:
+            *skipped, rest = text.split("\n", preamble)
+            text = "\n" * len(skipped) + rest
+        if layout.separator == " ":
+            text = re.sub(r"(?m)^ +| +$", "", text)
+        if layout.also_separator:
+            text = re.sub(layout.also_separator, layout.separator, text)
+        if layout.quoted and '"' in text:
+            text = text.replace(f'{layout.separator} "', f'{layout.separator}"')
+        return text
+
+    def _cut(self, text: str) -> tuple[pa.Table, list[csv.InvalidRow]]:
+        refused: list[csv.InvalidRow] = []
+
+        def refuse(row: csv.InvalidRow) -> str:
+            refused.append(row)
+            return "skip"
+
+        layout, data = self.layout, (text or "\n").encode()
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=layout.names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=layout.separator,
+                quote_char='"' if layout.quoted else False,
+                ignore_empty_lines=False,
+                invalid_row_handler=refuse,
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(layout.names, pa.string()),
+                null_values=layout.nulls,
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return table, refused
+
+    def _join_quoted(
+        self, text: str, first_line: int, unread: list[Unread], last: bool
+    ) -> tuple[str, Block]:
+        """Put each row on one line, so that a stray quote costs its own line and no more."""
+        lines = text.split("\n")[:-1]
+        for start, line in enumerate(lines):
+            if '"' not in line or self._closed.fullmatch(line):
+                continue
+            end = self._end_of_row(lines, start)
+            if end is None and not last and len(lines) - start < _MOST_LINES_IN_A_ROW:
+                held = Block("\n".join([*lines[start:], ""]), first_line + start)
+                return "\n".join([*lines[:start], ""]), held
+            if end:
+                lines[start:end] = [" ".join(lines[start:end])] + [""] * (end - start - 1)
+            else:
+                lines[start] = ""
+                unread.append(Unread(first_line + start, "a quote is never closed"))
+        return "\n".join([*lines, ""]), Block("")
+
+    def _end_of_row(self, lines: list[str], start: int) -> int | None:
+        """Where the row with an open quote ends: 0 if it is no row, None if that is yet to show."""
+        for end in range(start + 2, min(start + _MOST_LINES_IN_A_ROW, len(lines)) + 1):
+            line = lines[end - 1]
+            if '"' in line and self._closed.fullmatch(row := "\n".join(lines[start:end])):
+                return end if self._whole_row.fullmatch(row) else 0
+            if self.layout.separator in line and self._whole_row.fullmatch(line):
+                return 0
+        return None
+
+    def _only_data(
+        self, table: pa.Table, offsets: Integers, text: str, first_line: int, unread: list[Unread]
+    ) -> tuple[pa.Table, Integers]:
+        """Drop blank lines, empty rows, the header where it comes again, and totals."""
+        lines = offsets + first_line
+        keep = np.ones(len(table), dtype=bool)
+        if all(column.null_count for column in table.columns):
+            keep = np.any([np.asarray(column.is_valid()) for column in table.columns], axis=0)
+            texts = text.split("\n", offsets[~keep].max(initial=0) + 1)
+            self._empty_rows += [int(first_line + i) for i in offsets[~keep] if texts[i]]
+        if self.layout.header:
+            keep &= ~self._is_header(table)
+        for row in np.flatnonzero(keep)[-_SUMMARY_ROWS:]:
+            if _SUMMARY.fullmatch(table[0][row].as_py() or ""):
+                keep[row] = False
+                unread.append(Unread(int(lines[row]), "a total, not a reading", bad=False))
+        # Spreadsheets leave empty rows below a table, so only those above a real row count.
+        end = lines[keep].max(initial=0)
+        unread += [Unread(line, "empty", bad=False) for line in self._empty_rows if line < end]
+        self._empty_rows = [line for line in self._empty_rows if line > end]
+        return (table, lines) if keep.all() else (table.filter(keep), lines[keep])
+
+    def _is_header(self, table: pa.Table) -> np.ndarray:
+        same = np.ones(len(table), dtype=bool)
+        for column, name in zip(table.columns, self.layout.header or [], strict=False):
+            if same.any():
+                cells = pc.ascii_trim_whitespace(column).fill_null("")
+                same &= np.asarray(pc.is_in(cells, pa.array([name, "\ufeff" + name])))
+        return same

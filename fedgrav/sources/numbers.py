@@ -1,0 +1,104 @@
+"""Cells as numbers, however people and spreadsheets write them."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fedgrav.sources.batch import Floats
+
+MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable"})
+AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+_PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
+_WHOLE = r"^-?\d+$"
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_SPELLINGS = {
+    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
+    for mark, groups in {".": ", '\u2019", ",": ". '\u2019"}.items()
+}
+_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
+_UNIT = re.compile(r"[-+\u2212]?[\d.,]*\d(?:\s*([%°]\D*)|\s(\D{1,6})|(?<=[.,]\d)(\D{1,6}))")
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How a column writes its numbers. `decimal` settles only those like 1,234 and 1.234."""
+
+    decimal: str = "."
+    unit: str = ""
+
+    def read(self, cells: pa.Array) -> tuple[Floats, NDArray[np.bool_] | None]:
+        """The values, NaN where there is none, and which cells were bad if any could be."""
+        if not pa.types.is_string(cells.type):
+            return _floats(cells), None
+        plain = cells
+        if self.decimal == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
+            plain = pc.replace_substring(cells, ",", ".")
+        points_are_decimal = self.decimal == "." or plain is not cells
+        if points_are_decimal:
+            with suppress(pa.ArrowInvalid):
+                return _floats(plain), None
+        plain = pc.ascii_trim_whitespace(plain)
+        is_plain = pc.match_substring_regex(plain, _PLAIN if points_are_decimal else _WHOLE)
+        odd = pc.if_else(is_plain, None, cells).dictionary_encode()
+        parsed = [*map(self.parse, odd.dictionary.to_pylist()), math.nan]
+        rows = odd.indices.fill_null(-1).to_numpy()
+        values = _floats(pc.if_else(is_plain, plain, None))
+        values = np.where(rows < 0, values, np.array(parsed, dtype=np.float64)[rows])
+        return values, np.array([value is None for value in parsed])[rows]
+
+    def parse(self, text: str) -> float | None:
+        """The value of one cell: NaN if it is missing, None if it is not a number."""
+        text = text.strip().removesuffix(self.unit)
+        if text.casefold() in MISSING:
+            return math.nan
+        sign, digits = _split_sign(text)
+        if digits in _WORDS:
+            return sign * _WORDS[digits]
+        for mark in self.decimal if _AMBIGUOUS.fullmatch(digits) else ".,":
+            if match := _SPELLINGS[mark].fullmatch(digits):
+                whole, fraction, exponent = match.groups("")
+                if whole or fraction[1:]:
+                    return sign * float(f"{re.sub('[^0-9]', '', whole)}.{fraction[1:]}{exponent}")
+        return None
+
+
+def decimal_mark(values: Iterable[str]) -> str | None:
+    """The mark that most of these values prove to be decimal, if any does."""
+    votes: Counter[str] = Counter()
+    for value in values:
+        digits = _split_sign(value)[1]
+        marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(digits)]
+        if len(marks) == 1 and marks[0] in digits:
+            votes[marks[0]] += 1
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def shared_unit(values: list[str]) -> str:
+    """The unit that follows most of these numbers, as in `21.5 °C`, or nothing."""
+    units = Counter(m[m.lastindex or 0] for value in values if (m := _UNIT.fullmatch(value)))
+    return next((unit for unit, count in units.items() if 2 * count > len(values)), "")
+
+
+def _split_sign(text: str) -> tuple[float, str]:
+    text = unicodedata.normalize("NFKC", text).strip(" \t\0").replace("\u2212", "-").lower()
+    if text.startswith("(") and text.endswith(")"):
+        return -1.0, text[1:-1]
+    if text.startswith("-"):
+        return -1.0, text[1:]
+    if text.endswith("-"):
+        return -1.0, text[:-1]
+    return 1.0, text.removeprefix("+")
+
+
+def _floats(cells: pa.Array) -> Floats:
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
