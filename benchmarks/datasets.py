@@ -93,4 +93,6 @@ def split(
         history = rng.permutation(np.concatenate([history, hidden]))
     test = np.concatenate([unseen[:tested], attacks[:tested]])
     rows = labelled.readings.iloc
-    return Split(rows[history], rows[test], labelled.classes[test] != "normal", rows[attacks[tested:]])
+    return Split(
+        rows[history], rows[test], labelled.classes[test] != "normal", rows[attacks[tested:]]
+    )

@@ -1,0 +1,27 @@
+"""Federated anomaly and intrusion detection for IoT edge gateways."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedgrav.detection.detector import Detector as Detector
+    from fedgrav.gravity.estimator import GravityField as GravityField
+    from fedgrav.incremental.estimator import IncrementalDetector as IncrementalDetector
+
+# Imported on first use: the Flower client starts anew for each message, and must not wait for numba.
+_HOMES = {
+    "Detector": "detection.detector",
+    "GravityField": "gravity.estimator",
+    "IncrementalDetector": "incremental.estimator",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedgrav' has no attribute {name!r}")
+    return getattr(import_module(f"fedgrav.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

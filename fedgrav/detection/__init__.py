@@ -1,0 +1,1 @@
+"""`Detector`: both methods, one calibrated score, and learning in bounded memory."""

@@ -28,7 +28,7 @@ _BUCKETS = np.vstack(
 )
 
 
-def as_frame(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+def as_frame(X: Any, names: Sequence[str] | None = None, allow_empty: bool = False) -> pd.DataFrame:
     """`X` as a frame with text for column names and without its time columns.
 
     The columns of an array are called `names`, or else "0", "1" and so on.
@@ -36,14 +36,14 @@ def as_frame(X: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(X)
     if not isinstance(X, pd.DataFrame):
-        array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
         if names is not None and len(names) != array.shape[1]:
             raise ValueError(
                 f"X has {array.shape[1]} features, but the model is expecting {len(names)} "
                 "features as input"
             )
         X = pd.DataFrame(array, columns=names, copy=False)
-    if not len(X):
+    if not len(X) and not allow_empty:
         raise ValueError("X has no rows")
     frame: pd.DataFrame = X.set_axis([str(name) for name in X.columns], axis=1)
     if frame.columns.has_duplicates:
@@ -100,7 +100,11 @@ def encode_record(record: Mapping[str, Any], columns: Columns) -> Array:
 def _is_text(column: pd.Series, dtype: Any) -> bool:
     if isinstance(dtype, pd.CategoricalDtype):
         return True
-    return not types.is_numeric_dtype(dtype) and _to_numbers(column).count() < column.count() / 2
+    if types.is_numeric_dtype(dtype):
+        return False
+    if not column.count():
+        return isinstance(dtype, pd.StringDtype)
+    return _to_numbers(column).count() < column.count() / 2
 
 
 def _to_numbers(column: pd.Series) -> pd.Series:

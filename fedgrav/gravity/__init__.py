@@ -1,0 +1,1 @@
+"""The gravity field: rows condensed to particles, which attract what is normal."""

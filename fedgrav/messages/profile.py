@@ -38,3 +38,20 @@ class Columns:
     def width(self) -> int:
         """The length of an encoded row."""
         return len(self.numeric) + TEXT_BUCKETS * len(self.text)
+
+
+@dataclass(frozen=True, order=True)
+class Profile:
+    """A kind of device. A fleet has one model for each."""
+
+    columns: Columns
+
+    @property
+    def width(self) -> int:
+        """The length of the vectors that a detector sees."""
+        return self.columns.width
+
+    @property
+    def n_numeric(self) -> int:
+        """How many of them come before the text buckets."""
+        return self.width - TEXT_BUCKETS * len(self.columns.text)

@@ -8,11 +8,14 @@ caller expects, so the bytes cannot choose what is built.
 import dataclasses
 import json
 import math
+import os
 import re
+import tempfile
 import types
 import typing
 import zlib
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,6 +55,28 @@ def decode(data: bytes, kind: type[Record], max_bytes: int = MAX_BYTES) -> Recor
     except (zlib.error, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ValueError(f"damaged {name}: {error}") from error
     return record
+
+
+def write(path: Path, record: Any) -> None:
+    """Replace the file at once and durably, readable by its owner alone."""
+    data = encode(record)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def read(path: Path, kind: type[Record]) -> Record:
+    """Decode a file, and name it if it is damaged."""
+    try:
+        return decode(path.read_bytes(), kind)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
 
 
 def _format(kind: type) -> int:

@@ -1,0 +1,194 @@
+"""The four feedback loops, which settle each particle's mass, bandwidth and place.
+
+Numbers in brackets are the paper's formulas.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+from fedgrav.gravity.particles import Particles
+from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.products import pairwise
+
+MASS_RANGE = 0.1, 1.0
+BANDWIDTH_RANGE = 0.25, 1.0
+EXPONENT_RANGE = 4, 8
+START_BANDWIDTH = 0.6
+START_EXPONENT = 6
+NEIGHBOURS = 5
+MAX_PASSES = 10
+TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Equilibrium:
+    """Where the loops came to rest."""
+
+    masses: Array
+    positions: Array  # in the coordinates of the metric
+    bandwidths: Array  # each particle's own, in the same
+    bandwidth: float  # the global one, in particle radii
+    exponent: int
+    g1: float
+    densities: Array  # the rest is what the particles themselves feel
+    potentials: Array
+    forces: Array
+    strengths: Array
+    passes: int
+    converged: bool
+
+
+def settle(
+    particles: Particles,
+    masses: Array | None = None,
+    bandwidth: float | None = None,
+    exponent: int | None = None,
+) -> Equilibrium:
+    """Run the loops, in the paper's order, until nothing moves (23-25).
+
+    `masses` is where the mass loop starts. A `bandwidth` or an `exponent` that is given is held.
+    """
+    system = _System(particles, masses, bandwidth or START_BANDWIDTH, exponent or START_EXPONENT)
+    passes, converged = 0, False
+    while passes < MAX_PASSES and not converged:
+        before = system.fingerprint()
+        system.adapt_bandwidths(adapt_global=bandwidth is None)
+        if exponent is None:
+            system.adapt_exponent()
+        system.adapt_potential()
+        system.adapt_masses()
+        system.measure()
+        passes, converged = passes + 1, np.abs(system.fingerprint() - before).max() < TOLERANCE
+    return system.equilibrium(passes, bool(converged))
+
+
+def next_bandwidth(bandwidth: float, n_rows: float, sum_p: float, sum_p_log_p: float) -> float:
+    """Steer the entropy of the density over the rows toward log N - log log N (16)."""
+    entropy = np.log(sum_p) - sum_p_log_p / sum_p
+    log_n = np.log(max(n_rows, 3))
+    target = log_n - np.log(log_n)
+    return float(np.clip(bandwidth * np.exp(-2 * (entropy - target) / target), *BANDWIDTH_RANGE))
+
+
+class _System:
+    """The particles while they settle. Lengths are in particle radii."""
+
+    def __init__(
+        self, particles: Particles, masses: Array | None, bandwidth: float, exponent: int
+    ) -> None:
+        self.radius = radius = particles.radius
+        self.homes = self.positions = particles.positions / np.float32(radius)
+        self.counts = particles.counts
+        self.shares = (self.counts / self.counts.sum()).astype(np.float32)
+        # One imagined row at the typical radius gives a lone row's particle a size too.
+        spreads = (particles.spreads / radius**2 * self.counts + 1) / (self.counts + 1)
+        self.spreads = spreads.astype(np.float32)
+        self.neighbours, self.gaps = _neighbours(pairwise(self.homes, self.homes))
+
+        self.bandwidth, self.decay = bandwidth, float(exponent)
+        self.bandwidths = bandwidth * np.sqrt(self.spreads)
+        self.masses = self._starting_masses() if masses is None else masses
+        self.measure()
+
+    def measure(self) -> None:
+        """Density (13), potential (10), field strength (12) and force (9) at each particle."""
+        softened = pairwise(self.positions, self.positions) + self.spreads[:, None]
+        softened += (self.bandwidths**2).astype(np.float32)
+        inverse = 1 / softened
+        closest = inverse.max(axis=1)
+        closeness = np.maximum(inverse / closest[:, None], np.float32(1e-4))
+        steep = closeness ** np.float32(round(self.decay))
+        near = steep @ (self.masses * np.sqrt(self.shares)).astype(np.float32)
+        self.log_densities = np.log(near.astype(float)) + round(self.decay) * np.log(closest)
+
+        reach = np.sqrt(inverse)
+        weights = (self.masses * self.shares / (self.masses @ self.shares)).astype(np.float32)
+        potentials = reach @ weights
+        # The last line of (20), on the scale of (11).
+        mean_to_max = self.shares @ potentials / potentials.max()
+        self.g1 = float(np.exp(-0.3 * mean_to_max) / potentials.max())
+        self.potentials = self.g1 * potentials
+        pull = reach * inverse * weights
+        self.strengths = self.g1 * (pull @ self.positions - pull.sum(1)[:, None] * self.positions)
+        self.forces = self.masses * np.linalg.norm(self.strengths, axis=1)
+        # How much of the density at a particle comes from beyond its neighbours.
+        local = np.take_along_axis(steep, self.neighbours, 1).sum(axis=1) + steep.diagonal()
+        self.leak = float(self.shares @ (1 - np.minimum(local / steep.sum(axis=1), 1)))
+
+    def adapt_bandwidths(self, adapt_global: bool) -> None:
+        """Narrow under a strong force (14), wide on a steep potential (17)."""
+        if adapt_global:
+            p = np.exp(self.log_densities - self.log_densities.max())
+            sums = self.counts.sum(), self.counts @ p, self.counts @ xlogy(p, p)
+            self.bandwidth = next_bandwidth(self.bandwidth, *sums)
+        slopes = (self._differences(self.potentials) / (self.gaps + 1e-6)).mean(axis=1)
+        slope_term = 0.3 + 0.7 * np.tanh(slopes / (0.5 * slopes.max() + 1e-12))
+        force_term = np.exp(-0.5 * self.forces)
+        self.bandwidths = self.bandwidth * np.sqrt(self.spreads) * slope_term * force_term
+
+    def adapt_exponent(self) -> None:
+        """Steepen the near field while far particles reach in, and relax it once not (21)."""
+        self.decay = np.clip(self.decay + 0.6 * np.tanh((self.leak - 0.2) / 0.2), *EXPONENT_RANGE)
+
+    def adapt_potential(self) -> None:
+        """Draw each particle a little way toward its neighbours of higher potential (20)."""
+        theirs = self.potentials[self.neighbours]
+        weights = theirs * (theirs > self.potentials[:, None]) / theirs.sum(axis=1)[:, None]
+        steps = 0.05 * np.sqrt(np.minimum(self.spreads, 1))[:, None] / np.maximum(self.gaps, 1)
+        directions = self.homes[self.neighbours] - self.homes[:, None]
+        self.positions = self.homes + np.einsum("ij,ijk->ik", weights * steps, directions)
+
+    def adapt_masses(self) -> None:
+        """Dense particles that agree with their neighbours grow heavy (15)."""
+        lightest, heaviest = MASS_RANGE
+        density = (self.log_densities - self.log_densities.min()) / (
+            np.ptp(self.log_densities) + 1e-6
+        )
+        fused = 0.3 * self.masses + 0.7 * (lightest + (heaviest - lightest) * density**0.7)
+        adjusted = fused * np.exp(-0.6 * self._differences(density).mean(axis=1))
+        evened = adjusted * np.exp(-0.1 * np.abs(np.log(adjusted / adjusted.mean())))
+        self.masses = np.clip(evened, lightest, heaviest)
+
+    def fingerprint(self) -> Array:
+        """What must hold still: density, potential and bandwidth, each on a log scale."""
+        per_length = self.log_densities / (2 * round(self.decay))
+        values = np.stack([per_length, np.log(self.potentials), np.log(self.bandwidths)])
+        return np.append(values @ self.shares, self.decay / 10)
+
+    def equilibrium(self, passes: int, converged: bool) -> Equilibrium:
+        return Equilibrium(
+            masses=self.masses,
+            positions=self.positions * np.float32(self.radius),
+            bandwidths=self.bandwidths * self.radius,
+            bandwidth=self.bandwidth,
+            exponent=round(self.decay),
+            g1=self.g1 * self.radius,
+            densities=np.exp(self.log_densities),
+            potentials=self.potentials,
+            forces=self.forces,
+            strengths=self.strengths,
+            passes=passes,
+            converged=converged,
+        )
+
+    def _starting_masses(self) -> Array:
+        """The squared norm, damped by the entropy of the neighbourhood (5)."""
+        chances = softmax(-self.gaps, axis=1)
+        entropy = -xlogy(chances, chances).sum(axis=1)
+        masses = (self.positions**2).sum(axis=1) * np.exp(-0.5 * entropy)
+        bounded: Array = np.clip(masses / (2 * np.median(masses) + 1e-12), *MASS_RANGE)
+        return bounded
+
+    def _differences(self, values: Array) -> Array:
+        differences: Array = np.abs(values[self.neighbours] - values[:, None])
+        return differences
+
+
+def _neighbours(squared: Array) -> tuple[Array, Array]:
+    """Each particle's nearest others, and the distances to them. A lone one has itself."""
+    k = int(np.clip(len(squared) - 1, 1, NEIGHBOURS))
+    others = squared + np.diag(np.full(len(squared), np.inf, np.float32))
+    neighbours = np.argpartition(others, k - 1)[:, :k]
+    return neighbours, np.sqrt(np.take_along_axis(squared, neighbours, 1))

@@ -1,0 +1,40 @@
+"""The distance between rows (formulas 6-8): Euclidean, once their local scatter is whitened."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fedgrav.numerics.clustering import kmeans
+from fedgrav.numerics.compiled import Array
+
+NEIGHBOURHOODS = 96
+ROWS_PER_NEIGHBOURHOOD = 10
+SAMPLE_ROWS = 8192
+TOWARD_DIAGONAL = 0.2
+TOWARD_SPHERE = 0.15
+MIN_VARIANCE = 1e-4  # of scaled columns, whose own variance is 1
+
+
+def local_scatter(rows: Array, rng: np.random.Generator) -> Array:
+    """The covariance of rows around the centres of their neighbourhoods."""
+    rows = rows[rng.permutation(len(rows))[:SAMPLE_ROWS]]
+    n_clusters = np.clip(len(rows) // ROWS_PER_NEIGHBOURHOOD, 1, NEIGHBOURHOODS)
+    clusters = kmeans(rows, n_clusters, rng, steps=2)
+    residuals = rows - clusters.centres[clusters.labels]
+    # Whether a wild row won a centre of its own is chance, and must not decide the metric.
+    lengths = np.linalg.norm(residuals, axis=1)
+    limit = np.sort(lengths)[int(0.99 * len(rows))]
+    wild = lengths > limit
+    residuals[wild] *= (limit / lengths[wild])[:, None]
+    scatter: Array = (residuals.T @ residuals).astype(float) / len(rows)
+    return scatter
+
+
+def whitener(scatter: Array) -> Array:
+    """The matrix that turns scaled rows into the coordinates of the metric."""
+    variances = np.diag(scatter)
+    typical = variances.sum() / max(np.count_nonzero(variances), 1)
+    shrunk = (1 - TOWARD_DIAGONAL) * scatter
+    np.fill_diagonal(shrunk, variances + TOWARD_SPHERE * typical + MIN_VARIANCE)
+    inverse = solve_triangular(np.linalg.cholesky(shrunk), np.eye(len(scatter)), lower=True)
+    matrix: Array = inverse.T.astype(np.float32)
+    return matrix
