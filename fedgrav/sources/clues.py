@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.sources.column import Column
-from fedgrav.sources.text import NORMAL, NORMAL_WORDS, to_labels
-from fedgrav.sources.times import epoch_seconds
+from fedgrav.sources.text import NORMAL, NORMAL_WORDS, to_labels, to_text
+from fedgrav.sources.times import DAY, epoch_seconds
 
 _FROM, _TO = "(src|source|orig|client)", "(dst|dest|destination|resp|server)"
 _ADDRESS = "(ip|ipv_4|ip_?addr(ess)?|addr(ess)?|h)"
@@ -25,9 +25,12 @@ _FLOW_START = "flow_start|(flow_)?start_?time|stime|first_seen"
 _TIME = (
     r"(event_|local_|unix_|utc_|epoch_|elapsed_|sample_)?"
     r"(time_?stamp|date_?time|time|ts|date|epoch|elapsed|zeit|datum|fecha|hora)"
-    r"(_(utc|local|unix|epoch|s|sec|seconds|ms|us|ns))?"
+    r"(_(utc|local|unix|epoch|s|sec|seconds|ms|us|ns|min|h))?"
 )
-_TIME_LIKE = r".*(time|stamp|date|epoch).*|(.*_)?(ts|t|at|start|end|seen|created|updated)(_.*)?"
+_TIME_LIKE = (
+    r".*(time|stamp|date|epoch).*|(.*_)?(ts|t|at|start|end|seen|created|updated)(_.*)?|column_[12]"
+)
+_TICKS = {"s|sec|seconds": 1.0, "ms|millis": 1e-3, "[uµ]s": 1e-6, "min": 60.0, "h": 3600.0}
 
 _CORE_THINGS = "device|dev|node|mote|machine|asset|equipment|station|host|turbine|vehicle"
 _THINGS = "sensor|unit|pump|meter|motor|engine|inverter|tag|entity|thing|client|logger|probe|server"
@@ -46,8 +49,9 @@ _ROW_NUMBER = (
 _VERDICT = r"(is_?)?(label(s|led|ed)?|anomal(y|ous)|attack|outlier|malicious|intrusion)"
 _LABEL = (
     rf"{_VERDICT}|.*labels?|label_.*|ground_?truth|y_true|change_?point|alerted"
-    r"|(anomaly|attack|intrusion|threat|fault|failure)_?(cat|category|type|class|name|flag)"
+    r"|(anomaly|attack|intrusion|threat)_?(cat|category|type|class|name|flag)"
 )
+_KIND = "(fault_|failure_|traffic_)?(type|class|(sub_?)?category)"
 
 
 def is_address(column: Column) -> bool:
@@ -68,11 +72,14 @@ def time_rank(column: Column) -> int:
     return 4 if column.is_named(_FLOW_START) else 3 if column.is_named(_TIME) else 2
 
 
-def is_spreadsheet_days(column: Column) -> bool:
-    """Whether it counts days as spreadsheets do, from 2000 to 2060."""
+def tick(column: Column) -> float | None:
+    """The seconds in one count of a numeric time, if its name says or it is a spreadsheet's."""
+    for unit, seconds in _TICKS.items():
+        if re.search(rf"(^|[\W_])({unit})\W*$", column.name, re.IGNORECASE):
+            return seconds
     days = column.finite
-    in_range = len(days) > 0 and 36_526 <= days.min() <= days.max() < 58_440
-    return in_range and (column.is_named(".*date.*") or not column.is_discrete)
+    from_2000_to_2060 = len(days) > 0 and 36_526 <= days.min() <= days.max() < 58_440
+    return DAY if from_2000_to_2060 and column.is_named(".*(date|stamp).*|time") else None
 
 
 def _is_epoch(column: Column) -> bool:
@@ -90,8 +97,9 @@ def _is_elapsed(column: Column) -> bool:
         return False
     steps = np.diff(column.finite)
     if column.is_named("t|seconds|millis"):
-        return len(steps) > 1 and (steps < 0).mean() < 0.01 and (steps > 0).any()
-    return not column.is_named("time|elapsed(_.*)?|time_.*") or (steps < 0).sum() <= len(steps) / 5
+        return bool(len(steps) > 1 and (steps < 0).mean() < 0.01 and (steps > 0).any())
+    rises = bool((steps < 0).sum() <= len(steps) / 5)
+    return rises or not column.is_named("time|elapsed(_.*)?|time_.*")
 
 
 def _rises(column: Column) -> bool:
@@ -112,7 +120,7 @@ def device_rank(column: Column) -> int:
         return 1 if column.is_named(_PLACES) else 2
     if column.is_named(f"({_PLACES}){_NAMING}"):
         return 1
-    return int(column.is_named("id") and column.variety <= 0.1)
+    return int(column.is_named("id|ip(_addr(ess)?)?") and column.variety <= 0.1)
 
 
 def _numbered(column: Column) -> bool:
@@ -121,9 +129,9 @@ def _numbered(column: Column) -> bool:
 
 def tells_rows_apart(column: Column, time: Column) -> bool:
     """Whether times repeat, but not within one value of this column: so it names devices."""
-    if time.variety > 0.6 or not column.is_text or column.variety > 0.2:
+    if time.variety > 0.6 or not (column.is_text or device_rank(column)):
         return False
-    return _repeated_share([time, column]) < 0.01
+    return column.variety <= 0.2 and _repeated_share([time, column]) < 0.01
 
 
 def numbers_rounds(time: Column, devices: list[Column]) -> bool:
@@ -139,7 +147,7 @@ def is_label(column: Column, alone: bool) -> bool:
     """Whether it is a label. In a file with no header (`alone`), only the values can say."""
     if column.is_named(_LABEL) and not device_rank(column):
         return column.is_text or (column.is_discrete and len(column.keys) <= 50)
-    if alone or column.is_named("class|target|outcome|classification"):
+    if alone or column.is_named("(fault_|failure_)?class|target|outcome|classification"):
         binary = bool(column.values) and column.keys <= {"0", "1"}
         return bool(column.is_text and column.keys & NORMAL_WORDS) or (binary and not alone)
     return False
@@ -153,13 +161,15 @@ def label_rank(column: Column) -> int:
 
 
 def repeats_label(column: Column, label: Column) -> bool:
-    """Whether a `type` or `category` is normal just where the label is, and so gives it away."""
-    if not column.is_text or not column.is_named("type|class|(sub_?)?category"):
+    """Whether a `type` or `category` has one value just where rows are normal: a label too."""
+    if not column.is_text or not column.is_named(_KIND):
         return False
-    if column.is_named("type") and not column.keys & NORMAL_WORDS:
-        return False
-    mine, theirs = (to_labels(c.cells) == NORMAL for c in (column, label))
-    return bool((mine == theirs).all())
+    normal = to_labels(label.cells) == NORMAL
+    if normal.all() or not normal.any():
+        says_normal = bool(column.keys & NORMAL_WORDS)
+        return says_normal if normal.all() else not says_normal and column.is_named(".*category")
+    codes = to_text(column.cells).codes
+    return bool(((codes == codes[normal.argmax()]) == normal).all())
 
 
 def why_not_a_reading(column: Column, device: Column | None) -> str | None:
@@ -190,6 +200,9 @@ def _counts_rows(column: Column, device: Column | None) -> bool:
         return True
     if len(steps) < 20:
         return False
-    if device is not None and (steps == 1).mean() < 0.95:
-        steps = pd.Series(column.numbers).groupby(device.text.codes).diff().dropna().to_numpy()
-    return len(steps) >= 20 and bool((steps == 1).mean() >= 0.95)
+    if (steps == 1).mean() >= 0.95:
+        return True
+    if device is None:
+        return False
+    own_steps = pd.Series(column.numbers).groupby(device.text.codes).diff().dropna()
+    return len(own_steps) >= 20 and bool((own_steps == 1).mean() >= 0.95)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fedgrav.sources.batch import Floats
-from fedgrav.sources.numbers import MISSING, NumberFormat, decimal_mark, shared_unit
+from fedgrav.sources.numbers import NumberFormat, decimal_mark, is_placeholder, shared_unit
 from fedgrav.sources.text import label_key, tidy, to_text
 from fedgrav.sources.times import spelt_times
 
@@ -16,7 +16,6 @@ _SPREAD = 300
 _HEAD = 5000
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _UNIT_IN_NAME = re.compile(r"\s*[\[(].*[\])]$")
-_FAULT = re.compile(r"#.*[!?]|err|bad", re.IGNORECASE)
 
 
 class Column:
@@ -39,7 +38,7 @@ class Column:
         known = self.cells.drop_null()
         picks = np.unique(np.linspace(0, len(known) - 1, min(len(known), _SPREAD)).astype(int))
         values = map(tidy, known.take(picks).cast(pa.string()).to_pylist())
-        return [v for v in values if v.casefold() not in MISSING and not _FAULT.fullmatch(v)]
+        return [value for value in values if not is_placeholder(value)]
 
     @cached_property
     def own_decimal(self) -> str | None:

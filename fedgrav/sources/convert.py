@@ -1,7 +1,8 @@
 """Cells to readings, by the roles of their columns."""
 
-from collections import Counter
 from dataclasses import replace
+from itertools import islice
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -19,14 +20,15 @@ from fedgrav.sources.problems import Problems
 from fedgrav.sources.roles import Flow, Overrides, Roles
 from fedgrav.sources.text import to_labels, to_text
 
+_DECIMAL_VOTES = 5
 
-def to_sample(cells: Cells, separator: str | None, like: Roles | None = None) -> list[Column]:
+
+def to_sample(cells: Cells, separator: str | None) -> list[Column]:
     """The columns of a file's first rows, each told the decimal mark of the file as a whole."""
     columns = [Column(name, values) for name, values in cells.columns.items()]
-    new = [column for column in columns if not (like and column.name in like.readings)]
-    marks = Counter(column.own_decimal for column in new if column.own_decimal)
-    decimal = max(marks, key=marks.__getitem__) if marks else _assumed_decimal(new, separator)
-    for column in new:
+    marks = list(islice(filter(None, (column.own_decimal for column in columns)), _DECIMAL_VOTES))
+    decimal = mode(marks) if marks else _assumed_decimal(columns, separator)
+    for column in columns:
         column.decimal = decimal
     return columns
 

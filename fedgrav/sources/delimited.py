@@ -19,7 +19,7 @@ _SUMMARY_ROWS = 3
 
 
 class DelimitedParser:
-    """Parses the blocks of one file. Every cell stays text, so no guess can spoil a value."""
+    """Parses the blocks of one file. The reader guesses no types, so no guess spoils a value."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -29,6 +29,11 @@ class DelimitedParser:
         self._closed = re.compile(rf"{cell}(?:{mark}{cell})*+")
         self._whole_row = re.compile(rf"{strict}(?:{mark}{strict}){{{len(layout.names) - 1}}}")
         self._empty_rows: list[int] = []
+        self._numbers: list[str] = []
+
+    def expect_numbers(self, names: Iterable[str]) -> None:
+        """Read these columns straight to floats, which is faster, while all their cells allow."""
+        self._numbers = [name for name in names if name not in self.layout.flags]
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Cells]:
         held = Block("")
@@ -59,7 +64,10 @@ class DelimitedParser:
             if row.text.strip() and not row.text.startswith(("#", "```"))
         ]
         table, lines = self._only_data(table, offsets, text, block.first_line, unread)
-        columns = {name: table[name].combine_chunks() for name in self.layout.names}
+        columns = {
+            name: cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+            for name, cells in zip(self.layout.names, table.columns, strict=True)
+        }
         for name in self.layout.flags:
             columns[name] = pc.equal(columns[name], "T")
         return Cells(columns, lines, sorted(unread)), held
@@ -79,6 +87,15 @@ class DelimitedParser:
         return text
 
     def _cut(self, text: str) -> tuple[pa.Table, list[csv.InvalidRow]]:
+        try:
+            return self._cut_as(text, dict.fromkeys(self._numbers, pa.float64()))
+        except pa.ArrowInvalid:
+            self._numbers = []
+            return self._cut_as(text, {})
+
+    def _cut_as(
+        self, text: str, types: dict[str, pa.DataType]
+    ) -> tuple[pa.Table, list[csv.InvalidRow]]:
         refused: list[csv.InvalidRow] = []
 
         def refuse(row: csv.InvalidRow) -> str:
@@ -96,7 +113,7 @@ class DelimitedParser:
                 invalid_row_handler=refuse,
             ),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(layout.names, pa.string()),
+                column_types=dict.fromkeys(layout.names, pa.string()) | types,
                 null_values=layout.nulls,
                 strings_can_be_null=True,
                 check_utf8=False,
@@ -143,10 +160,10 @@ class DelimitedParser:
             keep = np.any([np.asarray(column.is_valid()) for column in table.columns], axis=0)
             texts = text.split("\n", offsets[~keep].max(initial=0) + 1)
             self._empty_rows += [int(first_line + i) for i in offsets[~keep] if texts[i]]
-        if self.layout.header:
+        if self.layout.header and not self._numbers:
             keep &= ~self._is_header(table)
         for row in np.flatnonzero(keep)[-_SUMMARY_ROWS:]:
-            if _SUMMARY.fullmatch(table[0][row].as_py() or ""):
+            if _SUMMARY.fullmatch(str(table[0][row].as_py())):
                 keep[row] = False
                 unread.append(Unread(int(lines[row]), "a total, not a reading", bad=False))
         # Spreadsheets leave empty rows below a table, so only those above a real row count.

@@ -4,15 +4,15 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import count
 
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
-from fedgrav.sources.numbers import MISSING, NumberFormat
+from fedgrav.sources.numbers import NumberFormat, is_placeholder
 from fedgrav.sources.text import tidy
 
 Row = list[str]
 
 _SAMPLE_LINES = 200
-_HEADER_LINES = 60
 _DIGITS_FIRST = re.compile(r"[-+(\u2212]?[.,]?\d[\d\s.,:/+\-TZeE)]*(\s?[^\d_]{1,3})?|.*\d:\d\d.*")
 _UNIT = re.compile(r"[\[(].*[\])]|.{0,3}[°%/].{0,3}|.{0,3}|units?", re.IGNORECASE)
 # Labelled Zeek logs in the wild set their added columns apart with runs of spaces.
@@ -44,12 +44,17 @@ def find_layout(text: str) -> Layout:
     rows = [_cells(line, separator) for line in lines]
     at, preamble = _find_header(rows, width)
     header = None if at is None else rows[at]
-    if at is not None and len(rows[at]) < width and any(r[-1] for r in rows if len(r) == width):
-        raise ValueError(
-            f"the header on line {at + 1} has {len(rows[at])} names, but rows have {width} cells"
-        )
+    if header and not _fits(header, rows, width):
+        raise ValueError(f"the header has {len(header)} names, but rows have {width} cells")
     names = _unique_names(((header or []) + [""] * width)[:width])
     return Layout(separator, names, preamble, header, " +" if separator == " " else None)
+
+
+def _fits(header: Row, rows: list[Row], width: int) -> bool:
+    """A separator may end the header alone, or the rows alone."""
+    if len(header) >= width:
+        return not any(header[width:])
+    return not any(row[-1] for row in rows if len(row) == width)
 
 
 def _zeek_layout(lines: list[str]) -> Layout:
@@ -103,53 +108,46 @@ def _cells(line: str, separator: str) -> Row:
 def _find_header(rows: list[Row], width: int) -> tuple[int | None, int]:
     """The index of the header, if there is one, and of the first row of data."""
     full = [i for i, row in enumerate(rows) if len(row) == width and any(row)]
-    body = [rows[i] for i in full[len(full) // 2 :][:9]]
-    valued = [c for c in range(width) if 2 * sum(_is_value(row[c]) for row in body) > len(body)]
+    distinct = list(dict.fromkeys(tuple(rows[i]) for i in full))
+    body = distinct[len(distinct) // 2 :][:9]
+    hits = [sum(_is_value(row[c]) for row in body) for c in range(width)]
+    valued = [c for c in range(width) if 2 * hits[c] > len(body)]
     if not valued:
         return (full[0], full[0] + 1) if full else (None, 0)
 
-    def is_heading(row: Row) -> bool:
-        cells = [row[c] for c in valued if c < len(row)]
-        named = {cell for cell in row if cell.casefold() not in MISSING}
-        return (
-            width - 1 <= len(row)
-            and not any(row[width:])
-            and not any(map(_is_value, cells))
-            and 2 * len(named) > min(width, 2) + (width > 2)
-        )
-
-    def is_data(row: Row) -> bool:
-        return len(row) == width and any(_is_value(row[c]) for c in valued)
-
-    # Export details above the table can look like data, but not for many lines in a row.
-    data = [i for i, row in enumerate(rows) if is_data(row)]
-    settled = next((i for i in data if _run_is_like(rows[i : i + 3], body, valued)), data[0])
-    headings = [i for i in range(min(settled, _HEADER_LINES)) if is_heading(rows[i])]
+    # Export details above a table may hold a value, but not in every column that the table does.
+    always = [c for c in valued if hits[c] == len(body)] or valued[:1]
+    start = next(i for i in full if all(_is_value(rows[i][c]) for c in always))
+    headings = [i for i in range(start) if _is_heading(rows[i], valued, width)]
     if not headings:
-        first = rows[data[0]]
-        named = any(not _is_value(first[c]) and first[c].casefold() not in MISSING for c in valued)
-        if named or first == [str(c) for c in range(width)]:
-            return data[0], data[0] + 1
-        return None, 0
-    header = max(headings, key=lambda i: _header_rank(rows[i], i))
-    return header, next(i for i in range(header + 1, len(rows) + 1) if i not in headings)
+        first = rows[full[0]]
+        is_named = any(_is_name(first[c]) for c in valued) or first == [*map(str, range(width))]
+        return (full[0], full[0] + 1) if is_named else (None, 0)
+    headings = [i for i in headings if not any(rows[i][width:])] or headings
+    header = rows.index(rows[max(headings, key=lambda i: (*_header_rank(rows[i]), i))])
+    return header, next(i for i in count(header + 1) if i not in headings)
 
 
-def _run_is_like(rows: list[Row], body: list[Row], valued: list[int]) -> bool:
-    """Whether each of these rows has a value wherever all the rows of the body have one."""
-    always = [c for c in valued if all(_is_value(row[c]) for row in body)]
-    return all(len(row) == len(body[0]) and all(_is_value(row[c]) for c in always) for row in rows)
+def _is_heading(row: Row, valued: list[int], width: int) -> bool:
+    """Whether it has words, or a dash for no unit, and no value where the table has values."""
+    cells = [row[c] for c in valued if c < len(row)]
+    has_words = any(_is_name(cell) or cell == "-" for cell in cells)
+    return len(row) >= width - 1 and has_words and not any(map(_is_value, cells))
 
 
-def _header_rank(row: Row, index: int) -> tuple[int, bool, int, int]:
+def _is_name(cell: str) -> bool:
+    return not is_placeholder(cell) and not _is_value(cell)
+
+
+def _header_rank(row: Row) -> tuple[int, bool, int]:
     """Titles, groups and units have fewer distinct names than the header, or shorter ones."""
     names = set(row) - {""}
     has_time = any(re.search("time|date", name, re.IGNORECASE) for name in names)
-    return len(names), has_time, -sum(bool(_UNIT.fullmatch(name)) for name in names), index
+    return len(names), has_time, -sum(bool(_UNIT.fullmatch(name)) for name in names)
 
 
 def _is_value(cell: str) -> bool:
-    if cell.casefold() in MISSING or len(cell) > 60:
+    if is_placeholder(cell) or len(cell) > 60:
         return False
     return bool(_DIGITS_FIRST.fullmatch(cell)) or NumberFormat().parse(cell) is not None
 

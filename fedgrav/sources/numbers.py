@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from fedgrav.sources.batch import Floats
 
-MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable"})
+_MISSING = frozenset(
+    {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable"}
+)
 AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
@@ -25,6 +27,7 @@ _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
     for mark, groups in {".": ", '\u2019", ",": ". '\u2019"}.items()
 }
+_FAULT = re.compile(r"#.*[!?]|err|bad", re.IGNORECASE)
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
 _UNIT = re.compile(r"[-+\u2212]?[\d.,]*\d(?:\s*([%°]\D*)|\s(\D{1,6})|(?<=[.,]\d)(\D{1,6}))")
 
@@ -59,7 +62,7 @@ class NumberFormat:
     def parse(self, text: str) -> float | None:
         """The value of one cell: NaN if it is missing, None if it is not a number."""
         text = text.strip().removesuffix(self.unit)
-        if text.casefold() in MISSING:
+        if text.casefold() in _MISSING:
             return math.nan
         sign, digits = _split_sign(text)
         if digits in _WORDS:
@@ -70,6 +73,11 @@ class NumberFormat:
                 if whole or fraction[1:]:
                     return sign * float(f"{re.sub('[^0-9]', '', whole)}.{fraction[1:]}{exponent}")
         return None
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether a cell only says that its value is lacking, and so shows nothing of its column."""
+    return text.casefold() in _MISSING or bool(_FAULT.fullmatch(text))
 
 
 def decimal_mark(values: Iterable[str]) -> str | None:

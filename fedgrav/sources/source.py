@@ -13,11 +13,12 @@ from fedgrav.sources import parquet
 from fedgrav.sources.batch import Batch, Cells
 from fedgrav.sources.convert import Converter, to_sample
 from fedgrav.sources.delimited import DelimitedParser
-from fedgrav.sources.layout import Layout, find_layout
+from fedgrav.sources.layout import find_layout
 from fedgrav.sources.lines import LineReader
 from fedgrav.sources.problems import printable
+from fedgrav.sources.recognise import recognise
 from fedgrav.sources.records import is_json_lines, parse_lines
-from fedgrav.sources.roles import Overrides, Roles, recognise
+from fedgrav.sources.roles import Overrides, Roles
 from fedgrav.sources.times import AmbiguousDates
 
 STANDARD_INPUT = "-"
@@ -79,15 +80,18 @@ class Source:
 
     def _start(self, overrides: Overrides, like: Roles | None) -> None:
         self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
-        self._reader, rest, layout = _read_cells(self._file)
+        self._reader, rest, parser = _read_cells(self._file)
+        layout = parser.layout if parser else None
         first = _first_rows(rest)
         self._cells = chain([first], rest)
         self.roles = Roles()
         if first.columns:
-            sample = to_sample(first, layout.separator if layout else None, like)
+            sample = to_sample(first, layout.separator if layout else None)
             self.roles = recognise(sample, overrides, not layout or bool(layout.header), like)
         if len(first.lines) and not self.roles.readings:
             raise ValueError(f"no column holds readings ({'; '.join(self.describe())})")
+        if parser:
+            parser.expect_numbers(self.roles.plain_numbers)
         self._converter = Converter(self.roles, overrides)
         self.problems = self._converter.problems
         self._settle_dates(first)
@@ -131,7 +135,7 @@ def _open(path: str) -> io.BufferedReader:
 
 def _read_cells(
     file: io.BufferedReader,
-) -> tuple[LineReader | parquet.ParquetReader, Iterator[Cells], Layout | None]:
+) -> tuple[LineReader | parquet.ParquetReader, Iterator[Cells], DelimitedParser | None]:
     """Tell the format from the content, whatever the file is called."""
     if file.peek(5)[:5] == parquet.MAGIC + b"\x15":
         table = parquet.ParquetReader(file)
@@ -144,8 +148,8 @@ def _read_cells(
     blocks = chain([first], rest)
     if is_json_lines(first.text):
         return reader, map(parse_lines, blocks), None
-    layout = find_layout(first.text)
-    return reader, DelimitedParser(layout).read(blocks), layout
+    parser = DelimitedParser(find_layout(first.text))
+    return reader, parser.read(blocks), parser
 
 
 def _first_rows(stream: Iterator[Cells]) -> Cells:

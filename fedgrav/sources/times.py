@@ -19,9 +19,9 @@ DAY = 86_400.0
 
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _PARTS = (
-    r"^\s*(?P<date>.*?)(?:[T ,_:]*(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)"
+    r"^(?P<date>.*?)(?:(?:^|[T ,_:]+)(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-6]\d)(?:[.,:](?P<fraction>\d+))?)?\s*(?P<half>[AaPp][Mm])?"
-    r"\s*[A-Z]{0,4}\s*(?P<offset>[-+]\d\d(?::?\d\d)?)?(?: [A-Z]{3,4})?(?P<year> \d{4})?)?\s*$"
+    r"\s*[A-Z]{0,4}\s*(?P<offset>[-+]\d\d(?::?\d\d)?)?(?: [A-Z]{3,4})?(?P<year> \d{4})?)?$"
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECASE)
@@ -37,12 +37,12 @@ class AmbiguousDates(ValueError):
 class Clock:
     """Reads one time column, and remembers what its earlier cells have settled.
 
-    `numbers` is how the column writes a count since some epoch, if that is what it holds.
-    `order` is "dmy" or "mdy", once known.
+    `numbers` is how the column writes a count since some epoch, if that is what it holds, and
+    `tick` the seconds in one count, unless its size tells. `order` is "dmy" or "mdy", once known.
     """
 
     numbers: NumberFormat | None = None
-    spreadsheet_days: bool = False
+    tick: float | None = None
     order: str | None = None
     _last_date: str = ""
     _last_time: float = 0.0
@@ -53,9 +53,9 @@ class Clock:
             return _seconds(cells)
         if self.numbers:
             values = self.numbers.read(cells)[0]
-            if self.spreadsheet_days:
+            if self.tick == DAY:
                 return np.round((values - _SPREADSHEET_DAYS_TO_1970) * DAY, 3)
-            return epoch_seconds(values)
+            return values * self.tick if self.tick else epoch_seconds(values)
         cells = cells.cast(pa.string())
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
@@ -127,7 +127,9 @@ def _order_of_next_days(pairs: Iterable[tuple[int, int]]) -> str | None:
 
 
 def _split(cells: pa.Array) -> dict[str, pa.Array]:
-    cells = pc.replace_substring_regex(cells, _COMPACT, r"\1-\2-\3 \4:\5:\6")
+    cells = pc.replace_substring_regex(
+        pc.utf8_trim_whitespace(cells), _COMPACT, r"\1-\2-\3 \4:\5:\6"
+    )
     found = pc.extract_regex(cells, _PARTS)
     parts = dict(zip((part.name for part in found.type), found.flatten(), strict=True))
     parts["date"] = pc.binary_join_element_wise(parts["date"], parts["year"], "")
