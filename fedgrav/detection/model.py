@@ -12,7 +12,8 @@ from fedgrav.incremental.fusion import CLUSTERS, Fusion, confident_normals, fuse
 from fedgrav.numerics.calibration import Curve, either, held_out_scores, surprise_of
 from fedgrav.numerics.compiled import Array, kernel
 
-BULK_SHARE = 0.42
+REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
+SHELTERED = 1.2  # a near-field surprise below this has company close by
 
 
 class Model(NamedTuple):
@@ -22,6 +23,7 @@ class Model(NamedTuple):
     field: Field
     fusion: Fusion
     curves: tuple[Curve, Curve, Curve]
+    bulk_share: float
 
 
 class History(NamedTuple):
@@ -52,16 +54,28 @@ def fit_model(history: History, n_numeric: int, rng: np.random.Generator) -> tup
         return _part_scores(gapped[held], field, fusion.regrown(rows[block], rng))
 
     scores = held_out_scores(folds, score_fold)
-    near, far, incremental = map(Curve.fit, scores)
-    model = Model(scaling, Field.of(particles, rest), fusion, (near, far, incremental))
-    return model, _fuse(scores, model.curves)
+    curves = Curve.fit(scores[0]), Curve.fit(scores[1]), Curve.fit(scores[2])
+    near, bulk = _near_and_bulk(scores, curves)
+    model = Model(scaling, Field.of(particles, rest), fusion, curves, _bulk_share(near, bulk))
+    return model, either(near, bulk, model.bulk_share)
 
 
 @kernel
 def own_surprise(vectors: Array, model: Model) -> Array:
-    """The fused surprise of encoded rows, before its last calibration."""
-    rows = standardise(vectors, model.scaling)
-    return _fuse(_part_scores(rows, model.field, model.fusion), model.curves)
+    """Encoded rows are odd if nothing like them was seen, or if they lie far from the bulk."""
+    scores = _part_scores(standardise(vectors, model.scaling), model.field, model.fusion)
+    near, bulk = _near_and_bulk(scores, model.curves)
+    return either(near, bulk, model.bulk_share)
+
+
+def _bulk_share(near: Array, bulk: Array) -> float:
+    """The more of the history lies in remote knots, the more the bulk has to say.
+
+    Such knots may be attacks, and the near field takes them for normal.
+    """
+    is_remote = bulk >= np.quantile(bulk, 1 - np.exp(-REMOTE))
+    odds = np.clip(2.3 * np.mean(near[is_remote] < SHELTERED), 0.1, 0.9)
+    return float(odds / (1 + odds))
 
 
 @kernel
@@ -75,13 +89,10 @@ def _part_scores(rows: Array, field: Field, fusion: Fusion) -> Array:
 
 
 @kernel
-def _fuse(scores: Array, curves: tuple[Curve, Curve, Curve]) -> Array:
-    """A row is odd if nothing like it was seen, or if it lies far from the bulk.
-
-    The near field alone would take a knot of attacks in the history for normal.
-    """
-    near = surprise_of(scores[0], curves[0])
+def _near_and_bulk(scores: Array, curves: tuple[Curve, Curve, Curve]) -> tuple[Array, Array]:
+    """Surprises. The bulk's is damped in its tail, or a few odd rows would set the threshold."""
     bulk, incremental = surprise_of(scores[1], curves[1]), surprise_of(scores[2], curves[2])
     for i in range(len(bulk)):
-        bulk[i] = (bulk[i] + incremental[i]) / 2
-    return either(near, bulk, BULK_SHARE)
+        mean = (bulk[i] + incremental[i]) / 2
+        bulk[i] = REMOTE + np.log1p(mean - REMOTE) if mean > REMOTE else mean
+    return surprise_of(scores[0], curves[0]), bulk

@@ -11,6 +11,7 @@ CONSTANT_SCALE = 0.01  # a column that never varied: a change of 1% counts as on
 ROUNDING = 1e-12  # a spread below this share of the level is rounding error
 FAR = 1e12  # as far as a scaled value goes; its square still fits a float32
 SAMPLE_ROWS = 2048
+WILD = 3  # times the deviation of a column without its extremes
 
 
 class Scaling(NamedTuple):
@@ -35,7 +36,7 @@ class Scaling(NamedTuple):
         sample = np.sort(vectors[:: max(len(vectors) // SAMPLE_ROWS, 1)], axis=0)
         trim = len(sample) // 100
         _, core, _ = _moments(sample[trim : len(sample) - trim])
-        spread = np.where(core > 0, np.minimum(spread, 3 * core), spread)
+        spread = np.where(core > 0, np.minimum(spread, WILD * core), spread)
         scaling = cls.of(centre, spread, n_numeric)
         return scaling._replace(infinity=np.where(had_infinity, np.nan, FAR))
 

@@ -13,11 +13,12 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.products import pairwise
 
 MASS_RANGE = 0.1, 1.0
-BANDWIDTH_RANGE = 0.25, 1.0
-EXPONENT_RANGE = 4, 8
+BANDWIDTH_RANGE = 0.4, 1.2
+EXPONENT_RANGE = 7, 10
 START_BANDWIDTH = 0.6
-START_EXPONENT = 6
+START_EXPONENT = 8
 NEIGHBOURS = 5
+LEAK_RANGE = 0.001, 0.02  # the share of the density that should come from beyond them
 MAX_PASSES = 10
 TOLERANCE = 0.02
 
@@ -85,10 +86,12 @@ class _System:
         # One imagined row at the typical radius gives a lone row's particle a size too.
         spreads = (particles.spreads / radius**2 * self.counts + 1) / (self.counts + 1)
         self.spreads = spreads.astype(np.float32)
+        # A tight knot is no narrower than the rest, or it would dig its own well of potential.
+        self.sizes = np.sqrt(np.maximum(spreads, 1))
         self.neighbours, self.gaps = _neighbours(pairwise(self.homes, self.homes))
 
-        self.bandwidth, self.decay = bandwidth, float(exponent)
-        self.bandwidths = bandwidth * np.sqrt(self.spreads)
+        self.bandwidth, self.exponent = bandwidth, exponent
+        self.bandwidths = bandwidth * self.sizes
         self.masses = self._starting_masses() if masses is None else masses
         self.measure()
 
@@ -98,10 +101,10 @@ class _System:
         softened += (self.bandwidths**2).astype(np.float32)
         inverse = 1 / softened
         closest = inverse.max(axis=1)
-        closeness = np.maximum(inverse / closest[:, None], np.float32(1e-4))
-        steep = closeness ** np.float32(round(self.decay))
+        closeness = np.maximum(inverse / closest[:, None], np.float32(1e-3))
+        steep = closeness ** np.float32(self.exponent)
         near = steep @ (self.masses * np.sqrt(self.shares)).astype(np.float32)
-        self.log_densities = np.log(near.astype(float)) + round(self.decay) * np.log(closest)
+        self.log_densities = np.log(near.astype(float)) + self.exponent * np.log(closest)
 
         reach = np.sqrt(inverse)
         weights = (self.masses * self.shares / (self.masses @ self.shares)).astype(np.float32)
@@ -126,11 +129,12 @@ class _System:
         slopes = (self._differences(self.potentials) / (self.gaps + 1e-6)).mean(axis=1)
         slope_term = 0.3 + 0.7 * np.tanh(slopes / (0.5 * slopes.max() + 1e-12))
         force_term = np.exp(-0.5 * self.forces)
-        self.bandwidths = self.bandwidth * np.sqrt(self.spreads) * slope_term * force_term
+        self.bandwidths = self.bandwidth * self.sizes * slope_term * force_term
 
     def adapt_exponent(self) -> None:
         """Steepen the near field while far particles reach in, and relax it once not (21)."""
-        self.decay = np.clip(self.decay + 0.6 * np.tanh((self.leak - 0.2) / 0.2), *EXPONENT_RANGE)
+        step = (self.leak > LEAK_RANGE[1]) - (self.leak < LEAK_RANGE[0])
+        self.exponent = int(np.clip(self.exponent + step, *EXPONENT_RANGE))
 
     def adapt_potential(self) -> None:
         """Draw each particle a little way toward its neighbours of higher potential (20)."""
@@ -153,9 +157,9 @@ class _System:
 
     def fingerprint(self) -> Array:
         """What must hold still: density, potential and bandwidth, each on a log scale."""
-        per_length = self.log_densities / (2 * round(self.decay))
+        per_length = self.log_densities / (2 * self.exponent)
         values = np.stack([per_length, np.log(self.potentials), np.log(self.bandwidths)])
-        return np.append(values @ self.shares, self.decay / 10)
+        return np.append(values @ self.shares, self.exponent)
 
     def equilibrium(self, passes: int, converged: bool) -> Equilibrium:
         return Equilibrium(
@@ -163,7 +167,7 @@ class _System:
             positions=self.positions * np.float32(self.radius),
             bandwidths=self.bandwidths * self.radius,
             bandwidth=self.bandwidth,
-            exponent=round(self.decay),
+            exponent=self.exponent,
             g1=self.g1 * self.radius,
             densities=np.exp(self.log_densities),
             potentials=self.potentials,

@@ -105,8 +105,8 @@ def _sum_fields(squared: Array, field: Field) -> tuple[float, float, float]:
         lowest = min(lowest, bits[j])
     closest = np.int32(lowest).view(np.float32)
 
-    one, tiny = np.float32(1), np.float32(1e-4)
-    beyond_four = field.exponent - 4
+    one, tiny = np.float32(1), np.float32(1e-3)
+    exponent = field.exponent
     density = potential = np.float32(0)
     for j in range(len(squared)):
         inverse = one / squared[j]
@@ -115,8 +115,8 @@ def _sum_fields(squared: Array, field: Field) -> tuple[float, float, float]:
         q = q if q > tiny else tiny
         q2 = q * q
         q4 = q2 * q2
-        rest = (q if beyond_four & 1 else one) * (q2 if beyond_four & 2 else one)
-        density += near[j] * q4 * (q4 if beyond_four & 4 else rest)
+        low = (q if exponent & 1 else one) * (q2 if exponent & 2 else one)
+        density += near[j] * low * (q4 * q4 if exponent & 8 else q4)  # any exponent from 4 to 11
     return closest, density, potential
 
 

@@ -10,11 +10,12 @@ from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.products import nearest, pairwise
 
-CLUSTERS = 4  # so few that a knot of attacks in the history does not earn a centre
+CLUSTERS = 4
+MINOR = 0.5  # a cluster below this share of the mean size may be a knot of attacks, and is dropped
 CONFIDENT_SHARE = 0.8
 HISTORY_ROWS = 2048
 DENSITY_ROWS = 64
-WEIGHT_RANGE = 0.2, 0.6
+WEIGHT_RANGE = 0.1, 0.3
 
 
 class Fusion(NamedTuple):
@@ -29,7 +30,8 @@ class Fusion(NamedTuple):
     def fit(
         cls, confident: Array, block: Array, n_clusters: int, rng: np.random.Generator
     ) -> "Fusion":
-        centres = kmeans(confident, n_clusters, rng).centres
+        centres, weights, _ = kmeans(confident, n_clusters, rng)
+        centres = centres[weights >= MINOR * weights.mean()]
         reach = max(float(np.sqrt(nearest(confident, centres)[1].mean())), 0.1)
         alike = similarity(confident, sample(block, rng), centres, reach)
         return cls(centres, reach, Forest.grow(block, rng), float(np.clip(alike, *WEIGHT_RANGE)))

@@ -41,7 +41,7 @@ class FleetField:
         check_array("bandwidths", self.bandwidths, (n,), 1e-6, 1e6)
         check_array("radius", self.radius, (), 0.09, 1e9)
         check_array("bandwidth", self.bandwidth, (), 0.1, 10)
-        check_array("exponent", self.exponent, (), 4, 8)
+        check_array("exponent", self.exponent, (), 4, 11)
         check_array("g1", self.g1, (), 1e-9, 1e12)
 
 
