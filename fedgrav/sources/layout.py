@@ -60,8 +60,8 @@ def _fits(header: Row, rows: list[Row], width: int) -> bool:
 def _zeek_layout(lines: list[str]) -> Layout:
     comments = [line.replace(_ZEEK_PADDING, "\t") for line in lines if line.startswith("#")]
     said = {key: values for key, *values in (line.split("\t") for line in reversed(comments))}
-    if "#fields" not in said:
-        raise ValueError("only Zeek logs that are separated by tabs can be read")
+    if not said.get("#fields"):
+        raise ValueError("the #fields line of this Zeek log has no names separated by tabs")
     names = _unique_names(said["#fields"])
     padded = any(line.startswith("#fields") and _ZEEK_PADDING in line for line in lines)
     types = zip(names, said.get("#types", []), strict=False)

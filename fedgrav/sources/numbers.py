@@ -27,6 +27,7 @@ _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
     for mark, groups in {".": ", '\u2019", ",": ". '\u2019"}.items()
 }
+_GROUPING = re.compile(r"\D")
 _FAULT = re.compile(r"#.*[!?]|err|bad", re.IGNORECASE)
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
 _UNIT = re.compile(r"[-+\u2212]?[\d.,]*\d(?:\s*([%°]\D*)|\s(\D{1,6})|(?<=[.,]\d)(\D{1,6}))")
@@ -71,7 +72,7 @@ class NumberFormat:
             if match := _SPELLINGS[mark].fullmatch(digits):
                 whole, fraction, exponent = match.groups("")
                 if whole or fraction[1:]:
-                    return sign * float(f"{re.sub('[^0-9]', '', whole)}.{fraction[1:]}{exponent}")
+                    return sign * float(f"{_GROUPING.sub('', whole)}.{fraction[1:]}{exponent}")
         return None
 
 

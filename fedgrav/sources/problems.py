@@ -67,7 +67,7 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(printable, names[:most])) + more
+    return ", ".join(printable(name[:100]) for name in names[:most]) + more
 
 
 def printable(text: str) -> str:

@@ -71,9 +71,13 @@ class Clock:
         clock = _time_of_day(parts)
         if not any(names):
             return self._past_midnight(clock)
-        self._settle_order(names, has_clock=bool(np.nansum(clock)))
-        days = np.array([*(_midnight(name, self.order or "dmy") for name in names), np.nan])
-        return days[dates.indices.fill_null(-1).to_numpy()] + np.nan_to_num(clock)
+        rows = dates.indices.fill_null(-1).to_numpy()
+        # A few damaged cells among dates of another kind are no reason to ask for an order.
+        year_last = np.array([*(bool(_YEAR_LAST.fullmatch(name)) for name in names), False])
+        if year_last[rows].mean() > 0.5:
+            self._settle_order(names, has_clock=bool(np.nansum(clock)))
+        days = np.array([*(_midnight(name, self.order) for name in names), np.nan])
+        return days[rows] + np.nan_to_num(clock)
 
     def _settle_order(self, dates: list[str], has_clock: bool) -> None:
         found = [m for date in [self._last_date, *dates] if (m := _YEAR_LAST.fullmatch(date))]
@@ -153,8 +157,10 @@ def _time_of_day(parts: dict[str, pa.Array]) -> Floats:
 
 
 @lru_cache(maxsize=4096)
-def _midnight(date: str, order: str) -> float:
+def _midnight(date: str, order: str | None) -> float:
     if match := _YEAR_LAST.fullmatch(date):
+        if not order and int(match[1]) != int(match[3]):
+            return np.nan
         year = "%Y" if len(match[4]) == 4 else "%y"
         formats: Iterable[str] = [f"%d %m {year}" if order == "dmy" else f"%m %d {year}"]
     elif re.fullmatch(r"(19|20)\d{6}", date):

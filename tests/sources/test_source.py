@@ -31,6 +31,7 @@ def json_lines(records):
         ('{"a":' + "[" * 100_000, "limit of 16 levels"),
         ('[{"a": 1}, {"a": 2}]', "one JSON document"),
         ("a,b,c\n1,2\n3,4\n5,6\n", "3 names, but rows have 2 cells"),
+        ("#fields\n1\t2\n", "no names"),
         ("a\tb\n1,250\t2\n", "decimals or thousands"),
         ("time,label\n2024-01-01,normal\n", "no column holds readings"),
     ],

@@ -63,7 +63,7 @@ def test_times_of_day_run_on_past_midnight(read, small_blocks):
 
 def test_an_unreadable_time_is_counted_and_its_row_kept(read):
     written = list(TIMES.astype(str))
-    written[3], written[4] = "soon", "2024-02-31 00:00:00"
+    written[3], written[4] = "4-03-11 08:00:00", "2024-02-31 00:00:00"
     source, rows = read(table(written))
     assert np.flatnonzero(rows.times != SECONDS).tolist() == [3, 4]
     assert source.problems.bad_cells["timestamp"].count == 2
