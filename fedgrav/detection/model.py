@@ -36,20 +36,26 @@ class History(NamedTuple):
     is_latest: Array  # the block that the forest grows on
 
 
-def fit_model(history: History, n_numeric: int, rng: np.random.Generator) -> tuple[Model, Array]:
-    """The model, and each row's surprise under a like model that was fitted without it."""
+def fit_model(
+    history: History, n_numeric: int, rng: np.random.Generator, stretches: Array, n_particles: int
+) -> tuple[Model, Array]:
+    """The model, and each row's surprise under a like model that was fitted without it.
+
+    `stretches` multiplies the scale of each item, and so lessens its weight.
+    """
     vectors, ages, folds, teaches, is_latest = history
     scaling = Scaling.fit(vectors[teaches], n_numeric)
+    scaling = scaling._replace(scale=scaling.scale * stretches)
     gapped = standardise(vectors, scaling)
     rows = np.where(np.isnan(gapped), np.float32(0), gapped)
-    particles = Particles.fit(rows[teaches], ages[teaches], rng)
+    particles = Particles.fit(rows[teaches], ages[teaches], rng, n_particles)
     rest = settle(particles)
     confident = confident_normals(rows[teaches], CLUSTERS, rng)
     fusion = Fusion.fit(confident, rows[teaches & is_latest], CLUSTERS, rng)
 
     def score_fold(held: Array) -> Array:
         others = teaches & ~held
-        field = Field.like(Particles.fit(rows[others], ages[others], rng), rest)
+        field = Field.like(Particles.fit(rows[others], ages[others], rng, n_particles), rest)
         block = others & is_latest if (others & is_latest).any() else others
         return _part_scores(gapped[held], field, fusion.regrown(rows[block], rng))
 
