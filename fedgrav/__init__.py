@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fedgrav.detection.detector import Detector as Detector
+    from fedgrav.features.window_features import WindowFeatures as WindowFeatures
     from fedgrav.gravity.estimator import GravityField as GravityField
     from fedgrav.incremental.estimator import IncrementalDetector as IncrementalDetector
 
@@ -13,6 +14,7 @@ _HOMES = {
     "Detector": "detection.detector",
     "GravityField": "gravity.estimator",
     "IncrementalDetector": "incremental.estimator",
+    "WindowFeatures": "features.window_features",
 }
 __all__ = list(_HOMES)
 

@@ -12,12 +12,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from fedgrav.detection.learner import Learner
-from fedgrav.detection.memory import capacity
+from fedgrav.detection.rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
+from fedgrav.features.windows import interludes
 from fedgrav.messages import wire
-from fedgrav.messages.profile import Profile
-from fedgrav.numerics.compiled import Array, map_chunks
+from fedgrav.messages.profile import Profile, check_window
+from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.outliers import OutlierDetector, draw_seed, fewest_rows
+
+AUTO_WINDOWS = 8, 32
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class SavedDetector:
     """A model file."""
 
     false_alarm_rate: float
+    window: int | str | None
     random_state: int | None
     names: tuple[str, ...]
     learner: Learner
@@ -42,7 +46,8 @@ class Detector(OutlierDetector):
     false_alarm_rate
         The share of normal rows that may alarm. A change takes effect without a refit.
     window
-        None, for rows that are independent.
+        None, for rows that are independent. With a length or "auto" they are consecutive readings
+        of one device: `X` continues from what was last learnt, and no score depends on a later row.
     random_state
         Seeds the sampling, the clustering and the forest.
 
@@ -58,7 +63,10 @@ class Detector(OutlierDetector):
     learner_: Learner
 
     def __init__(
-        self, false_alarm_rate: float = 0.001, window: None = None, random_state: Any = None
+        self,
+        false_alarm_rate: float = 0.001,
+        window: int | str | None = None,
+        random_state: Any = None,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.window = window
@@ -67,7 +75,7 @@ class Detector(OutlierDetector):
     @classmethod
     def from_learner(cls, learner: Learner, names: tuple[str, ...], **parameters: Any) -> Self:
         """A detector around a state that exists. `names` is the order of an array's columns."""
-        detector = cls(**parameters)
+        detector = cls(**{"window": learner.profile.window or None, **parameters})
         detector._hold(learner, names)
         return detector
 
@@ -75,17 +83,23 @@ class Detector(OutlierDetector):
     def rows_needed(self) -> int:
         """How many more rows it must learn before it can score."""
         if not hasattr(self, "learner_"):
-            return fewest_rows(self.false_alarm_rate)
+            return max(fewest_rows(self.false_alarm_rate), WARM_UP_WINDOWS * self._window_length())
         return 0 if self.learner_.is_ready else self.learner_.room(self.false_alarm_rate)
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Start afresh, with all of `X` as the history."""
         frame = as_frame(X)
         self._check_history(len(frame))
-        learner = self._start(frame)
-        chosen = np.random.default_rng(learner.seed).permutation(len(frame))
-        chosen = np.sort(chosen[: capacity(learner.profile.width)])
-        learner.fit(Table(frame, learner.profile.columns).encode(chosen))
+        window = self._window_length(len(frame))
+        if len(frame) < 2 * window:
+            raise ValueError(
+                f"warming up: fit needs two windows, {2 * window} rows, and got {len(frame)}, "
+                f"so {2 * window - len(frame)} more are needed"
+            )
+        learner = self._start(frame, window)
+        table = Table(frame, learner.profile.columns)
+        chosen = learner.rules.sample(len(table), np.random.default_rng(learner.seed))
+        learner.fit(self._vectors_at(table, chosen), chosen, len(table))
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -96,43 +110,57 @@ class Detector(OutlierDetector):
 
     def watch(self, X: Any) -> Array:
         """Score each row, then learn it, as if they came one at a time. NaN while warming up."""
-        surprises = []
+        parts = []
         for block in self._blocks(X):
             ready = self.learner_.is_ready
-            surprises.append(
-                self.learner_.surprise(block) if ready else np.full(len(block), np.nan)
-            )
-            self.learner_.learn(block, self.false_alarm_rate)
-        scores: Array = self._to_score(np.concatenate(surprises))
+            parts.append(self.learner_.surprise(block) if ready else np.full(len(block), np.nan))
+            self.learner_.learn(block, self.false_alarm_rate, parts[-1])
+        scores: Array = self._to_score(np.concatenate(parts))
         return scores
+
+    def accept(self, X: Any) -> Self:
+        """Take rows like these for normal from now on, whatever else is learnt later.
+
+        For a stream `X` is a run of consecutive readings from any time; the stream does not move.
+        """
+        self._check_ready()
+        learner, rows = self.learner_, self._table(X).encode()
+        if learner.profile.window:
+            rows = interludes(rows, learner.calm(), learner.profile)
+        learner.accept(rows)
+        return self
 
     def surprise(self, X: Any) -> Array:
         """For each row, minus the log of the share of normal rows that are as odd."""
         self._check_ready()
-        table = self._table(X)
-        return map_chunks(lambda chunk: self.learner_.surprise(table.encode(chunk)), len(table))
+        learner, table = self.learner_, self._table(X)
+        if not learner.profile.window:
+            return map_chunks(lambda chunk: learner.surprise(table.encode(chunk)), len(table))
+        return np.concatenate([learner.surprise(vectors) for vectors in self._chunks(table)])
 
     def score_one(self, row: Mapping[Any, Any]) -> float:
         """`anomaly_score` for one dict. As in River, it is 0 until `rows_needed` is."""
         if not self.__sklearn_is_fitted__():
             return 0.0
-        vector = encode_record(row, self.learner_.profile.columns)
-        score: float = self._to_score(self.learner_.surprise(vector).item())
+        learner = self.learner_
+        vector, _ = learner.describe(encode_record(row, learner.profile.columns), learner.windows)
+        score: float = self._to_score(learner.surprise(vector).item())
         return score
 
     def learn_one(self, row: Mapping[Any, Any]) -> None:
         """`partial_fit` for one dict."""
         if not hasattr(self, "learner_"):
-            self._start(as_frame([row]))
-        vector = encode_record(row, self.learner_.profile.columns)
-        self.learner_.learn(vector, self.false_alarm_rate)
+            self._start(as_frame([row]), self._window_length())
+        learner = self.learner_
+        vector = learner.advance(encode_record(row, learner.profile.columns))
+        learner.learn(vector, self.false_alarm_rate)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that was learnt. The file holds rows of the history, so only its owner can read it."""
         if not hasattr(self, "learner_"):
             self._check_ready()
         seed = self.random_state if isinstance(self.random_state, int) else None
-        saved = SavedDetector(self.false_alarm_rate, seed, self._names, self.learner_)
+        saved = SavedDetector(self.false_alarm_rate, self.window, seed, self._names, self.learner_)
         wire.write(Path(path), saved)
 
     @classmethod
@@ -141,12 +169,22 @@ class Detector(OutlierDetector):
         saved = wire.read(Path(path), SavedDetector)
         parameters = {
             "false_alarm_rate": saved.false_alarm_rate,
+            "window": saved.window,
             "random_state": saved.random_state,
         }
         return cls.from_learner(saved.learner, saved.names, **parameters)
 
-    def _start(self, frame: pd.DataFrame) -> Learner:
-        learner = Learner(Profile(infer_columns(frame)), draw_seed(self.random_state))
+    def _window_length(self, n_rows: float = np.inf) -> int:
+        """ "auto" is the same for all devices, so that they share a profile, if their history allows."""
+        if self.window is None:
+            return 0
+        short, usual = AUTO_WINDOWS
+        if self.window == "auto":
+            return usual if n_rows >= 3 * usual else short
+        return check_window(self.window)
+
+    def _start(self, frame: pd.DataFrame, window: int) -> Learner:
+        learner = Learner(Profile(infer_columns(frame), window), draw_seed(self.random_state))
         self._hold(learner, tuple(frame.columns))
         return learner
 
@@ -156,14 +194,32 @@ class Detector(OutlierDetector):
     def _table(self, X: Any) -> Table:
         return Table(as_frame(X, self._names), self.learner_.profile.columns)
 
+    def _chunks(self, table: Table) -> Iterator[Array]:
+        """The vectors of rows that continue from what was last learnt. Changes nothing."""
+        windows = self.learner_.windows
+        for start in range(0, len(table), CHUNK_ROWS):
+            rows = table.encode(slice(start, start + CHUNK_ROWS))
+            vectors, windows = self.learner_.describe(rows, windows)
+            yield vectors
+
+    def _vectors_at(self, table: Table, chosen: Array) -> Array:
+        """The vectors of the chosen rows of a history. A stream moves on to its end."""
+        if not self.learner_.profile.window:
+            return table.encode(chosen)
+        is_chosen = np.isin(np.arange(len(table)), chosen)
+        chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS))
+        return np.concatenate(
+            [self.learner_.advance(table.encode(c))[is_chosen[c]] for c in chunks]
+        )
+
     def _blocks(self, X: Any) -> Iterator[Array]:
-        """Encoded rows, cut wherever learning them may change the model."""
+        """The vectors of rows to learn, cut wherever learning them may change the model."""
         if not hasattr(self, "learner_"):
-            self._start(as_frame(X))
+            self._start(as_frame(X), self._window_length())
         table, start = self._table(X), 0
         while start < len(table):
             stop = start + self.learner_.room(self.false_alarm_rate)
-            yield table.encode(slice(start, stop))
+            yield self.learner_.advance(table.encode(slice(start, stop)))
             start = stop
 
     def _check_ready(self) -> None:

@@ -1,28 +1,30 @@
-"""A detector's whole state, and the rules by which it learns from encoded rows."""
+"""A detector's whole state, and how encoded rows pass through it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from fedgrav.detection.fleet import FleetView, blend, fleet_surprise
-from fedgrav.detection.memory import Memory, capacity, retained
+from fedgrav.detection.memory import Memory, retained
 from fedgrav.detection.model import History, Model, fit_model, own_surprise
+from fedgrav.detection.precedents import Precedents, departures
+from fedgrav.detection.rules import RowRules, rules_for
+from fedgrav.features.scaling import Scaling
+from fedgrav.features.windows import Windows
 from fedgrav.incremental.forest import TREE_ROWS
 from fedgrav.messages.profile import Profile
-from fedgrav.numerics.calibration import Curve, random_folds, surprise_of
+from fedgrav.numerics.calibration import Curve, surprise_of
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import alarm_level, fewest_rows, review_level
+from fedgrav.numerics.outliers import alarm_level, review_level
 
-BLOCK_RANGE = 16, 256
-TRUSTED_ROWS = 1024  # from a cold start; a model of fewer would shut out every rare kind of row
-MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
 UNFAMILIAR = np.log(20)
 AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
 
 
 @dataclass
 class Learner:
-    """Rows wait until they fill a block, are judged by the model so far, and queue for a refit.
+    """Vectors wait until they fill a block, are judged by the model so far, and queue for a refit.
 
     Blocks are cut by count alone, so it makes no difference how rows are batched.
     """
@@ -30,7 +32,9 @@ class Learner:
     profile: Profile
     seed: int
     n_seen: int = 0
-    trusted_until: int = TRUSTED_ROWS
+    fitted_at: int = 0  # n_seen at the last refit
+    is_cold: bool = True  # it was given no history, so it must trust its first rows
+    windows: Windows | None = None
     waiting: list[Array] = field(default_factory=list)
     n_waiting: int = 0
     queue: list[Memory] = field(default_factory=list)
@@ -39,40 +43,74 @@ class Learner:
     model: Model | None = None
     fleet: FleetView | None = None
     curve: Curve | None = None  # the last calibration, of the own model or of the blend
+    precedents: Precedents | None = None
+
+    @cached_property
+    def rules(self) -> RowRules:
+        return rules_for(self.profile)
 
     @property
     def is_ready(self) -> bool:
         return self.model is not None or self.fleet is not None
 
-    def surprise(self, vectors: Array) -> Array:
-        """The calibrated surprise of each row. Changes nothing."""
-        if self.model is None or self.curve is None:
-            assert self.fleet is not None
-            return fleet_surprise(vectors, self.fleet)
-        return surprise_of(self._blended(own_surprise(vectors, self.model), vectors), self.curve)
+    def describe(self, rows: Array, windows: Windows | None) -> tuple[Array, Windows | None]:
+        """The vectors of encoded rows that follow `windows`, and the windows after them."""
+        if not self.profile.window:
+            return rows, None
+        return (windows or Windows.of(self.profile)).slide(rows)
 
-    def fit(self, vectors: Array) -> None:
-        """Learn all of `vectors`, as a history that needs no judging."""
-        self.trusted_until = 0
-        self._enqueue(vectors, np.zeros(len(vectors)), np.ones(len(vectors), bool))
+    def advance(self, rows: Array) -> Array:
+        """The vectors of the next encoded rows, past which a stream then stands."""
+        vectors, self.windows = self.describe(rows, self.windows)
+        return vectors
+
+    def calm(self) -> Array:
+        """Normal encoded rows, to stand before and after a run of readings that is accepted."""
+        channels, n_numeric = len(self.profile.columns.numeric), self.profile.n_numeric
+        vectors = self._typical()[None] if self.memory is None else self.vectors(self.memory)
+        return np.delete(vectors, np.s_[channels:n_numeric], axis=1)[-4 * self.profile.window :]
+
+    def surprise(self, vectors: Array) -> Array:
+        """The calibrated surprise of each vector. Changes nothing."""
+        surprises = self._unexcused(vectors)
+        if self.precedents is not None and (odd := surprises > UNFAMILIAR).any():
+            moved = departures(vectors[odd], self.precedents, self._scaling()) + self._typical()
+            surprises[odd] = np.minimum(surprises[odd], self._unexcused(moved))
+        return surprises
+
+    def fit(self, vectors: Array, positions: Array, n_rows: int) -> None:
+        """Learn the vectors at `positions` of a history of `n_rows`, which needs no judging."""
+        self.is_cold, self.n_seen = False, n_rows
+        self._enqueue(vectors, positions + 1, np.zeros(len(vectors)), review=np.inf)
         self._refit(alarm=np.inf)
 
     def room(self, false_alarm_rate: float) -> int:
         """How many more rows complete the block, and so may change the model."""
         if self.memory is None:
-            return max(fewest_rows(false_alarm_rate) - self.n_waiting, 1)
-        return min(max(len(self.memory) // 4, BLOCK_RANGE[0]), BLOCK_RANGE[1]) - self.n_waiting
+            return max(self.rules.warm_up(false_alarm_rate) - self.n_waiting, 1)
+        return self.rules.block_rows(self.memory, self.fitted_at) - self.n_waiting
 
-    def learn(self, vectors: Array, false_alarm_rate: float) -> None:
-        """Take in at most `room` rows."""
-        completes_block = len(vectors) >= self.room(false_alarm_rate)
-        self.waiting.append(vectors)
-        self.n_waiting += len(vectors)
-        if completes_block:
-            block, self.waiting, self.n_waiting = np.concatenate(self.waiting), [], 0
-            self._judge(block, false_alarm_rate)
-            if self._is_refit_due(false_alarm_rate):
-                self._refit(alarm_level(false_alarm_rate))
+    def learn(self, vectors: Array, rate: float, surprises: Array | None = None) -> None:
+        """Take in at most `room` vectors. Their `surprises`, if known, spare some work."""
+        if len(vectors) < self.room(rate):
+            self.waiting.append(vectors)
+            self.n_waiting += len(vectors)
+            return
+        if self.waiting:
+            vectors, surprises = np.concatenate([*self.waiting, vectors]), None
+            self.waiting, self.n_waiting = [], 0
+        self._judge(vectors, surprises, rate)
+        if self.memory is None or (
+            self.queue
+            and self.rules.is_refit_due(self.memory, self.queue, self.fitted_at, self.n_seen, rate)
+        ):
+            self._refit(alarm_level(rate))
+
+    def accept(self, vectors: Array) -> None:
+        """Take vectors like these for normal from now on."""
+        scaling = self._scaling()
+        newer = Precedents.of(vectors, scaling, self._rng())
+        self.precedents = self.precedents.join(newer, scaling) if self.precedents else newer
 
     def adopt(self, fleet: FleetView) -> None:
         """Score with the fleet's field too, at the same false alarm rate."""
@@ -81,65 +119,86 @@ class Learner:
             self._calibrate(self.memory)
 
     def vectors(self, memory: Memory) -> Array:
-        """Remembered rows, as they were encoded."""
+        """Remembered vectors, which mean the same on every gateway with this profile."""
         vectors: Array = memory.offsets + self.origin
         return vectors
 
-    def _judge(self, block: Array, false_alarm_rate: float) -> None:
-        """Normal rows teach. Odd ones only calibrate, lest the threshold creep down."""
-        if self.n_seen < self.trusted_until or self.memory is None:
-            self._enqueue(block, np.full(len(block), np.inf), np.ones(len(block), bool))
-            return
-        surprises, alarm = self.surprise(block), alarm_level(false_alarm_rate)
-        plausible = surprises <= alarm + MILD_ALARM
-        expected = (false_alarm_rate + 1 / len(self.memory)) * len(block)
-        if np.count_nonzero(plausible & (surprises > alarm)) > 3 * expected + 2:
-            plausible[:] = False  # a fault, whose milder rows are no more normal than the rest
-        surprises = surprises[plausible]
-        self._enqueue(block[plausible], surprises, surprises <= review_level(false_alarm_rate))
-        self.n_seen += len(block) - len(surprises)
+    def _unexcused(self, vectors: Array) -> Array:
+        if self.model is None or self.curve is None:
+            assert self.fleet is not None
+            return fleet_surprise(vectors, self.fleet)
+        return surprise_of(self._blended(own_surprise(vectors, self.model), vectors), self.curve)
 
-    def _enqueue(self, vectors: Array, surprises: Array, teaches: Array) -> None:
+    def _scaling(self) -> Scaling:
+        source = self.model or self.fleet
+        assert source is not None
+        return source.scaling
+
+    def _typical(self) -> Array:
+        """A vector in the thick of what is normal: the centre of the heaviest particle."""
+        source = self.model or self.fleet
+        assert source is not None
+        centre = source.field.centres[:, source.field.far_weights.argmax()]
+        typical: Array = centre * source.scaling.scale + source.scaling.centre
+        return typical
+
+    def _judge(self, block: Array, surprises: Array | None, rate: float) -> None:
+        """Normal rows teach. Those in review only calibrate, until they are judged again."""
+        arrivals = self.n_seen + np.arange(1, len(block) + 1)
+        is_trusted = self.is_cold and self.n_seen < self.rules.trusted_rows
+        self.n_seen += len(block)
+        if self.memory is None:
+            kept = self.rules.sample(len(block), self._rng())
+        else:
+            kept = self.rules.is_sampled(arrivals, self.fitted_at)
+        if self.memory is None or is_trusted:
+            surprises, review = np.full(len(block), np.inf), np.inf
+        else:
+            surprises = self.surprise(block) if surprises is None else surprises
+            kept &= self.rules.is_plausible(surprises, rate, len(self.memory))
+            review = review_level(rate)
+        self._enqueue(block[kept], arrivals[kept], surprises[kept], review)
+
+    def _enqueue(self, vectors: Array, arrivals: Array, surprises: Array, review: float) -> None:
+        if not len(vectors):
+            return
         if self.origin is None:
             self.origin = _finite_median(vectors)
-        n_rows = len(vectors)
-        self.n_seen += n_rows
-        if n_rows:
-            offsets = (vectors - self.origin).astype(np.float32)
-            arrivals, folds = np.full(n_rows, self.n_seen), random_folds(n_rows, self._rng())
-            shared = np.zeros(n_rows, bool)
-            self.queue.append(Memory(offsets, arrivals, folds, surprises, teaches, shared))
-
-    def _is_refit_due(self, false_alarm_rate: float) -> bool:
-        """When the memory would double, or when rows in review pile up, as they do under drift."""
-        if self.memory is None or sum(map(len, self.queue)) >= len(self.memory):
-            return True
-        recent = self.queue[-2:]
-        in_review = sum(len(part) - np.count_nonzero(part.teaches) for part in recent)
-        chance = np.exp(-review_level(false_alarm_rate)) + 1 / len(self.memory)
-        return bool(in_review > 5 * chance * sum(map(len, recent)) + 5)
+        offsets = (vectors - self.origin).astype(np.float32)
+        folds = self.rules.folds(arrivals, self.fitted_at, self.seed)
+        shared = np.zeros(len(vectors), bool)
+        self.queue.append(Memory(offsets, arrivals, folds, surprises, surprises <= review, shared))
 
     def _refit(self, alarm: float) -> None:
         rng, queued, self.queue = self._rng(), Memory.join(self.queue), []
-        memory = queued if self.memory is None else self._merged(self.memory, queued, rng)
+        memory = queued if self.memory is None else self._merged(self.memory, queued, alarm, rng)
         since = np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0]
+        vectors = self.vectors(memory)
         history = History(
-            vectors=self.vectors(memory),
+            vectors=vectors,
             ages=-np.expm1((memory.arrivals - self.n_seen) / (AGEING * len(memory))),
             folds=memory.folds,
             teaches=memory.teaches,
             is_latest=memory.arrivals >= min(since, queued.arrivals[0]),
         )
-        self.model, surprises = fit_model(history, self.profile.n_numeric, rng)
-        self.memory = replace(memory, surprises=surprises)
+        stretches = self.rules.stretches(vectors, memory.arrivals)
+        self.model, surprises = fit_model(
+            history, self.profile.n_numeric, rng, stretches, self.rules.n_particles
+        )
+        self.memory, self.fitted_at = replace(memory, surprises=surprises), self.n_seen
         # Rows in review are judged again, and teach from the next refit on if they pass.
         self.memory.teaches[self._calibrate(self.memory) <= alarm] = True
 
-    def _merged(self, old: Memory, new: Memory, rng: np.random.Generator) -> Memory:
-        assert self.model is not None
+    def _merged(self, old: Memory, new: Memory, alarm: float, rng: np.random.Generator) -> Memory:
+        if self.precedents is not None:
+            # What only a precedent excuses is learnt once it is the rule, and not the exception.
+            excused = self._unexcused(self.vectors(new)) > np.maximum(new.surprises, alarm)
+            new = new if excused.mean() > 0.5 else new[~excused]
+        if len(old) + len(new) > self.rules.capacity:
+            old = self.rules.without_overlap(old, self.fitted_at)
         both = Memory.join([old, new])
-        rows = self.model.scaling.apply(self.vectors(both))
-        is_new, limit = np.arange(len(both)) >= len(old), capacity(self.profile.width)
+        rows = self._scaling().apply(self.vectors(both))
+        is_new, limit = np.arange(len(both)) >= len(old), self.rules.capacity
         return both[retained(rows, is_new, both.surprises > UNFAMILIAR, limit, rng)]
 
     def _calibrate(self, memory: Memory) -> Array:

@@ -50,6 +50,8 @@ def retained(
     New rows compete only with old rows of their own region, so a flood in one region cannot flush
     the others. A region gains on the rest only when unfamiliar rows crowd it, as under drift.
     """
+    if len(rows) <= limit:
+        return np.arange(len(rows))
     regions = kmeans(rows, REGIONS, rng, steps=1).labels
     old, new = np.bincount(regions, ~is_new), np.bincount(regions, is_new)
     crowded = new > CROWDED * (old + 1) * new.sum() / old.sum() + 10

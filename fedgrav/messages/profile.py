@@ -2,9 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 
 TEXT_BUCKETS = 32
 MAX_WIDTH = 2048
+WINDOW_RANGE = 8, 1024
+
+# Formulas 26, 27 and 28 of the gravity field paper.
+FEATURE_GROUPS = (
+    ("level", "quartile_ratio", "deviation_entropy", "spread", "median_deviation"),
+    ("roughness", "turn_rate", "autocorrelation", "slope", "crossing_rate", "longest_run"),
+    ("band_imbalance", "flatness", "sequency", "spectral_kurtosis"),
+)
+WINDOW_FEATURES = tuple(name for group in FEATURE_GROUPS for name in group)
+
+# What a stream's vector holds for each channel. The more channels, the sooner the list is cut.
+STREAM_ITEMS = (
+    *("reading", "level", "roughness", "spread", "change", "slope", "autocorrelation"),
+    *("turn_rate", "median_deviation", "sequency", "crossing_rate", "flatness", "band_imbalance"),
+    *("deviation_entropy", "quartile_ratio", "spectral_kurtosis", "longest_run"),
+)
+STREAM_WIDTH = 68
+FEWEST_ITEMS = 3
 
 
 @dataclass(frozen=True, order=True)
@@ -45,13 +64,44 @@ class Profile:
     """A kind of device. A fleet has one model for each."""
 
     columns: Columns
+    window: int = 0  # in rows; 0 where rows are independent
+
+    def __post_init__(self) -> None:
+        if self.window:
+            check_window(self.window)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What a vector holds for each numeric column."""
+        channels = len(self.columns.numeric)
+        if not (self.window and channels):
+            return STREAM_ITEMS[:1]
+        room = 1 + (MAX_WIDTH - self.columns.width) // channels
+        return STREAM_ITEMS[: min(max(STREAM_WIDTH // channels, FEWEST_ITEMS), room)]
+
+    @property
+    def items(self) -> list[tuple[str, str]]:
+        """The column and the feature that each item of a vector stands for.
+
+        A vector starts with the readings, and ends with the buckets, whose feature is "text".
+        """
+        numbers = [(name, feature) for feature in self.features for name in self.columns.numeric]
+        return numbers + [(name, "text") for name in self.columns.text for _ in range(TEXT_BUCKETS)]
 
     @property
     def width(self) -> int:
         """The length of the vectors that a detector sees."""
-        return self.columns.width
+        return self.n_numeric + TEXT_BUCKETS * len(self.columns.text)
 
     @property
     def n_numeric(self) -> int:
         """How many of them come before the text buckets."""
-        return self.width - TEXT_BUCKETS * len(self.columns.text)
+        return len(self.columns.numeric) * len(self.features)
+
+
+def check_window(length: object) -> int:
+    """`length` as an int, or ValueError."""
+    shortest, longest = WINDOW_RANGE
+    if not (isinstance(length, Integral) and shortest <= int(length) <= longest):
+        raise ValueError(f"a window must be {shortest} to {longest} rows long, not {length!r}")
+    return int(length)

@@ -1,0 +1,68 @@
+"""What the operator has accepted as normal.
+
+It is kept apart from the memory, so that it is never flushed and does not blunt the model. A row
+is compared with its nearest precedent, and the model judges the difference as if it had been
+seen beside a typical row. So a precedent vouches for its own neighbourhood and no further.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.features.scaling import Scaling
+from fedgrav.numerics.clustering import gather, kmeans
+from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.products import pairwise
+
+PER_ACCEPT = 64
+MAX_PRECEDENTS = 256
+LATITUDE = 2.0  # a precedent reaches this many deviations of the rows that it stands for
+
+
+class Precedents(NamedTuple):
+    """One row of each array for each precedent, in the units of a vector."""
+
+    centres: Array
+    spreads: Array
+
+    @classmethod
+    def of(cls, vectors: Array, scaling: Scaling, rng: np.random.Generator) -> "Precedents":
+        rows = scaling.apply(vectors)
+        centres, _, labels = kmeans(rows, PER_ACCEPT, rng)
+        variances = gather((rows - centres[labels]) ** 2, labels, np.ones(len(rows))).centres
+        spreads = (np.sqrt(variances) * scaling.scale).astype(np.float32)
+        return cls(centres * scaling.scale + scaling.centre, spreads)
+
+    def join(self, newer: "Precedents", scaling: Scaling) -> "Precedents":
+        """Past the limit, those go that are closest to a later one."""
+        centres, spreads = map(np.concatenate, zip(self, newer, strict=True))
+        rows = scaling.apply(centres)
+        is_later = np.triu(np.ones((len(rows), len(rows)), bool), 1)
+        gaps = np.where(is_later, pairwise(rows, rows), np.inf).min(axis=1)
+        kept = np.sort(np.argsort(-gaps)[:MAX_PRECEDENTS])
+        return Precedents(centres[kept], spreads[kept])
+
+
+@kernel
+def departures(vectors: Array, precedents: Precedents, scaling: Scaling) -> Array:
+    """Each vector less its nearest precedent, shrunk in the items in which that one varied."""
+    centres, scale = precedents.centres, scaling.scale
+    gains = np.empty(centres.shape)
+    for j in range(len(centres)):
+        for k in range(len(scale)):
+            gains[j, k] = 1 / np.sqrt(
+                2 * scale[k] ** 2 + (LATITUDE * precedents.spreads[j, k]) ** 2
+            )
+    out = np.empty_like(vectors)
+    for i in range(len(vectors)):
+        nearest, least = 0, np.inf
+        for j in range(len(centres)):
+            squared = 0.0
+            for k in range(len(scale)):
+                gap = (vectors[i, k] - centres[j, k]) * gains[j, k]
+                squared += gap * gap if abs(gap) < np.inf else 0.0
+            if squared < least:
+                nearest, least = j, squared
+        for k in range(len(scale)):
+            out[i, k] = (vectors[i, k] - centres[nearest, k]) * gains[nearest, k] * scale[k]
+    return out

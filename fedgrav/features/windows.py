@@ -1,0 +1,107 @@
+"""Sliding windows over a stream, which give the same vectors however its rows are batched."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.features.window_kernels import SCRATCH_LINES, describe
+from fedgrav.messages.profile import WINDOW_FEATURES, Profile
+from fedgrav.numerics.compiled import Array, kernel
+
+STEPS_PER_WINDOW = 4
+PHASES = 8
+_SOURCES = (*WINDOW_FEATURES, "reading", "change")
+_READING, _CHANGE = _SOURCES.index("reading"), _SOURCES.index("change")
+
+
+class Windows(NamedTuple):
+    """Where a stream stands: a window of the latest finite readings of each channel.
+
+    A gap is passed over, so it cannot look like a stuck or a jumping sensor.
+    """
+
+    readings: Array  # channel, position; the latest comes last
+    counts: Array  # how many finite readings each channel has had
+    latest: Array  # channel, feature; held from one step to the next
+    sources: Array  # which features go into a vector
+    step: int
+
+    @classmethod
+    def empty(cls, channels: int, length: int, step: int, features: tuple[str, ...]) -> "Windows":
+        return cls(
+            readings=np.full((channels, length), np.nan),
+            counts=np.zeros(channels, np.int64),
+            latest=np.full((channels, len(_SOURCES)), np.nan),
+            sources=np.array([_SOURCES.index(name) for name in features]),
+            step=step,
+        )
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Windows":
+        """The start of a stream of this profile."""
+        step = profile.window // STEPS_PER_WINDOW
+        return cls.empty(len(profile.columns.numeric), profile.window, step, profile.features)
+
+    def slide(self, rows: Array) -> tuple[Array, "Windows"]:
+        """The vectors of encoded `rows`, and where the stream stands after them.
+
+        Features are NaN until a window is full, and for a reading that is not finite. Cells past
+        the channels are passed on as they are.
+        """
+        state = self.readings.copy(), self.counts.copy(), self.latest.copy()
+        vectors = _slide(np.ascontiguousarray(rows), *state, self.sources, self.step)
+        return vectors, Windows(*state, self.sources, self.step)
+
+
+def interludes(run: Array, calm: Array, profile: Profile) -> Array:
+    """The vectors of a `run` of rows amid `calm` ones, with its onset and its end.
+
+    A recurrence may start anywhere between two steps, so the edges are taken at several phases.
+    """
+    length, start = profile.window, Windows.of(profile)
+    edges = run if len(run) <= 4 * length else np.vstack([run[: 2 * length], run[-2 * length :]])
+    parts = []
+    for phase in np.unique(np.linspace(0, start.step - 1, PHASES).astype(int)):
+        around = calm[(np.arange(3 * length) + phase * length) % len(calm)]
+        before, after = around[: length + phase], around[-length - start.step :]
+        stream = np.vstack([before, edges if phase else run, after])
+        parts.append(start.slide(stream)[0][len(before) :])
+    return np.concatenate(parts)
+
+
+@kernel
+def _slide(
+    rows: Array, readings: Array, counts: Array, latest: Array, sources: Array, step: int
+) -> Array:
+    (channels, length), wanted = readings.shape, 0
+    for source in sources:
+        wanted |= 1 << source
+    added = channels * (len(sources) - 1)
+    vectors = np.empty((len(rows), rows.shape[1] + added))
+    line, scratch = np.empty(length + len(rows)), np.empty((SCRATCH_LINES, length))
+    for channel in range(channels):
+        features, end = latest[channel], length
+        for k in range(length):
+            line[k] = readings[channel, k]
+        behind = counts[channel] - length
+        due = -behind if behind < 0 else step - behind % step
+        for i in range(len(rows)):
+            value = rows[i, channel]
+            if not abs(value) < np.inf:
+                for k in range(len(sources)):
+                    vectors[i, k * channels + channel] = value if sources[k] == _READING else np.nan
+                continue
+            line[end], end, due = value, end + 1, due - 1
+            if due == 0:
+                describe(line[end - length : end], wanted, scratch, features)
+                due = step
+            features[_READING], features[_CHANGE] = value, value - line[end - 2]
+            for k in range(len(sources)):
+                vectors[i, k * channels + channel] = features[sources[k]]
+        counts[channel] += end - length
+        for k in range(length):
+            readings[channel, k] = line[end - length + k]
+    for i in range(len(rows)):
+        for k in range(channels, rows.shape[1]):
+            vectors[i, added + k] = rows[i, k]
+    return vectors
