@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from fedgrav.detection.explanation import Explainer, Reason, common_words
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
@@ -20,7 +22,7 @@ from fedgrav.messages.profile import Profile, check_window
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.outliers import OutlierDetector, draw_seed, fewest_rows
 
-AUTO_WINDOWS = 8, 32
+AUTO_WINDOWS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,14 @@ class Detector(OutlierDetector):
             return map_chunks(lambda chunk: learner.surprise(table.encode(chunk)), len(table))
         return np.concatenate([learner.surprise(vectors) for vectors in self._chunks(table)])
 
+    def explain(self, X: Any, top: int = 3) -> pd.DataFrame:
+        """Up to `top` columns at fault in each row, worst first, with seen and usual values."""
+        self._check_ready()
+        frame, explainer = as_frame(X, self._names), Explainer(self.learner_)
+        vectors = enumerate(chain.from_iterable(self._chunks(self._table(frame))))
+        reasons = [r for row, vector in vectors for r in explainer.reasons(row, vector, frame, top)]
+        return pd.DataFrame(reasons, columns=Reason._fields)
+
     def score_one(self, row: Mapping[Any, Any]) -> float:
         """`anomaly_score` for one dict. As in River, it is 0 until `rows_needed` is."""
         if not self.__sklearn_is_fitted__():
@@ -185,6 +195,7 @@ class Detector(OutlierDetector):
 
     def _start(self, frame: pd.DataFrame, window: int) -> Learner:
         learner = Learner(Profile(infer_columns(frame), window), draw_seed(self.random_state))
+        learner.words = {name: common_words(frame[name]) for name in learner.profile.columns.text}
         self._hold(learner, tuple(frame.columns))
         return learner
 

@@ -44,6 +44,7 @@ class Learner:
     fleet: FleetView | None = None
     curve: Curve | None = None  # the last calibration, of the own model or of the blend
     precedents: Precedents | None = None
+    words: dict[str, list[str]] = field(default_factory=dict)  # of text columns, for explanations
 
     @cached_property
     def rules(self) -> RowRules:

@@ -97,6 +97,12 @@ def encode_record(record: Mapping[str, Any], columns: Columns) -> Array:
     return np.concatenate([numbers, _BUCKETS[codes].reshape(1, -1)], axis=1)
 
 
+def buckets_of(text: str) -> Array:
+    """The buckets that a text value lights."""
+    buckets: Array = _BUCKETS[_hash(text)]
+    return buckets
+
+
 def _is_text(column: pd.Series, dtype: Any) -> bool:
     if isinstance(dtype, pd.CategoricalDtype):
         return True
