@@ -1,0 +1,1 @@
+"""The server's work on summaries, as plain functions that know nothing of Flower."""

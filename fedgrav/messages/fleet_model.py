@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.messages.checks import check_array
+from fedgrav.messages.classifier import ClassifierOffer
 from fedgrav.messages.profile import Profile
 from fedgrav.messages.summary import MAX_LEVEL, MAX_PROFILES, SCORE_BINS
 
@@ -64,6 +65,7 @@ class ProfileModel:
     profile: Profile
     published: CalibratedField | None = None
     on_trial: FleetField | None = None
+    classifier: ClassifierOffer | None = None
 
     def __post_init__(self) -> None:
         for field in (self.published and self.published.field, self.on_trial):

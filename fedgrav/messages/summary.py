@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.messages.checks import check_array
+from fedgrav.messages.classifier import ClassSummary
 from fedgrav.messages.profile import Profile
 
 MIN_GROUP = 10
@@ -78,6 +79,7 @@ class ProfileSummary:
     profile: Profile
     groups: Groups | None = None
     trial: Trial | None = None
+    classes: ClassSummary | None = None
 
     def __post_init__(self) -> None:
         if self.groups is not None and self.groups.mean.size != self.profile.width:
@@ -88,12 +90,18 @@ class ProfileSummary:
 class Summary:
     """It replaces the gateway's previous one, so a repeat or a lost reply does no harm."""
 
-    gateway: str
     profiles: tuple[ProfileSummary, ...] = ()
 
     def __post_init__(self) -> None:
-        if not (0 < len(self.gateway) <= MAX_NAME and self.gateway.isprintable()):
-            raise ValueError(f"a gateway's name must be 1 to {MAX_NAME} printable characters")
         check_array("the number of profiles", len(self.profiles), (), 0, MAX_PROFILES)
         if len({part.profile for part in self.profiles}) < len(self.profiles):
             raise ValueError("a profile appears twice")
+
+
+def check_gateway_name(name: object) -> str:
+    """`name`, if it is fit to show to an operator."""
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
+        raise ValueError(
+            f"{name!r:.40} cannot name a gateway: use 1 to {MAX_NAME} printable characters"
+        )
+    return name

@@ -1,0 +1,152 @@
+"""A gateway's side of federation: a Summary out, and the FleetModel into its detectors."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fedgrav.detection.detector import Detector
+from fedgrav.detection.digest import MIN_BATCH, Digest, digest
+from fedgrav.detection.fleet import FleetView, try_field
+from fedgrav.detection.learner import Learner
+from fedgrav.fuzzy.labelled import LabelledRows, LabelledState
+from fedgrav.messages.classifier import Classifier
+from fedgrav.messages.fleet_model import CalibratedField, FleetField, FleetModel, ProfileModel
+from fedgrav.messages.profile import Columns, Profile
+from fedgrav.messages.summary import MAX_PROFILES, MIN_GROUP, ProfileSummary, Summary, Trial
+from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.products import nearest
+
+HELD_OUT_FOLD = 0  # its rows join no group, and so can measure the fleet's field
+MAX_BATCH = 32_768
+
+
+@dataclass
+class Share:
+    """What a gateway has given to one profile's model, and what it has got back."""
+
+    profile: Profile
+    digest: Digest | None = None
+    labelled: LabelledState | None = None
+    published: CalibratedField | None = None
+    classifier: Classifier | None = None
+
+
+@dataclass
+class Member:
+    """All of a gateway's devices of one profile speak as one."""
+
+    seed: int = 0
+    shares: list[Share] = field(default_factory=list)
+
+    def share(self, profile: Profile) -> Share:
+        """The profile's share. Once it has one, the gateway asks for the fleet's model."""
+        for share in self.shares:
+            if share.profile == profile:
+                return share
+        self.shares.append(Share(profile))
+        return self.shares[-1]
+
+    def exchange(self, model: FleetModel, detectors: Iterable[Detector]) -> Summary:
+        """Swap in what the fleet has published, and answer with the gateway's summary."""
+        offers = {offer.profile: offer for offer in model.profiles}
+        for offer in model.profiles:
+            share = self.share(offer.profile)
+            share.published = offer.published or share.published
+            share.classifier = (offer.classifier and offer.classifier.published) or share.classifier
+
+        learners: dict[Profile, list[Learner]] = {}
+        for detector in detectors:
+            self.equip(detector)
+            learners.setdefault(detector.learner_.profile, []).append(detector.learner_)
+        shares = sorted(self.shares, key=lambda share: -len(learners.get(share.profile, ())))
+        return Summary(
+            tuple(
+                self._summarise(share, offers.get(share.profile), learners.get(share.profile, []))
+                for share in shares[:MAX_PROFILES]
+            )
+        )
+
+    def equip(self, detector: Detector) -> None:
+        """Have a detector score with the fleet's field for its profile, if there is one."""
+        learner = detector.learner_
+        if published := self.share(learner.profile).published:
+            learner.adopt(FleetView.of(published, learner.profile.n_numeric))
+
+    def newcomer(self, columns: Columns, **parameters: Any) -> Detector | None:
+        """A detector with no history, if the fleet knows devices with these columns."""
+        known = [
+            (float(share.published.score_counts.sum()), share.profile)
+            for share in self.shares
+            if share.published and share.profile.columns == columns
+        ]
+        if not known:
+            self.share(Profile(columns))
+            return None
+        learner = Learner(max(known)[1], self.seed)
+        detector = Detector.from_learner(learner, columns.names, **parameters)
+        self.equip(detector)
+        return detector
+
+    def teach(self, profile: Profile, rows: Array, labels: Any) -> None:
+        """Take encoded rows and their labels, for the fleet's classifier."""
+        share = self.share(profile)
+        new = LabelledRows.empty(profile.columns, MIN_GROUP, self.seed)
+        labelled = LabelledRows(share.labelled) if share.labelled else new
+        labelled.add(rows, labels)
+        share.labelled = labelled.state
+
+    def _summarise(
+        self, share: Share, offer: ProfileModel | None, learners: list[Learner]
+    ) -> ProfileSummary:
+        offer, classes = offer or ProfileModel(share.profile), None
+        self._digest_new_rows(share, learners)
+        if share.labelled:
+            labelled = LabelledRows(share.labelled)
+            classes, share.labelled = labelled.answer(offer.classifier), labelled.state
+        groups = share.digest.groups(share.profile) if share.digest else None
+        trial = _measure(offer.on_trial, learners) if offer.on_trial else None
+        return ProfileSummary(share.profile, groups, trial, classes)
+
+    def _digest_new_rows(self, share: Share, learners: list[Learner]) -> None:
+        fresh = [
+            (learner, memory, memory.teaches & ~memory.shared & (memory.folds != HELD_OUT_FOLD))
+            for learner in learners
+            if (memory := learner.memory)
+        ]
+        if sum(np.count_nonzero(is_new) for *_, is_new in fresh) < MIN_BATCH:
+            return
+        vectors, masses = [], []
+        for learner, memory, is_new in fresh:
+            vectors.append(_thinned(learner.vectors(memory[is_new]), len(fresh)))
+            masses.append(_masses(learner, vectors[-1]))
+            memory.shared[is_new] = True
+        rng = np.random.default_rng([self.seed, sum(learner.n_seen for learner in learners)])
+        batch = np.concatenate(vectors), np.concatenate(masses)
+        share.digest = digest(share.digest, *batch, share.profile, rng)
+
+
+def _measure(on_trial: FleetField, learners: list[Learner]) -> Trial | None:
+    held_out = [
+        _thinned(learner.vectors(memory[memory.folds == HELD_OUT_FOLD]), len(learners))
+        for learner in learners
+        if (memory := learner.memory)
+    ]
+    if sum(map(len, held_out)) < MIN_GROUP:
+        return None
+    return try_field(on_trial, np.concatenate(held_out), learners[0].profile.n_numeric)
+
+
+def _thinned(vectors: Array, n_devices: int) -> Array:
+    """One device's part of a batch."""
+    return vectors[:: 1 + len(vectors) * n_devices // MAX_BATCH]
+
+
+def _masses(learner: Learner, vectors: Array) -> Array:
+    """The mass of the particle that each row is nearest to."""
+    assert learner.model is not None
+    masses, centres = learner.model.field.masses, learner.model.field.centres.T
+    closest, _ = nearest(learner.model.scaling.apply(vectors), centres[masses > 0])
+    chosen: Array = masses[closest]
+    return chosen
