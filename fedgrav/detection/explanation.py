@@ -20,8 +20,9 @@ MIN_SHARE_OF_WORST = 0.3
 NOTED_WORDS = 16
 
 # The features that have a reading's units. A fault in any other is one of "pattern".
-_LEVELS = {"reading": "value", "level": "level"}
-_DIFFERENCES = {
+_ASPECTS = {
+    "reading": "value",
+    "level": "level",
     "spread": "spread",
     "median_deviation": "spread",
     "roughness": "roughness",
@@ -93,7 +94,9 @@ class Explainer:
                 usual = self._usual_word(name, items, neighbours)
                 found = "value", frame[name].iloc[row], usual, np.nan, np.nan
             else:
-                found = self._compare(vector, items[0], items[oddness[items].argmax()], neighbours)
+                found = self._compare(
+                    vector, items[0], items[np.argsort(-oddness[items])], neighbours
+                )
             yield Reason(row, name, *found, by_column[column] ** 2 / (by_column**2).sum())
 
     def _oddness(self, row: Array) -> Array:
@@ -108,11 +111,9 @@ class Explainer:
         return oddness
 
     def _compare(
-        self, vector: Array, reading: int, worst: int, neighbours: Array
+        self, vector: Array, reading: int, oddest_first: Array, neighbours: Array
     ) -> tuple[str, float, float, float, float]:
-        """The plainest true account: against all history if that will do, else against like rows."""
-        aspect = (_LEVELS | _DIFFERENCES).get(self._items[worst][1], "pattern")
-        item = reading if aspect == "pattern" else worst
+        """The plainest true account: against all history if that will do, else like rows."""
 
         def account(item: int, rows: Array | slice) -> tuple[float, float, float, float]:
             values = self._in_units(self._normal[rows], reading, item)
@@ -120,15 +121,18 @@ class Explainer:
             low, usual, high = np.quantile(values if len(values) else np.nan, USUAL_QUANTILES)
             return float(self._in_units(vector, reading, item)), usual, low, high
 
-        for name, shown in ("value", reading), (aspect, item):
-            seen, usual, low, high = account(shown, slice(None))
-            if abs(seen - (low + high) / 2) > 0.55 * (high - low):
-                return name, seen, usual, low, high
-        return aspect, *account(item, neighbours)
+        aspects = {item: _ASPECTS.get(self._items[item][1]) for item in [reading, *oddest_first]}
+        for item, aspect in aspects.items():
+            if aspect:
+                seen, usual, low, high = account(item, slice(None))
+                if abs(seen - (low + high) / 2) > 0.55 * (high - low):
+                    return aspect, seen, usual, low, high
+        aspect = aspects[oddest_first[0]]
+        return aspect or "pattern", *account(oddest_first[0] if aspect else reading, neighbours)
 
     def _in_units(self, vectors: Array, reading: int, item: int) -> Array:
         values: Array = vectors[..., item]
-        if self._items[item][1] in _LEVELS:
+        if self._items[item][1] in ("reading", "level"):
             return np.sinh(values)
         return values * np.cosh(vectors[..., reading])  # the slope of sinh
 
