@@ -1,0 +1,66 @@
+"""Which columns a device fills, so that a lasting change is told once and a fickle key never."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline.rows import Arrival
+from fedgrav.sources.limits import MAX_COLUMNS
+
+ROUND = 100  # rows
+STEADY = 90  # of which a column must fill this many
+WORTH_WATCHING = 30  # values of a column that no detector has
+
+
+class Changes(NamedTuple):
+    """What the round that ended at `position` showed."""
+
+    position: int
+    vanished: list[str]
+    returned: list[str]
+    appeared: list[str]
+    unwatched: list[str]
+
+
+@dataclass
+class Census:
+    """Counts each column's values in rounds of a fixed number of rows."""
+
+    watched: list[str]
+    steady: list[str]  # never yet missed
+    missing: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    strangers: dict[str, int] = field(default_factory=dict)  # their values in earlier rounds
+    n_rows: int = 0
+
+    def follow(self, arrival: Arrival, rows: Array) -> Iterator[Changes]:
+        has_value, start = arrival.has_value[rows], 0
+        while start < len(rows):
+            part = has_value[start : start + ROUND - self.n_rows]
+            start, self.n_rows = start + len(part), self.n_rows + len(part)
+            counts = np.add.reduce(part, axis=0).tolist()
+            for name, count in zip(arrival.names, counts, strict=True):
+                if count and (name in self.counts or len(self.counts) < MAX_COLUMNS):
+                    self.counts[name] = self.counts.get(name, 0) + count
+            if self.n_rows == ROUND and any((changes := self._close_round(start - 1))[1:]):
+                yield changes
+
+    def _close_round(self, position: int) -> Changes:
+        counts, self.counts, self.n_rows = self.counts, {}, 0
+        vanished = [name for name in self.steady if name not in counts]
+        returned = [name for name in self.missing if name in counts]
+        self.steady = [name for name in self.steady if name in counts]
+        self.missing = [name for name in self.missing if name not in counts] + vanished
+        new = sorted(counts.keys() - self.watched)
+        appeared = [name for name in new if counts[name] >= STEADY]
+        unwatched = [
+            n for n in new if counts[n] >= STEADY or self.strangers.get(n, 0) >= WORTH_WATCHING
+        ]
+        for name in new[: MAX_COLUMNS - len(self.strangers)]:
+            self.strangers[name] = self.strangers.get(name, 0) + counts[name]
+        self.watched += unwatched
+        self.steady += appeared
+        return Changes(position, vanished, returned, appeared, unwatched)

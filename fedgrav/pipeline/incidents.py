@@ -1,0 +1,115 @@
+"""Incidents, and the ledger that numbers them and tells of each opening and closing once."""
+
+from copy import copy
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fedgrav.pipeline.rows import Arrival, Sample
+
+RECENT = 200  # closed incidents that can still be accepted or labelled
+SEVERITIES = ("notice", "low", "medium", "high")
+MEDIUM_SCORE, HIGH_SCORE = 0.78, 0.86  # 3.5 and 6 times the surprise that alarms
+
+
+class Reason(NamedTuple):
+    """One reading that was off, in the user's units. `low` to `high` is its usual range."""
+
+    column: str
+    aspect: str
+    seen: float | str | None = None
+    usual: float | str | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass
+class Incident:
+    """A stretch in which one device, or one source of flows, was not as usual.
+
+    `kind` is "anomaly", "silence", "drift" or "columns". `start` and `end` are epoch seconds, or
+    None for rows with no time; while it is open, `end` is as far as it has got. `alarms` counts
+    its alarmed rows and `score` is their highest. `samples` holds the first and the latest of them.
+    """
+
+    kind: str
+    device: str
+    start: float | None
+    end: float | None
+    first_line: int
+    last_line: int
+    reasons: tuple[Reason, ...] = ()
+    alarms: int = 0
+    score: float | None = None
+    attack: str | None = None
+    id: int = 0
+    is_open: bool = True
+    samples: tuple[Sample, ...] = field(default=(), compare=False, repr=False)
+
+    @classmethod
+    def at(
+        cls, kind: str, device: str, arrival: Arrival, row: int, reasons: tuple[Reason, ...] = ()
+    ) -> "Incident":
+        time, line = arrival.time(row), arrival.lines.item(row)
+        return cls(kind, device, time, time, line, line, reasons)
+
+    @property
+    def severity(self) -> str:
+        if self.score is None:
+            return "medium" if self.kind == "silence" else "notice"
+        return SEVERITIES[1 + (self.score >= MEDIUM_SCORE) + (self.score >= HIGH_SCORE)]
+
+    def reach(self, arrival: Arrival, row: int) -> None:
+        """Extend to one more row, which may be a late one."""
+        self.last_line = arrival.lines.item(row)
+        if (time := arrival.time(row)) is not None:
+            self.start = time if self.start is None else min(self.start, time)
+            self.end = time if self.end is None else max(self.end, time)
+
+
+class Event(NamedTuple):
+    """`change` is "opened" or "closed", and `incident` is a copy as of that moment."""
+
+    change: str
+    incident: Incident
+
+
+@dataclass
+class Ledger:
+    """The open incidents, each under a key of its owner's choosing, and the latest closed ones.
+
+    Devices are served one after another, so changes are put in the order of the rows that caused
+    them before they are numbered. That makes events the same however rows are batched.
+    """
+
+    open: dict[str, Incident] = field(default_factory=dict)
+    recent: list[Incident] = field(default_factory=list)
+    count: int = 0
+    _changes: list[tuple[int, Incident, Incident]] = field(default_factory=list, init=False)
+
+    def begin(self, key: str, incident: Incident, row: int) -> None:
+        self.open[key] = incident
+        self._changes.append((row, incident, copy(incident)))
+
+    def finish(self, key: str, row: int) -> None:
+        incident = self.open.pop(key)
+        incident.is_open = False
+        self._changes.append((row, incident, copy(incident)))
+
+    def events(self) -> list[Event]:
+        """What has changed since the last call."""
+        changes, self._changes, events = self._changes, [], []
+        for _, incident, as_then in sorted(changes, key=lambda change: change[0]):
+            if as_then.is_open:
+                incident.id = self.count = self.count + 1
+            else:
+                self.recent.append(incident)
+            as_then.id = incident.id
+            events.append(Event("opened" if as_then.is_open else "closed", as_then))
+        del self.recent[:-RECENT]
+        return events
+
+    def find(self, number: int) -> Incident:
+        for incident in (*self.open.values(), *self.recent):
+            if incident.id == number:
+                return incident
+        raise ValueError(f"no incident {number} is open or among the last {RECENT} that closed")

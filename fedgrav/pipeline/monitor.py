@@ -1,0 +1,220 @@
+"""One detector at work: it warms up, scores, and has its alarms and its drift weighed."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.detection.detector import Detector
+from fedgrav.detection.explanation import Explainer
+from fedgrav.detection.learner import Learner
+from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
+from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.outliers import alarm_level
+from fedgrav.pipeline.census import ROUND, STEADY
+from fedgrav.pipeline.drift import Drift
+from fedgrav.pipeline.evidence import Block, Evidence, Rule
+from fedgrav.pipeline.incidents import Incident, Ledger, Reason
+from fedgrav.pipeline.member import Member
+from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.settings import Settings, fewest_history
+
+REASONS = 3
+HISTORY_CELLS = 4_000_000  # held for a first fit; what is taught beyond them is learnt as it comes
+DRIFT_STRETCH = 32  # rows
+UNUSABLE = (
+    f"a device with no readings, or more than the limit of {MAX_WIDTH:,}"
+    f" (a text column counts as {TEXT_BUCKETS})"
+)
+
+
+class Unusable(ValueError):
+    """A device has no columns, or more than a detector has room for."""
+
+
+class Shared(NamedTuple):
+    """What all of a pipeline's devices work with."""
+
+    settings: Settings
+    ledger: Ledger
+    member: Member
+
+
+@dataclass
+class Monitor:
+    """Watches the columns in `names`, or, with none, all that its first rows fill.
+
+    `needed` is how many more rows it must have before it scores, and `steady` names the columns
+    that its history nearly always filled.
+    """
+
+    device: str
+    evidence: Evidence
+    names: tuple[str, ...] = ()
+    history: list[Sample] = field(default_factory=list)
+    n_history: int = 0
+    needed: int = 0
+    steady: tuple[str, ...] = ()
+    is_taught: bool = False
+    learner: Learner | None = None
+    drift: Drift | None = None
+
+    def detector(self, settings: Settings) -> Detector:
+        assert self.learner is not None
+        rate = settings.false_alarm_rate
+        return Detector.from_learner(self.learner, self.names, false_alarm_rate=rate)
+
+    def teach(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> None:
+        """Take rows for normal history. The first fit waits for as many of them as it can."""
+        if not self.learner:
+            self.is_taught = True
+            most = max(HISTORY_CELLS // len(arrival.names), 4_096)
+            rows = self._gather(arrival, rows, most, shared, period)
+            self.needed = max(self._history_wanted(arrival, shared, period) - self.n_history, 0)
+        if self.learner and len(rows):
+            self.detector(shared.settings).partial_fit(arrival.sample(rows).frame(self.names))
+
+    def warm_up(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> Array:
+        """Take what is still needed of `rows` for history, and give the rest."""
+        if not (self.n_history or self.names) and self._join_fleet(arrival, rows, shared):
+            return rows
+        wanted = self._history_wanted(arrival, shared, period)
+        return self._gather(arrival, rows, wanted, shared, period)
+
+    def watch(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
+        """Score rows into `arrival`, weigh them, and learn from them."""
+        learner, rate = self.learner, shared.settings.false_alarm_rate
+        assert learner is not None
+        rule = Rule.of(alarm_level(rate), learner.profile.window)
+        encoded, start = arrival.encode(rows, learner.profile.columns), 0
+        surprises = np.empty(len(rows))
+        while start < len(rows):
+            # An alarm is explained by the model that raised it, so before its block is learnt.
+            part = slice(start, start := start + learner.room(rate))
+            vectors = learner.advance(encoded[part])
+            surprises[part] = own = learner.surprise(vectors)
+            if self.evidence.episodes or own.max() > rule.alarm:
+                explain = partial(self._explain, arrival, rows[part], vectors)
+                block = Block(arrival, rows[part], own, rule, len(self.names), explain)
+                self._weigh(block, shared)
+            learner.learn(vectors, rate, own)
+        arrival.scores[rows] = np.fmax(arrival.scores[rows], rule.score(surprises))
+        if self.drift:
+            values = encoded[:, : len(self.drift.origin)].copy()
+            values[surprises > rule.alarm] = np.nan  # a fault is neither drift nor its yardstick
+            self._follow_drift(arrival, rows, values, shared.ledger)
+
+    def accept(self, incident: Incident, shared: Shared) -> None:
+        """Take what an incident of its device showed for normal, and end it if it is open here."""
+        ledger = shared.ledger
+        if not self.learner:
+            return
+        for sample in incident.samples:
+            self.detector(shared.settings).accept(sample.frame(self.names))
+        if ledger.open.get(self.evidence.key(incident.device)) is incident:
+            self.evidence.end(incident.device, ledger, 0)
+        if self.drift:
+            # The past is no yardstick for a level that has been accepted.
+            self.drift = Drift.around(self.drift.origin, DRIFT_STRETCH)
+            if self._drift_key in ledger.open:
+                ledger.finish(self._drift_key, 0)
+
+    @property
+    def _drift_key(self) -> str:
+        return f"drift/{self.evidence.name}/{self.device}"
+
+    def _history_wanted(self, arrival: Arrival, shared: Shared, period: float) -> int:
+        window = shared.settings.window_for(arrival.timed, period)
+        return fewest_history(window) if self.is_taught else shared.settings.history_for(window)
+
+    def _gather(
+        self, arrival: Arrival, rows: Array, wanted: int, shared: Shared, period: float
+    ) -> Array:
+        taken, rest = np.split(rows, [max(wanted - self.n_history, 0)])
+        if len(taken):
+            self.history.append(arrival.sample(taken))
+            self.n_history += len(taken)
+        self.needed = max(wanted - self.n_history, 0)
+        if not self.needed:
+            self._fit(arrival.timed, shared, period)
+        return rest
+
+    def _fit(self, timed: bool, shared: Shared, period: float) -> None:
+        settings, sample, self.history = shared.settings, Sample.join(self.history), []
+        if not 0 < _width(sample) <= MAX_WIDTH:
+            self.n_history, self.needed = 0, len(sample)
+            raise Unusable(UNUSABLE)
+        history = sample.frame(self.names or None)
+        window = settings.window_for(timed, period)
+        detector = Detector(settings.false_alarm_rate, window, settings.seed).fit(history)
+        shared.member.equip(detector)
+        self.names, self.learner = tuple(history.columns), detector.learner_
+        self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
+        if timed and not settings.flows and (numeric := self.learner.profile.columns.numeric):
+            values = np.arcsinh(history[list(numeric)].to_numpy(float))
+            self.drift = Drift.around(values[0], DRIFT_STRETCH)
+            self.drift.follow(values, numeric)
+            self.drift.is_adrift = False
+
+    def _join_fleet(self, arrival: Arrival, rows: Array, shared: Shared) -> bool:
+        """Start with the fleet's model, if it knows devices whose rows are like this first one."""
+        if not any(share.published for share in shared.member.shares):
+            return False
+        first = arrival.sample(rows[:1])
+        if not 0 < _width(first) <= MAX_WIDTH:
+            return False
+        if detector := shared.member.newcomer(Columns.of(first.numeric, first.text)):
+            self.learner, columns = detector.learner_, detector.learner_.profile.columns
+            self.names = self.steady = columns.names
+            if self.learner.profile.window and columns.numeric:
+                origin = arrival.encode(rows[:1], columns)[0, : len(columns.numeric)]
+                self.drift = Drift.around(origin, DRIFT_STRETCH)
+        return self.learner is not None
+
+    def _weigh(self, block: Block, shared: Shared) -> None:
+        if shared.settings.flows:
+            self.evidence.weigh_sources(block, shared.ledger)
+        else:
+            self.evidence.weigh(self.device, block, np.arange(len(block.rows)), shared.ledger)
+
+    def _explain(
+        self, arrival: Arrival, rows: Array, vectors: Array, position: int
+    ) -> tuple[Reason, ...]:
+        assert self.learner is not None
+        text = arrival.sample(rows[position : position + 1]).frame(
+            self.learner.profile.columns.text
+        )
+        return tuple(
+            Reason(
+                found.column,
+                found.aspect,
+                *map(_plain, (found.seen, found.usual, found.low, found.high)),
+            )
+            for found in Explainer(self.learner).reasons(0, vectors[position], text, REASONS)
+        )
+
+    def _follow_drift(self, arrival: Arrival, rows: Array, values: Array, ledger: Ledger) -> None:
+        assert self.drift is not None and self.learner is not None
+        for position, reasons in self.drift.follow(values, self.learner.profile.columns.numeric):
+            row = rows.item(position)
+            if reasons:
+                notice = Incident.at("drift", self.device, arrival, row, reasons)
+                ledger.begin(self._drift_key, notice, arrival.first_row + row)
+            else:
+                ledger.open[self._drift_key].reach(arrival, row)
+                ledger.finish(self._drift_key, arrival.first_row + row)
+        if self.drift.is_adrift:
+            ledger.open[self._drift_key].reach(arrival, rows.item(-1))
+
+
+def _width(sample: Sample) -> int:
+    return len(sample.numeric) + TEXT_BUCKETS * len(sample.text)
+
+
+def _plain(value: Any) -> Any:
+    """Text, a float, or None for what is missing."""
+    if isinstance(value, str):
+        return value
+    return None if pd.isna(value) else float(value)

@@ -1,0 +1,173 @@
+"""The one pipeline that files, simulations and gateways all drive."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fedgrav.detection.detector import Detector
+from fedgrav.messages import wire
+from fedgrav.messages.fleet_model import FleetModel
+from fedgrav.messages.summary import Summary
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline.device import Device
+from fedgrav.pipeline.incidents import Event, Incident, Ledger
+from fedgrav.pipeline.member import Member
+from fedgrav.pipeline.monitor import Shared, Unusable
+from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.settings import Settings
+from fedgrav.sources import NORMAL, Batch
+
+MAX_STATE_BYTES = 1 << 33
+SWEEP_ROWS = 65_536  # a full pipeline looks this often for devices to forget
+IDLE_SOURCE = 3_600.0  # seconds without an alarm, after which a tick ends a source's incident
+
+
+class Outcome(NamedTuple):
+    """A score for each row, NaN while its device warms up or is refused, and what came of them."""
+
+    scores: Array
+    events: list[Event]
+
+
+@dataclass
+class Pipeline:
+    """Readings in; scores and incidents out, the same however the rows are batched.
+
+    `refused` counts the rows that were not taken, by cause. One thread drives it at a time.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> bar = np.random.default_rng(0).normal(4, 0.1, 900) + (np.arange(900) >= 800)
+    >>> batch = Batch(pd.DataFrame({"bar": bar}), np.arange(1, 901), times=np.arange(900.0))
+    >>> [(change, incident.start) for change, incident in Pipeline().feed(batch).events]
+    [('opened', 800.0)]
+    """
+
+    FORMAT: ClassVar[int] = 1
+
+    settings: Settings = field(default_factory=Settings)
+    devices: dict[str, Device] = field(default_factory=dict)  # one, called "", for a flow log
+    ledger: Ledger = field(default_factory=Ledger)
+    member: Member = field(default_factory=Member)
+    n_rows: int = 0
+    refused: dict[str, int] = field(default_factory=dict)
+
+    def feed(self, batch: Batch, now: float | None = None) -> Outcome:
+        """Score the rows, then learn from them. Labels are not looked at.
+
+        A caller with a clock gives it as `now`, in epoch seconds. It dates rows that have no
+        time, and `tick` then measures silence by it, whatever the devices' own clocks say.
+        """
+        arrival, shared = Arrival(batch, self.n_rows, now), self._shared
+        for device, rows in self._deal(arrival):
+            try:
+                device.feed(arrival, rows, shared)
+            except Unusable as error:
+                self._refuse(str(error), len(rows))
+        return Outcome(arrival.scores, self.ledger.events())
+
+    def teach(self, batch: Batch) -> None:
+        """Take the rows for normal history, in place of a warm-up, unless their labels object."""
+        arrival, shared = Arrival(batch, self.n_rows, None), self._shared
+        is_normal = np.ones(len(batch), bool)
+        if batch.labels is not None:
+            is_normal = batch.labels.isna() | (batch.labels == NORMAL)
+        for device, rows in self._deal(arrival):
+            device.teach(arrival, rows, is_normal, shared)
+
+    def tick(self, now: float) -> list[Event]:
+        """Let time pass: overdue devices fall silent, and idle sources' incidents end."""
+        for device in self.devices.values():
+            if not self.settings.flows:
+                device.tick(now, self.ledger)
+                continue
+            for monitor in device.monitors:
+                monitor.evidence.end_before(now - IDLE_SOURCE, self.ledger)
+        return self.ledger.events()
+
+    def resume(self) -> None:
+        """Say that what comes next does not follow on in time, so that the gap is no silence."""
+        for device in self.devices.values():
+            device.cadence.restart()
+
+    def accept(self, number: int) -> list[Event]:
+        """Take what this incident showed for normal from now on, and close it if it is open."""
+        incident = self.ledger.find(number)
+        if device := self.devices.get("" if self.settings.flows else incident.device):
+            device.accept(incident, self._shared)
+        return self.ledger.events()
+
+    def exchange(self, model: FleetModel) -> Summary:
+        """Swap in what the fleet has published, and answer with this gateway's summary."""
+        return self.member.exchange(model, self.detectors())
+
+    def detectors(self) -> Iterator[Detector]:
+        """Those that are past their warm-up."""
+        for device in self.devices.values():
+            yield from (m.detector(self.settings) for m in device.monitors if m.learner)
+
+    def incidents(self) -> list[Incident]:
+        """Those that are open and the latest that closed, by number."""
+        return sorted([*self.ledger.open.values(), *self.ledger.recent], key=lambda one: one.id)
+
+    def warming_up(self) -> dict[str, int]:
+        """The devices that are not yet scored, and how many more rows each needs."""
+        return {name: d.rows_needed for name, d in self.devices.items() if d.rows_needed}
+
+    def disorder(self) -> Counter[str]:
+        """How many rows were "late", "repeated" or "misdated". All of them were scored."""
+        return sum((Counter(d.cadence.disorder) for d in self.devices.values()), Counter())
+
+    def save(self, path: Path) -> None:
+        """Write the whole state. It holds readings, so only its owner can read the file."""
+        wire.write(path, self)
+
+    @classmethod
+    def load(cls, path: Path) -> "Pipeline":
+        """Read what `save` wrote. Raises ValueError if the file is damaged."""
+        try:
+            return wire.decode(path.read_bytes(), cls, MAX_STATE_BYTES)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+
+    @property
+    def _shared(self) -> Shared:
+        return Shared(self.settings, self.ledger, self.member)
+
+    def _deal(self, arrival: Arrival) -> Iterator[tuple[Device, Array]]:
+        """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""
+        start, size = 0, len(arrival.lines)
+        while start < size:
+            rows = np.arange(start, min(start + SWEEP_ROWS - self.n_rows % SWEEP_ROWS, size))
+            yield from self._admit([("", rows)] if self.settings.flows else arrival.by_device(rows))
+            start, self.n_rows = start + len(rows), self.n_rows + len(rows)
+            if not self.n_rows % SWEEP_ROWS and len(self.devices) >= self.settings.max_devices:
+                self._sweep()
+
+    def _admit(self, groups: Iterable[tuple[str, Array]]) -> Iterator[tuple[Device, Array]]:
+        most, turned_away = self.settings.max_devices, 0
+        for name, rows in groups:
+            if name not in self.devices and len(self.devices) < most:
+                self.devices[name] = Device.named(name)
+            if name in self.devices:
+                yield self.devices[name], rows
+            else:
+                turned_away += len(rows)
+        if turned_away:
+            self._refuse(f"more than the limit of {most:,} devices", turned_away)
+
+    def _sweep(self) -> None:
+        """Forget names that never warmed up and have gone quiet, so that real devices get in."""
+        self.devices = {
+            name: device
+            for name, device in self.devices.items()
+            if device.is_settled(self.ledger) or device.last_row >= self.n_rows - SWEEP_ROWS // 2
+        }
+
+    def _refuse(self, cause: str, n_rows: int) -> None:
+        self.refused[cause] = self.refused.get(cause, 0) + n_rows

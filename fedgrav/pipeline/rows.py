@@ -1,0 +1,134 @@
+"""Rows as the pipeline holds them: a batch laid out once, and small samples that can be stored."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.features.encoding import Table
+from fedgrav.messages.profile import Columns
+from fedgrav.numerics.compiled import Array
+from fedgrav.sources import Batch
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A few rows in the user's units."""
+
+    numeric: tuple[str, ...] = ()
+    numbers: Array = field(default_factory=lambda: np.empty((0, 0)))
+    text: dict[str, list[str | None]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "Sample":
+        text = {name: cells[rows] for name, cells in self.text.items()}
+        return Sample(self.numeric, self.numbers[rows].copy(), text)
+
+    @staticmethod
+    def join(parts: Sequence["Sample"]) -> "Sample":
+        """All the rows. A column that only some parts have is missing in the others."""
+        numeric = sorted({name for part in parts for name in part.numeric})
+        place = {name: k for k, name in enumerate(numeric)}
+        numbers = np.full((sum(map(len, parts)), len(numeric)), np.nan)
+        text: dict[str, list[str | None]] = {
+            name: [] for name in sorted({name for part in parts for name in part.text})
+        }
+        start = 0
+        for part in parts:
+            numbers[start : start + len(part), [place[n] for n in part.numeric]] = part.numbers
+            start += len(part)
+            for name, cells in text.items():
+                cells += part.text.get(name) or [None] * len(part)
+        return Sample(tuple(numeric), numbers, text)
+
+    def frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """The rows as a Detector takes them, with just these columns if `names` are given."""
+        columns: dict[str, Any] = dict(zip(self.numeric, self.numbers.T, strict=True))
+        columns |= {name: pd.Categorical(cells) for name, cells in self.text.items()}
+        if names is not None:
+            columns = {name: columns.get(name, np.nan) for name in names}
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
+
+
+class Arrival:
+    """A batch, laid out so that each device takes its few rows without touching pandas.
+
+    `times` is a copy, in which devices mend what is misdated, and `scores` is theirs to fill.
+    """
+
+    def __init__(self, batch: Batch, first_row: int, now: float | None) -> None:
+        self.batch, self.first_row, self.now = batch, first_row, now
+        self.lines, self.timed = batch.lines, batch.times is not None or now is not None
+        self.times = np.full(len(batch), np.nan if now is None else now)
+        if batch.times is not None:
+            self.times = np.where(np.isnan(batch.times), self.times, batch.times)
+        self.scores = np.full(len(batch), np.nan)
+
+        frame = batch.readings
+        is_numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes], bool)
+        self._numeric = np.array(frame.columns[is_numeric], object)
+        self._numbers = frame.loc[:, is_numeric].to_numpy(np.float64)
+        self._text = {name: _cells(frame[name]) for name in frame.columns[~is_numeric]}
+        self._tables: dict[Columns, Table] = {}
+        self.names: tuple[str, ...] = (*self._numeric, *self._text)
+        has_text = [pd.notna(cells) for cells in self._text.values()]
+        self.has_value = np.column_stack([~np.isnan(self._numbers), *has_text])
+
+    @cached_property
+    def devices(self) -> Array:
+        """Each row's device, or "" if it has none."""
+        if self.batch.devices is None:
+            return np.full(len(self.lines), "", object)
+        return _cells(self.batch.devices, missing="")
+
+    def by_device(self, rows: Array) -> list[tuple[str, Array]]:
+        """Each device with its rows, in the order of their first."""
+        if self.batch.devices is None:
+            return [("", rows)]
+        codes = self.batch.devices.codes[rows]
+        order = np.argsort(codes, kind="stable")
+        starts = np.flatnonzero(np.diff(codes[order], prepend=-2))
+        ordered, bounds = rows[order], [*starts.tolist(), len(rows)]
+        return [
+            (self.devices[ordered[bounds[k]]], ordered[bounds[k] : bounds[k + 1]])
+            for k in np.argsort(ordered[starts]).tolist()
+        ]
+
+    def time(self, row: int) -> float | None:
+        time: float = self.times.item(row)
+        return None if math.isnan(time) else time
+
+    def holding(self, rows: Array, names: Sequence[str]) -> Array:
+        """Those of `rows` that have a value in any of these columns."""
+        wanted = [name in names for name in self.names]
+        held: Array = rows[self.has_value[rows][:, wanted].any(axis=1)]
+        return held
+
+    def encode(self, rows: Array, columns: Columns) -> Array:
+        if columns not in self._tables:
+            frame = self.batch.readings.reindex(columns=list(columns.names))
+            self._tables[columns] = Table(frame, columns)
+        return self._tables[columns].encode(rows)
+
+    def sample(self, rows: Array) -> Sample:
+        """A copy of `rows`, without the columns in which they have no value."""
+        filled = np.logical_or.reduce(self.has_value[rows], axis=0)
+        numeric, text = filled[: len(self._numeric)], filled[len(self._numeric) :]
+        pairs = zip(self._text.items(), text, strict=True)
+        return Sample(
+            tuple(self._numeric[numeric]),
+            self._numbers[rows][:, numeric],
+            {name: cells[rows].tolist() for (name, cells), is_filled in pairs if is_filled},
+        )
+
+
+def _cells(column: Any, missing: str | None = None) -> Array:
+    values = pd.Categorical(column)
+    cells: Array = np.array([*map(str, values.categories.tolist()), missing], object)[values.codes]
+    return cells

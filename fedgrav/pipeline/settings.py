@@ -1,0 +1,68 @@
+"""The few things that a user may choose about a pipeline."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from fedgrav.messages.profile import WINDOW_RANGE, check_window
+from fedgrav.numerics.outliers import MIN_ROWS, alarm_level
+
+MAX_DEVICES = 2_000
+STREAM_WARM_UP = 400
+TABLE_WARM_UP = 1_000
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400}
+_DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults suit all data; only `flows` must be said.
+
+    `window` is a number of rows, a duration such as "5min", "none", or "auto", which gives timed
+    readings a window and takes other rows as independent. With `flows`, all rows go to one
+    detector, and a batch's devices are the sources by which incidents are grouped. `warm_up` is
+    how many of a device's first rows are assumed normal.
+    """
+
+    false_alarm_rate: float = 0.001
+    window: str = "auto"
+    flows: bool = False
+    warm_up: int | None = None
+    seed: int = 0
+    max_devices: int = MAX_DEVICES
+
+    def __post_init__(self) -> None:
+        alarm_level(self.false_alarm_rate)
+        if self.window.isdecimal():
+            check_window(int(self.window))
+        elif self.window not in ("auto", "none") and not _DURATION.fullmatch(self.window):
+            raise ValueError(
+                'a window is a number of rows, a duration such as 5min, "auto" or "none",'
+                f" not {self.window!r}"
+            )
+        if self.flows and self.window not in ("auto", "none"):
+            raise ValueError("the rows of a flow log are independent, so they take no window")
+
+    def window_for(self, timed: bool, period: float) -> int | str | None:
+        """The detector's window, for a device that reports every `period` seconds."""
+        if self.window.isdecimal():
+            return int(self.window)
+        if self.window == "none" or self.flows or not timed:
+            return None
+        if math.isfinite(period) and (duration := _DURATION.fullmatch(self.window)):
+            rows = round(float(duration[1]) * _SECONDS[duration[2]] / period)
+            return min(max(rows, WINDOW_RANGE[0]), WINDOW_RANGE[1])
+        return "auto"
+
+    def history_for(self, window: int | str | None) -> int:
+        """How many rows a detector with this window is first fitted to."""
+        usual = TABLE_WARM_UP if window is None else STREAM_WARM_UP
+        if self.warm_up:
+            return max(self.warm_up, fewest_history(window))
+        return max(usual, 4 * fewest_history(window))
+
+
+def fewest_history(window: int | str | None) -> int:
+    """The rows that any fit needs."""
+    return max(MIN_ROWS, 2 * window if isinstance(window, int) else 0)
