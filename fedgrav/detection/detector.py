@@ -143,7 +143,7 @@ class Detector(OutlierDetector):
     def explain(self, X: Any, top: int = 3) -> pd.DataFrame:
         """Up to `top` columns at fault in each row, worst first, with seen and usual values."""
         self._check_ready()
-        frame, explainer = as_frame(X, self._names), Explainer(self.learner_)
+        frame, explainer = as_frame(X, self), Explainer(self.learner_)
         vectors = enumerate(chain.from_iterable(self._chunks(self._table(frame))))
         reasons = [r for row, vector in vectors for r in explainer.reasons(row, vector, frame, top)]
         return pd.DataFrame(reasons, columns=Reason._fields)
@@ -170,7 +170,7 @@ class Detector(OutlierDetector):
         if not hasattr(self, "learner_"):
             self._check_ready()
         seed = self.random_state if isinstance(self.random_state, int) else None
-        saved = SavedDetector(self.false_alarm_rate, self.window, seed, self._names, self.learner_)
+        saved = SavedDetector(self.false_alarm_rate, self.window, seed, self.names_, self.learner_)
         wire.write(Path(path), saved)
 
     @classmethod
@@ -200,10 +200,10 @@ class Detector(OutlierDetector):
         return learner
 
     def _hold(self, learner: Learner, names: tuple[str, ...]) -> None:
-        self.learner_, self._names, self.n_features_in_ = learner, names, len(names)
+        self.learner_, self.names_, self.n_features_in_ = learner, names, len(names)
 
     def _table(self, X: Any) -> Table:
-        return Table(as_frame(X, self._names), self.learner_.profile.columns)
+        return Table(as_frame(X, self), self.learner_.profile.columns)
 
     def _chunks(self, table: Table) -> Iterator[Array]:
         """The vectors of rows that continue from what was last learnt. Changes nothing."""

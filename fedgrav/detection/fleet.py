@@ -12,7 +12,7 @@ from fedgrav.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
 from fedgrav.numerics.calibration import Curve, either, surprise_of
 from fedgrav.numerics.compiled import Array
 
-EQUAL_SAY_ROWS = 100  # the history at which a gateway trusts itself as much as the fleet
+EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
 MIN_FLEET_WEIGHT = 0.01
 
 _EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
@@ -66,6 +66,7 @@ def _lay_out(fleet: FleetField, n_numeric: int) -> tuple[Scaling, Field]:
         counts=fleet.counts,
         masses=fleet.masses,
         softening=(fleet.bandwidths * fleet.bandwidth * fleet.radius) ** 2,
+        blind_spots=np.zeros(len(fleet.counts)),
         exponent=fleet.exponent,
         g1=fleet.g1,
     )

@@ -4,7 +4,7 @@ A number becomes its asinh. A text value lights two of its column's buckets, so 
 rarely hides behind a known one. What is missing becomes NaN.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -28,19 +28,20 @@ _BUCKETS = np.vstack(
 )
 
 
-def as_frame(X: Any, names: Sequence[str] | None = None, allow_empty: bool = False) -> pd.DataFrame:
+def as_frame(X: Any, fitted: Any = None, allow_empty: bool = False) -> pd.DataFrame:
     """`X` as a frame with text for column names and without its time columns.
 
-    The columns of an array are called `names`, or else "0", "1" and so on.
+    The columns of an array get the `names_` of a `fitted` estimator, or else "0", "1" and so on.
     """
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(X)
     if not isinstance(X, pd.DataFrame):
         array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+        names = None if fitted is None else fitted.names_
         if names is not None and len(names) != array.shape[1]:
             raise ValueError(
-                f"X has {array.shape[1]} features, but the model is expecting {len(names)} "
-                "features as input"
+                f"X has {array.shape[1]} features, but {type(fitted).__name__} is expecting "
+                f"{len(names)} features as input"
             )
         X = pd.DataFrame(array, columns=names, copy=False)
     if not len(X) and not allow_empty:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedgrav.features.scaling import Scaling
+from fedgrav.features.scaling import ROUNDING, Scaling
 from fedgrav.gravity.feedback import next_bandwidth, settle
 from fedgrav.gravity.metric import whitener
 from fedgrav.gravity.particles import Particles, condense
@@ -15,6 +15,7 @@ from fedgrav.numerics.compiled import Array
 
 MAX_SAY = 3  # times the median gateway's
 MIN_VOTERS = 3
+FLAT_DEVIATION = 1.0  # a column that arrives constant may only have had its rare values flattened
 LONE_SAY = 0.05  # what is left of the largest gateway's count at a particle
 
 
@@ -37,6 +38,7 @@ def merge(
     counts = [groups.counts * factor for groups, factor in zip(gateways, factors, strict=True)]
     says = np.array([part.sum() for part in counts])
     mean, deviation = _moments(gateways, says)
+    deviation = np.where(deviation > ROUNDING * np.abs(mean), deviation, FLAT_DEVIATION)
     scale = Scaling.of(mean, deviation, n_numeric).scale
     scatter = _scatter(gateways, says, scale)
     metric = whitener(scatter)

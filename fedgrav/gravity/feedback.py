@@ -103,6 +103,8 @@ class _System:
         closest = inverse.max(axis=1)
         closeness = np.maximum(inverse / closest[:, None], np.float32(1e-3))
         steep = closeness ** np.float32(self.exponent)
+        # A row does not count itself, or a lone one would be the densest of all.
+        steep[np.diag_indices_from(steep)] *= np.sqrt(np.maximum(1 - 1 / self.counts, 1e-12))
         near = steep @ (self.masses * np.sqrt(self.shares)).astype(np.float32)
         self.log_densities = np.log(near.astype(float)) + self.exponent * np.log(closest)
 
@@ -114,6 +116,7 @@ class _System:
         self.g1 = float(np.exp(-0.3 * mean_to_max) / potentials.max())
         self.potentials = self.g1 * potentials
         pull = reach * inverse * weights
+        np.fill_diagonal(pull, 0)
         self.strengths = self.g1 * (pull @ self.positions - pull.sum(1)[:, None] * self.positions)
         self.forces = self.masses * np.linalg.norm(self.strengths, axis=1)
         # How much of the density at a particle comes from beyond its neighbours.
@@ -128,7 +131,7 @@ class _System:
             self.bandwidth = next_bandwidth(self.bandwidth, *sums)
         slopes = (self._differences(self.potentials) / (self.gaps + 1e-6)).mean(axis=1)
         slope_term = 0.3 + 0.7 * np.tanh(slopes / (0.5 * slopes.max() + 1e-12))
-        force_term = np.exp(-0.5 * self.forces)
+        force_term = np.exp(-0.5 * np.minimum(self.forces, 2))
         self.bandwidths = self.bandwidth * self.sizes * slope_term * force_term
 
     def adapt_exponent(self) -> None:

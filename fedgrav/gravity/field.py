@@ -23,6 +23,7 @@ class Field(NamedTuple):
     centres: Array  # in scaled columns
     positions: Array  # in the coordinates of the metric
     softening: Array  # the squared bandwidth, plus the age term
+    blind_spots: Array  # within this squared distance, a row is the particle's one row
     masses: Array
     near_weights: Array
     far_weights: Array
@@ -31,6 +32,7 @@ class Field(NamedTuple):
     @classmethod
     def of(cls, particles: Particles, rest: Equilibrium) -> "Field":
         softening = rest.bandwidths**2 + AGE_WEIGHT * particles.radius**2 * particles.ages
+        moved = ((rest.positions - particles.positions) ** 2).sum(axis=1)
         return cls.lay_out(
             whitener=particles.whitener,
             centres=particles.centres,
@@ -38,6 +40,7 @@ class Field(NamedTuple):
             counts=particles.counts,
             masses=rest.masses,
             softening=softening,
+            blind_spots=np.where(particles.counts == 1, moved * 1.01 + 1e-6, 0),
             exponent=rest.exponent,
             g1=rest.g1,
         )
@@ -52,6 +55,7 @@ class Field(NamedTuple):
         counts: Array,
         masses: Array,
         softening: Array,
+        blind_spots: Array,
         exponent: int,
         g1: float,
     ) -> "Field":
@@ -61,6 +65,7 @@ class Field(NamedTuple):
             centres=panel(centres),
             positions=panel(positions),
             softening=padded(softening, _NOWHERE),
+            blind_spots=padded(blind_spots),
             masses=padded(masses),
             near_weights=padded(near / near.mean()),
             far_weights=padded(g1 * far / far.sum()),
@@ -97,7 +102,9 @@ def shortfalls(rows: Array, field: Field) -> Array:
 def _sum_fields(squared: Array, field: Field) -> tuple[float, float, float]:
     """The density is taken relative to the closest particle's, or it would underflow."""
     softening, near, far = field.softening, field.near_weights, field.far_weights
-    for j in range(len(squared)):
+    blind_spots = field.blind_spots
+    for j in range(len(squared)):  # a row of the history must not vouch for itself
+        squared[j] = np.float32(_NOWHERE) if squared[j] < blind_spots[j] else squared[j]
         squared[j] += softening[j]
     bits = squared.view(np.int32)
     lowest = bits[0]

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
+from fedgrav.features.scaling import FAR, Scaling, _moments, standardise
+
+cells = st.floats(-700, 700) | st.sampled_from([np.nan, np.inf, -np.inf])
+
+
+@given(arrays(float, (12, 5), elements=cells))
+def test_moments_are_those_of_the_finite_cells(vectors):
+    finite = np.ma.masked_invalid(vectors)
+    mean, deviation, had_infinity = _moments(vectors)
+    np.testing.assert_allclose(mean, finite.mean(axis=0).filled(0), atol=1e-9)
+    np.testing.assert_allclose(deviation, finite.std(axis=0).filled(0), atol=1e-9)
+    assert (had_infinity == np.isinf(vectors).any(axis=0)).all()
+
+
+@given(arrays(float, (12, 5), elements=cells))
+def test_standardise_agrees_with_numpy(vectors):
+    scaling = Scaling.fit(vectors[:6], 5)
+    with np.errstate(over="ignore"):
+        scaled = np.clip((vectors - scaling.centre) / scaling.scale, -FAR, FAR)
+    expected = np.where(np.isinf(vectors), scaling.infinity, scaled).astype(np.float32)
+    np.testing.assert_allclose(standardise(vectors, scaling), expected, rtol=1e-6, atol=1e-30)
+
+
+def test_an_error_code_does_not_set_the_scale():
+    readings = np.random.default_rng(0).normal(3, 0.02, (2000, 1))
+    readings[7] = 70
+    assert Scaling.fit(readings, 1).scale[0] < 0.07
+
+
+def test_a_record_is_encoded_as_its_row_of_a_frame():
+    records = [{"t": 1.5, "n": "7", "p": "tcp"}, {"t": None, "n": "bad", "p": None}, {"n": 2}]
+    frame = as_frame(records)
+    columns = infer_columns(frame)
+    assert (columns.numeric, columns.text) == (("n", "t"), ("p",))
+    one_by_one = np.concatenate([encode_record(record, columns) for record in records])
+    np.testing.assert_array_equal(one_by_one, Table(frame, columns).encode())
+
+
+def test_times_are_not_readings():
+    frame = pd.DataFrame({"at": pd.date_range("2026-01-01", periods=3), "x": [1, 2, 3]})
+    assert infer_columns(as_frame(frame)).names == ("x",)
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(ValueError, match="room for 1 to 2048"):
+        infer_columns(as_frame(np.zeros((2, 3000))))
