@@ -6,6 +6,8 @@ from typing import NoReturn
 import click
 import typer
 
+from fedgrav.cli.detect import detect
+
 app = typer.Typer(
     help="Federated anomaly and intrusion detection for IoT edge gateways.",
     epilog="Example: fedgrav demo",
@@ -14,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(detect)
 
 
 @app.callback(invoke_without_command=True)

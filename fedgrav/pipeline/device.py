@@ -45,7 +45,7 @@ class Device:
         return bool(main.learner) or main.is_taught or self._silence_key in ledger.open
 
     def teach(self, arrival: Arrival, rows: Array, is_normal: Array, shared: Shared) -> None:
-        if arrival.timed and not shared.settings.flows:
+        if arrival.timed:
             self.cadence.follow(arrival, rows)
         self.monitors[0].teach(arrival, rows[is_normal[rows]], shared, self.cadence.period)
 
@@ -92,7 +92,9 @@ class Device:
 
     def _follow_clock(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
         ledger, cadence, key = shared.ledger, self.cadence, self._silence_key
-        if arrival.timed and not shared.settings.flows:
+        if arrival.timed and shared.settings.flows:
+            cadence.follow(arrival, rows)
+        elif arrival.timed:
             if key in ledger.open:
                 self._break_silence(arrival, rows.item(0), ledger)
             for row, start, end, line, period in cadence.follow(arrival, rows):

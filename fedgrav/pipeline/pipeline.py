@@ -119,8 +119,15 @@ class Pipeline:
         """The devices that are not yet scored, and how many more rows each needs."""
         return {name: d.rows_needed for name, d in self.devices.items() if d.rows_needed}
 
+    def latest_time(self) -> float | None:
+        """The latest time that any device's rows have borne out."""
+        clocks = (device.cadence.clock for device in self.devices.values())
+        return max((clock for clock in clocks if not np.isnan(clock)), default=None)
+
     def disorder(self) -> Counter[str]:
         """How many rows were "late", "repeated" or "misdated". All of them were scored."""
+        if self.settings.flows:  # they are logged when they end, and dated when they start
+            return Counter()
         return sum((Counter(d.cadence.disorder) for d in self.devices.values()), Counter())
 
     def save(self, path: Path) -> None:

@@ -44,6 +44,10 @@ class Settings:
         if self.flows and self.window not in ("auto", "none"):
             raise ValueError("the rows of a flow log are independent, so they take no window")
 
+    @property
+    def is_window_a_duration(self) -> bool:
+        return bool(_DURATION.fullmatch(self.window))
+
     def window_for(self, timed: bool, period: float) -> int | str | None:
         """The detector's window, for a device that reports every `period` seconds."""
         if self.window.isdecimal():

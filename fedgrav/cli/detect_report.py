@@ -1,0 +1,219 @@
+"""What `fedgrav detect` prints: how it read the input, what it assumed, and the incidents."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from rich.cells import cell_len, set_cell_size
+
+from fedgrav.numerics.calibration import TRUSTED_RANK
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import Incident, Pipeline
+from fedgrav.pipeline.incidents import SEVERITIES
+from fedgrav.pipeline.wording import describe, duration, moment
+from fedgrav.sources import NORMAL, Batch, Source
+from fedgrav.sources.problems import counted, listed, printable
+
+LISTED = 25
+_LONGEST_NAME = 40
+
+
+@dataclass
+class Stretch:
+    """Rows that were learnt and not scored, and how many of them were labelled anomalous."""
+
+    n_rows: int = 0
+    n_anomalous: int = 0
+    first_line: int = 0
+    last_line: int = 0
+
+    def add(self, batch: Batch, chosen: Array) -> None:
+        if len(lines := batch.lines[chosen]):
+            self.n_rows += len(lines)
+            self.n_anomalous += int(_is_anomalous(batch)[chosen].sum())
+            self.first_line, self.last_line = self.first_line or int(lines[0]), int(lines[-1])
+
+    @property
+    def span(self) -> str:
+        return f"lines {self.first_line:,} to {self.last_line:,}"
+
+
+@dataclass
+class Report:
+    """Gathers, in bounded memory, all that is said at the end."""
+
+    source: Source
+    pipeline: Pipeline
+    has_model: bool
+    history: Source | None = None
+    n_rows: int = 0
+    n_scored: int = 0
+    taught: Stretch = field(default_factory=Stretch)
+    warm_up: Stretch = field(default_factory=Stretch)
+    confusion: Array = field(default_factory=lambda: np.zeros(4, int))  # 2 * anomalous + alarmed
+    severities: Counter[str] = field(default_factory=Counter)
+    worst: list[tuple[tuple[int, int, int], Incident]] = field(default_factory=list)
+
+    def count_history(self, batch: Batch) -> None:
+        self.taught.add(batch, np.ones(len(batch), bool))
+
+    def count(self, batch: Batch, scores: Array) -> None:
+        is_scored = ~np.isnan(scores)
+        self.n_scored += int(is_scored.sum())
+        self.warm_up.add(batch, ~is_scored)
+        if batch.labels is not None:
+            cells = 2 * _is_anomalous(batch) + (scores > 0.5)
+            self.confusion += np.bincount(cells[is_scored & ~batch.labels.isna()], minlength=4)
+
+    def note(self, incident: Incident) -> None:
+        self.severities[incident.severity] += 1
+        rank = SEVERITIES.index(incident.severity), incident.alarms, -incident.id
+        push = heapq.heappush if len(self.worst) < LISTED else heapq.heappushpop
+        push(self.worst, (rank, replace(incident, samples=())))
+
+    def lines(self) -> list[str]:
+        source, devices = self.source, len(self.pipeline.devices)
+        title = f"{source.name}: {counted(self.n_rows, 'row')}"
+        title += f" from {devices:,} devices" if devices > 1 and not self.has_model else ""
+        notes = [*(source.describe() if self.n_rows else ()), *self._problems()]
+        notes += self._assumptions() if self.n_scored else []
+        return [title, *(f"  {note}" for note in notes), "", *self._findings(), *self._accuracy()]
+
+    def _problems(self) -> list[str]:
+        lines = self.source.problems.describe()
+        if self.history:
+            lines += [f"{self.history.name}: {line}" for line in self.history.problems.describe()]
+        if disorder := self.pipeline.disorder():
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in disorder.items())
+            lines.append(f"rows out of time order, scored as they came: {counts}")
+            if disorder["late"] > self.n_rows / 2:
+                lines.append("warning: most rows are late; sort the file by time, oldest first")
+        return lines
+
+    def _assumptions(self) -> list[str]:
+        lines, taught, warm_up = [], self.taught, self.warm_up
+        if taught.n_rows:
+            where = f"of {self.history.name}" if self.history else f"on {taught.span}"
+            left_out = f", less {taught.n_anomalous:,} labelled anomalous" * bool(
+                taught.n_anomalous
+            )
+            lines.append(f"assumed normal: the {counted(taught.n_rows, 'row')} {where}{left_out}")
+        if warm_up.n_rows:
+            whose = "the first"
+            if len(self.pipeline.devices) > 1:
+                whose = (
+                    "each new device's first"
+                    if taught.n_rows or self.has_model
+                    else "each device's first"
+                )
+            size = max(self._history_sizes(taught=False), default=warm_up.n_rows)
+            lines.append(f"assumed normal: {whose} {counted(size, 'row')} ({warm_up.span})")
+        if warm_up.n_anomalous:
+            lines.append(
+                f"warning: {warm_up.n_anomalous:,} of those {warm_up.n_rows:,} rows are labelled"
+                " anomalous, so their like will be missed; give normal rows with --train"
+            )
+        rate = self.pipeline.settings.false_alarm_rate
+        fewest = min([*self._history_sizes(True), *self._history_sizes(False)], default=np.inf)
+        if fewest < TRUSTED_RANK / rate and not self.has_model:
+            lines.append(
+                f"the threshold starts out extrapolated: {fewest:,} rows are too few to measure"
+                f" a false alarm rate of {rate * 100:g}%"
+            )
+        return lines
+
+    def _history_sizes(self, taught: bool) -> list[int]:
+        mains = [device.monitors[0] for device in self.pipeline.devices.values()]
+        return [main.n_history for main in mains if main.learner and main.is_taught == taught]
+
+    def _findings(self) -> list[str]:
+        waiting = self.pipeline.warming_up()
+        if not self.n_scored:
+            settings = self.pipeline.settings
+            needed = min(waiting.values(), default=1 if self.n_rows else settings.history_for(None))
+            whose = " of one device" if len(self.pipeline.devices) > 1 else ""
+            more = counted(needed, "more row")
+            return [f"Still warming up, so nothing was judged: it needs {more}{whose}."]
+        total = self.severities.total()
+        lines = [f"No incidents in {counted(self.n_scored, 'scored row')}."]
+        if total:
+            by_severity = ", ".join(
+                f"{self.severities[s]:,} {s}" for s in SEVERITIES[::-1] if self.severities[s]
+            )
+            cut = f"; the worst {LISTED} follow, and --json lists all" * (total > LISTED)
+            incidents = sorted((incident for _, incident in self.worst), key=_when)
+            role = "source" if self.source.roles.is_flow_log else "device"
+            lines = [
+                f"{counted(total, 'incident')} ({by_severity}){cut}",
+                "",
+                *table(incidents, role),
+            ]
+        if waiting:
+            needs = [f"{name} ({counted(n, 'more row')} needed)" for name, n in waiting.items()]
+            lines += ["", f"Still warming up, and not judged: {listed(needs, 4)}"]
+        return lines
+
+    def _accuracy(self) -> list[str]:
+        quiet, false, missed, caught = self.confusion.tolist()
+        figures = [
+            f"{name} {part / whole:.1%} ({part:,} of {whole:,})"
+            for name, part, whole in [
+                ("precision", caught, caught + false),
+                ("recall", caught, caught + missed),
+                ("false alarms", false, false + quiet),
+            ]
+            if whole
+        ]
+        return ["", f"Rows against their labels: {', '.join(figures)}"] if figures else []
+
+
+def table(incidents: list[Incident], role: str = "device") -> list[str]:
+    """One line for each reason. Columns that would be empty are left out."""
+    is_timed = any(incident.start is not None for incident in incidents)
+    rows = [
+        ["#", "severity", role, *(["from", "to"] if is_timed else ["lines", ""]), "alarms", "what"]
+    ]
+    for incident in incidents:
+        first, *others = describe(incident)
+        name, alarms = _name(incident), f"{incident.alarms:,}" if incident.alarms else ""
+        rows.append([str(incident.id), incident.severity, name, *_span(incident), alarms, first])
+        rows += [[""] * 6 + [line] for line in others]
+    shown = [k for k in range(6) if any(row[k] for row in rows[1:])]
+    widths = {k: max(cell_len(row[k]) for row in rows) for k in shown}
+    return ["  ".join([*(set_cell_size(row[k], widths[k]) for k in shown), row[6]]) for row in rows]
+
+
+def headline(incident: Incident) -> str:
+    """The news that an incident has opened."""
+    where = ", ".join(filter(None, [_name(incident), _span(replace(incident, is_open=False))[0]]))
+    return f"incident {incident.id} opened ({where}): {describe(incident)[0]}"
+
+
+def _name(incident: Incident) -> str:
+    name = printable(incident.device)
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
+
+
+def _span(incident: Incident) -> tuple[str, str]:
+    if incident.start is None or incident.end is None:
+        first, last = incident.first_line, incident.last_line
+        return f"{first:,}" + f" to {last:,}" * (last > first), "still open" * incident.is_open
+    start, end = moment(incident.start), moment(incident.end)
+    if incident.is_open:
+        end = "still open"
+    elif " " in end and end[:10] == start[:10]:
+        end = end[11:]
+    lasted = incident.end - incident.start
+    return start, end + (f" ({duration(lasted)})" if lasted >= 1 else "")
+
+
+def _when(incident: Incident) -> tuple[float, int]:
+    return incident.start or 0, incident.first_line
+
+
+def _is_anomalous(batch: Batch) -> Array:
+    if batch.labels is None:
+        return np.zeros(len(batch), bool)
+    is_anomalous: Array = ~batch.labels.isna() & (batch.labels != NORMAL)
+    return is_anomalous

@@ -1,0 +1,117 @@
+"""Incidents in words for people, and as plain records for programs."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from fedgrav.pipeline.incidents import Incident, Reason
+from fedgrav.sources.problems import listed, printable
+
+EARLIEST_DATE = 1e8  # a smaller time, before 1973, is some count of seconds and no date
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+_MEASURES = {
+    "value": "",
+    "level": " averages",
+    "spread": " varies by",
+    "roughness": " jitters by",
+    "change": " jumps by",
+    "trend": " trends by",
+}
+_LONGEST_TEXT = 40
+
+
+def describe(incident: Incident) -> list[str]:
+    """What was wrong, one line for each reason, safe for a terminal."""
+    reasons = incident.reasons
+    if incident.kind == "silence":
+        return [f"silent; usually reports every {duration(float(reasons[0].usual or 0))}"]
+    if incident.kind == "columns":
+        change = "new reading" if reasons[0].aspect == "new" else "no longer reports"
+        return [f"{change} {listed([reason.column for reason in reasons], 4)}"]
+    lines = [_phrase(reason, incident.kind == "drift") for reason in reasons]
+    return lines or ["unusual as a whole, with no one reading at fault"]
+
+
+def as_record(incident: Incident) -> dict[str, Any]:
+    """For JSON."""
+    return {
+        "id": incident.id,
+        "device": incident.device or None,
+        "kind": incident.kind,
+        "severity": incident.severity,
+        "open": incident.is_open,
+        "start": _stamp(incident.start),
+        "end": _stamp(incident.end),
+        "first_line": incident.first_line,
+        "last_line": incident.last_line,
+        "alarms": incident.alarms,
+        "score": _figure(incident.score),
+        "attack": incident.attack,
+        "summary": "; ".join(describe(incident)),
+        "reasons": [
+            {name: _figure(value) for name, value in reason._asdict().items()}
+            for reason in incident.reasons
+        ],
+    }
+
+
+def moment(time: float) -> str:
+    """To the second, in UTC."""
+    stamp = _stamp(time)
+    return stamp[:19].replace("T", " ") if isinstance(stamp, str) else f"{time:.10g}"
+
+
+def duration(seconds: float) -> str:
+    """In its two largest units, such as "3 h 20 min"."""
+    if seconds < 10:
+        return f"{seconds:.2g} s"
+    whole = round(seconds)
+    k = next(k for k, (_, size) in enumerate(_UNITS) if whole >= size)
+    count, rest = divmod(whole, _UNITS[k][1])
+    smaller = rest // _UNITS[k + 1][1] if rest else 0
+    return f"{count} {_UNITS[k][0]}" + (f" {smaller} {_UNITS[k + 1][0]}" if smaller else "")
+
+
+def _phrase(reason: Reason, is_drift: bool) -> str:
+    name, seen, low, high = printable(reason.column), reason.seen, reason.low, reason.high
+    if isinstance(seen, str):
+        differs = isinstance(reason.usual, str) and reason.usual != seen
+        usual = f"usually {_quoted(str(reason.usual))}" if differs else "which is unusual here"
+        return f"{name} {_quoted(seen)}, {usual}"
+    if seen is None or low is None or high is None:
+        return f"{name} is unusual"
+    if reason.aspect in ("spread", "roughness") and seen == 0:
+        return f"{name} is stuck"
+    if reason.aspect not in _MEASURES:
+        return f"{name} moves in an unusual pattern"
+    scale = high - low or abs(seen - low)
+    seen_, low_, high_ = (_number(value, scale) for value in (seen, low, high))
+    measure = " has drifted to" if is_drift else _MEASURES[reason.aspect]
+    return f"{name}{measure} {seen_}, usually {low_}" + (f" to {high_}" if high_ != low_ else "")
+
+
+def _number(value: float, scale: float) -> str:
+    """With the decimals that show a difference of `scale`."""
+    if not (math.isfinite(value) and 1e-6 < scale < 1e12 and abs(value) < 1e12):
+        return f"{value:.4g}"
+    decimals = max(1 - math.floor(math.log10(scale)), 0)
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}".removesuffix("." + "0" * decimals)
+
+
+def _quoted(text: str) -> str:
+    return repr(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
+
+
+def _stamp(time: float | None) -> str | float | None:
+    if time is None or not EARLIEST_DATE <= abs(time) < 6e10:
+        return time
+    return (_EPOCH + timedelta(seconds=time)).isoformat().replace("+00:00", "Z")
+
+
+def _figure(value: Any) -> Any:
+    """JSON has no infinity, so that is spelt out."""
+    if not isinstance(value, float):
+        return value
+    return float(f"{value:.10g}") if math.isfinite(value) else str(value)
