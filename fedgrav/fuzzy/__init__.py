@@ -1,0 +1,1 @@
+"""DKFCM-FSVM: the classifier that gives an attack its name."""

@@ -1,0 +1,171 @@
+"""The attack classifier across a fleet. Run `python -m benchmarks.classifier DATA [TABLE ...]`."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import precision_recall_fscore_support
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+
+from benchmarks import datasets
+from benchmarks.datasets import Labelled
+from fedgrav.features.encoding import Table, as_frame, infer_columns
+from fedgrav.federation.classifier import ClassifierState, advance
+from fedgrav.fuzzy.classifier import AttackClassifier
+from fedgrav.fuzzy.labelled import LabelledRows
+from fedgrav.messages import wire
+
+SEEDS = range(3)
+SVC_ROWS = 60_000
+MIN_CLASS_ROWS = 150
+
+
+class Fleet(NamedTuple):
+    classifier: AttackClassifier
+    bytes_up: int
+
+
+def federate(gateways: list[Labelled], rounds: int, seed: int) -> Fleet:
+    """Train across `gateways`, which all answer in every round."""
+    columns = infer_columns(as_frame(gateways[0].readings))
+    sites = {str(n): LabelledRows.empty(columns, seed=seed) for n in range(len(gateways))}
+    for site, gateway in zip(sites.values(), gateways, strict=True):
+        site.add(Table(as_frame(gateway.readings), columns).encode(), gateway.classes)
+    state, offer, bytes_up = ClassifierState(columns), None, 0
+    for _ in range(rounds):
+        summaries = {name: site.answer(offer) for name, site in sites.items()}
+        bytes_up = max(bytes_up, *(len(wire.encode(one)) for one in summaries.values()))
+        state, offer = advance(state, summaries)
+    return Fleet(AttackClassifier.from_message(offer.published), bytes_up)
+
+
+def take(labelled: Labelled, rows: Any) -> Labelled:
+    return Labelled(labelled.readings.iloc[rows], labelled.classes[rows])
+
+
+def split(labelled: Labelled, seed: int) -> tuple[Labelled, Labelled]:
+    """60% to train on and 40% to test on, shuffled, of the classes with 150 rows or more."""
+    classes = np.where(labelled.classes == "gafgyt_udp", "gafgyt_tcp", labelled.classes)
+    _, which, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(sizes[which] >= MIN_CLASS_ROWS))
+    merged, cut = Labelled(labelled.readings, classes), int(0.6 * len(rows))
+    return take(merged, rows[:cut]), take(merged, rows[cut:])
+
+
+def deal(train: Labelled, n_gateways: int) -> list[Labelled]:
+    return [take(train, slice(n, None, n_gateways)) for n in range(n_gateways)]
+
+
+def peer(model: Any, train: Labelled, rows: int | None = None) -> Any:
+    """`model` fitted on pooled rows, one-hot encoded and standardised."""
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    text = one_hot, make_column_selector(dtype_exclude="number")
+    steps = make_column_transformer(text, remainder="passthrough"), StandardScaler(), model
+    return make_pipeline(*steps).fit(train.readings[:rows], train.classes[:rows])
+
+
+def figures(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Calling a row "unknown" counts as a miss."""
+    precision, _, f1, _ = precision_recall_fscore_support(
+        truth, predicted.astype(str), labels=np.unique(truth), average="macro", zero_division=0
+    )
+    return {"accuracy": np.mean(truth == predicted), "macro precision": precision, "macro-F1": f1}
+
+
+def timed(action: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return action(*arguments), time.process_time() - start
+
+
+def mean_by(records: list[dict[str, Any]], *keys: str) -> pd.DataFrame:
+    return pd.DataFrame(records).groupby(list(keys), sort=False).mean()
+
+
+def accuracy(data: Path) -> pd.DataFrame:
+    """Each data set over 10 gateways, and pooled, with how often the classifier is sure."""
+    records = []
+    for name, load in datasets.PAPER_SETS.items():
+        for seed in SEEDS:
+            train, test = split(load(data), seed)
+            pooled = AttackClassifier(random_state=seed).fit(train.readings, train.classes)
+            fleets = {f"{n} rounds": federate(deal(train, 10), n, seed) for n in (5, 15)}
+            for model, fleet in (fleets | {"pooled": Fleet(pooled, 0)}).items():
+                found, is_normal = (
+                    fleet.classifier.identify(test.readings),
+                    test.classes == "normal",
+                )
+                record = figures(test.classes, found["name"].to_numpy())
+                record["sure, normal"] = found["is_sure"][is_normal].mean()
+                record["sure, attacks"] = found["is_sure"][~is_normal].mean()
+                records.append(
+                    {"data": name, "model": model, **record, "kB up": fleet.bytes_up / 1e3}
+                )
+    return mean_by(records, "data", "model")
+
+
+def peers(data: Path) -> pd.DataFrame:
+    """SVC and a random forest on the pooled rows of the first seed, and everyone's speed."""
+    records = []
+    for name, load in datasets.PAPER_SETS.items():
+        train, test = split(load(data), 0)
+        models = {
+            "SVC": peer(SVC(), train, SVC_ROWS),
+            "random forest": peer(RandomForestClassifier(random_state=0), train),
+            "fedgrav, 15 rounds": federate(deal(train, 10), 15, 0).classifier,
+        }
+        for label, model in models.items():
+            model.predict(test.readings[:10])
+            predicted, seconds = timed(model.predict, test.readings)
+            record = figures(test.classes, predicted) | {"rows/s": len(predicted) / seconds}
+            records.append({"data": name, "model": label, **record})
+    return mean_by(records, "data", "model")
+
+
+def few_witnesses(data: Path) -> pd.DataFrame:
+    """KDD 99 over 5 gateways, of which only 2 have seen each attack."""
+    records = []
+    for seed in SEEDS:
+        train, test = split(datasets.kdd99(data), seed)
+        rng = np.random.default_rng(seed)
+        home = np.arange(len(train.classes)) % 5
+        for attack in np.setdiff1d(train.classes, ["normal"]):
+            rows = train.classes == attack
+            home[rows] = rng.choice(rng.choice(5, 2, replace=False), rows.sum())
+        gateways = [take(train, home == n) for n in range(5)]
+        models = {f"fedgrav, {n} rounds": federate(gateways, n, seed).classifier for n in (5, 15)}
+        for label, model in (models | {"pooled SVC": peer(SVC(), train)}).items():
+            records.append({"model": label, **figures(test.classes, model.predict(test.readings))})
+    return mean_by(records, "model")
+
+
+def left_out(data: Path) -> pd.DataFrame:
+    """What each attack is called by 10 gateways that have never seen it, on the first seed."""
+    records = []
+    for name in "WSN-DS", "KDD 99":
+        train, test = split(datasets.PAPER_SETS[name](data), 0)
+        for attack in np.setdiff1d(train.classes, ["normal"]):
+            fleet = federate(deal(take(train, train.classes != attack), 10), 15, 0)
+            called = fleet.classifier.predict(test.readings[test.classes == attack])
+            shares = {word: np.mean(called == word) for word in ("unknown", "normal")}
+            shares["another attack"] = 1 - sum(shares.values())
+            records.append({"data": name, "left out": attack, **shares})
+    return mean_by(records, "data", "left out")
+
+
+def report(*tables: Callable[[Path], pd.DataFrame]) -> None:
+    """Print those of `tables` that the command line names, or all."""
+    for table in tables:
+        if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            print(table(Path(sys.argv[1])).round(4).to_string(), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    report(accuracy, peers, few_witnesses, left_out)

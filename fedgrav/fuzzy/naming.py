@@ -1,0 +1,65 @@
+"""What a published classifier says of encoded rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.fuzzy.machine import Scorer, fold
+from fedgrav.messages.classifier import MARGIN_EDGES, NORMAL, UNKNOWN, Classifier
+from fedgrav.numerics.compiled import Array
+
+MIN_WITNESSES = 2
+
+
+class Naming(NamedTuple):
+    """For each row: a class or "unknown", a confidence from 0 to 1, and whether to alarm."""
+
+    names: Array
+    confidence: Array
+    is_sure: Array  # of an attack, and enough so to raise an incident with no other evidence
+
+
+class Namer:
+    """A published classifier, laid out for prediction."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+        self._scorer = Scorer(classifier.machine)
+        self._names = np.array([*classifier.machine.classes, UNKNOWN], object)
+
+    def classify(self, vectors: Array) -> tuple[Array, Array]:
+        """Each row's place among the classes, or -1 if it is unknown, and its scores."""
+        scores, strangeness = self._scorer.scores(fold(vectors))
+        best = scores.argmax(axis=1)
+        return np.where(strangeness > self.classifier.reach[best], -1, best), scores
+
+    def name(self, vectors: Array, false_alarm_rate: float) -> Naming:
+        """Name the rows. Of normal ones, at most `false_alarm_rate` are sure to be an attack."""
+        best, scores = self.classify(vectors)
+        is_known = best >= 0
+        confidence = probabilities(scores)[np.arange(len(best)), best] * is_known
+        margins = attack_margins(scores, self.classifier.machine.classes)
+        is_witnessed = is_known & (self.classifier.witnesses[best] >= MIN_WITNESSES)
+        is_sure = is_witnessed & (margins >= self._sure_margin(false_alarm_rate))
+        return Naming(self._names[best], confidence, is_sure)
+
+    def _sure_margin(self, false_alarm_rate: float) -> float:
+        """The least margin that the next normal row is unlikely enough to reach."""
+        counts = self.classifier.normal_margins
+        beyond = counts.sum() - np.cumsum(counts)[:-1]
+        is_rare = beyond + 1 <= false_alarm_rate * (counts.sum() + 1)
+        return float(MARGIN_EDGES[is_rare].min(initial=np.inf))
+
+
+def probabilities(scores: Array) -> Array:
+    """Under this loss a score estimates `2p - 1`. What no class claims is shared equally."""
+    claimed = (np.clip(scores, -1, 1, dtype=float) + 1) / 2 + 1e-9 * (np.arctan(scores) + 2)
+    total = claimed.sum(axis=1, keepdims=True)
+    return (claimed + np.maximum(1 - total, 0) / scores.shape[1]) / np.maximum(total, 1)
+
+
+def attack_margins(scores: Array, classes: tuple[str, ...]) -> Array:
+    """How far the best class leads "normal": 0 if that is the best, or is not among them."""
+    if NORMAL not in classes:
+        return np.zeros(len(scores))
+    return scores.max(axis=1) - scores[:, classes.index(NORMAL)]

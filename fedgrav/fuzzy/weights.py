@@ -1,0 +1,34 @@
+"""The fuzzy weight of each labelled row: s in formula 16."""
+
+import numpy as np
+
+from fedgrav.fuzzy.dkfcm import DKFCM
+from fedgrav.fuzzy.sample import Sample
+from fedgrav.numerics.clustering import kmeans
+from fedgrav.numerics.compiled import Array
+
+ROWS_PER_CLUSTER = 40
+MAX_CLUSTERS = 256
+POINTS_PER_CLUSTER = 2
+DOUBT = 3.0  # how much the labels' disorder counts against a row
+
+
+def fuzzy_weights(sample: Sample, rng: np.random.Generator) -> Array:
+    """Cluster scaled rows without their labels, and weigh each by its class's share there."""
+    n_clusters = int(np.clip(len(sample.classes) // ROWS_PER_CLUSTER, 1, MAX_CLUSTERS))
+    points = kmeans(sample.vectors, POINTS_PER_CLUSTER * n_clusters, rng)
+    model = DKFCM(n_clusters).fit(points.centres, sample_weight=points.weights)
+    return weights_in(model.labels_[points.labels], sample)
+
+
+def weights_in(clusters: Array, sample: Sample) -> Array:
+    """A class's membership of a cluster, set against how mixed a typical row's cluster is.
+
+    So where labels are clean, even a class's stray rows count in full.
+    """
+    mass = np.zeros((clusters.max() + 1, sample.classes.max() + 1))
+    np.add.at(mass, (clusters, sample.classes), sample.weights)
+    leading = mass.max(axis=1)[clusters]
+    disorder = np.median(1 - leading / mass.sum(axis=1)[clusters])
+    membership = mass[clusters, sample.classes] / leading
+    return membership / (membership + DOUBT * disorder * (1 - membership))
