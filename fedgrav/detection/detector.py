@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 
 from fedgrav.detection.explanation import Explainer, Reason, common_words
 from fedgrav.detection.learner import Learner
-from fedgrav.detection.rules import WARM_UP_WINDOWS
+from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
 from fedgrav.features.windows import interludes
 from fedgrav.messages import wire
@@ -85,14 +85,14 @@ class Detector(OutlierDetector):
     def rows_needed(self) -> int:
         """How many more rows it must learn before it can score."""
         if not hasattr(self, "learner_"):
-            return max(fewest_rows(self.false_alarm_rate), WARM_UP_WINDOWS * self._window_length())
+            return max(fewest_rows(self.false_alarm_rate), WARM_UP_WINDOWS * self.window_length())
         return 0 if self.learner_.is_ready else self.learner_.room(self.false_alarm_rate)
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Start afresh, with all of `X` as the history."""
         frame = as_frame(X)
         self._check_history(len(frame))
-        window = self._window_length(len(frame))
+        window = self.window_length(len(frame))
         if len(frame) < 2 * window:
             raise ValueError(
                 f"warming up: fit needs two windows, {2 * window} rows, and got {len(frame)}, "
@@ -160,13 +160,13 @@ class Detector(OutlierDetector):
     def learn_one(self, row: Mapping[Any, Any]) -> None:
         """`partial_fit` for one dict."""
         if not hasattr(self, "learner_"):
-            self._start(as_frame([row]), self._window_length())
+            self._start(as_frame([row]), self.window_length())
         learner = self.learner_
         vector = learner.advance(encode_record(row, learner.profile.columns))
         learner.learn(vector, self.false_alarm_rate)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write all that was learnt. The file holds rows of the history, so only its owner can read it."""
+        """Write all that was learnt. It includes rows, so only the file's owner can read it."""
         if not hasattr(self, "learner_"):
             self._check_ready()
         seed = self.random_state if isinstance(self.random_state, int) else None
@@ -184,13 +184,13 @@ class Detector(OutlierDetector):
         }
         return cls.from_learner(saved.learner, saved.names, **parameters)
 
-    def _window_length(self, n_rows: float = np.inf) -> int:
-        """ "auto" is the same for all devices, so that they share a profile, if their history allows."""
+    def window_length(self, n_rows: float = np.inf) -> int:
+        """The choice ignores the readings, on which like devices might disagree."""
         if self.window is None:
             return 0
         short, usual = AUTO_WINDOWS
         if self.window == "auto":
-            return usual if n_rows >= 3 * usual else short
+            return usual if n_rows >= 4 * usual else short
         return check_window(self.window)
 
     def _start(self, frame: pd.DataFrame, window: int) -> Learner:
@@ -226,7 +226,7 @@ class Detector(OutlierDetector):
     def _blocks(self, X: Any) -> Iterator[Array]:
         """The vectors of rows to learn, cut wherever learning them may change the model."""
         if not hasattr(self, "learner_"):
-            self._start(as_frame(X), self._window_length())
+            self._start(as_frame(X), self.window_length())
         table, start = self._table(X), 0
         while start < len(table):
             stop = start + self.learner_.room(self.false_alarm_rate)

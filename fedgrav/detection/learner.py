@@ -5,11 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from fedgrav.detection.envelope import Envelope, with_envelope
 from fedgrav.detection.fleet import FleetView, blend, fleet_surprise
-from fedgrav.detection.memory import Memory, retained
+from fedgrav.detection.memory import UNFAMILIAR, Memory
 from fedgrav.detection.model import History, Model, fit_model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
-from fedgrav.detection.rules import RowRules, rules_for
+from fedgrav.detection.rules import RowRules
+from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
+from fedgrav.detection.wander import STAGES, is_drift
 from fedgrav.features.scaling import Scaling
 from fedgrav.features.windows import Windows
 from fedgrav.incremental.forest import TREE_ROWS
@@ -18,7 +21,6 @@ from fedgrav.numerics.calibration import Curve, surprise_of
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.outliers import alarm_level, review_level
 
-UNFAMILIAR = np.log(20)
 AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
 
 
@@ -38,9 +40,11 @@ class Learner:
     waiting: list[Array] = field(default_factory=list)
     n_waiting: int = 0
     queue: list[Memory] = field(default_factory=list)
+    strayed: Memory | None = None  # a young stream's rows since it last was plausible
     origin: Array | None = None
     memory: Memory | None = None
     model: Model | None = None
+    envelope: Envelope | None = None
     fleet: FleetView | None = None
     curve: Curve | None = None  # the last calibration, of the own model or of the blend
     precedents: Precedents | None = None
@@ -48,7 +52,7 @@ class Learner:
 
     @cached_property
     def rules(self) -> RowRules:
-        return rules_for(self.profile)
+        return StreamRules(self.profile) if self.profile.window else RowRules(self.profile)
 
     @property
     def is_ready(self) -> bool:
@@ -82,7 +86,7 @@ class Learner:
     def fit(self, vectors: Array, positions: Array, n_rows: int) -> None:
         """Learn the vectors at `positions` of a history of `n_rows`, which needs no judging."""
         self.is_cold, self.n_seen = False, n_rows
-        self._enqueue(vectors, positions + 1, np.zeros(len(vectors)), review=np.inf)
+        self.queue = [self._remember(vectors, positions + 1)]
         self._refit(alarm=np.inf)
 
     def room(self, false_alarm_rate: float) -> int:
@@ -128,7 +132,10 @@ class Learner:
         if self.model is None or self.curve is None:
             assert self.fleet is not None
             return fleet_surprise(vectors, self.fleet)
-        return surprise_of(self._blended(own_surprise(vectors, self.model), vectors), self.curve)
+        own = own_surprise(vectors, self.model)
+        if self.envelope is not None:
+            own = with_envelope(own, vectors, self.envelope)
+        return surprise_of(self._blended(own, vectors), self.curve)
 
     def _scaling(self) -> Scaling:
         source = self.model or self.fleet
@@ -149,26 +156,47 @@ class Learner:
         is_trusted = self.is_cold and self.n_seen < self.rules.trusted_rows
         self.n_seen += len(block)
         if self.memory is None:
-            kept = self.rules.sample(len(block), self._rng())
+            sampled = self.rules.sample(len(block), self._rng())
         else:
-            kept = self.rules.is_sampled(arrivals, self.fitted_at)
-        if self.memory is None or is_trusted:
-            surprises, review = np.full(len(block), np.inf), np.inf
-        else:
+            sampled = self.rules.is_sampled(arrivals, self.fitted_at)
+        rows = self._remember(block[sampled], arrivals[sampled])
+        if self.memory is not None and not is_trusted:
             surprises = self.surprise(block) if surprises is None else surprises
-            kept &= self.rules.is_plausible(surprises, rate, len(self.memory))
-            review = review_level(rate)
-        self._enqueue(block[kept], arrivals[kept], surprises[kept], review)
+            is_plausible = self.rules.is_plausible(surprises, rate, len(self.memory))
+            if not is_plausible.any() and self.rules.may_drift(self.n_seen):
+                self._stray(rows, rate)
+                return
+            rows.surprises[:] = surprises[sampled]
+            rows.teaches[:] = rows.surprises <= review_level(rate)
+            rows = rows if is_plausible.all() else rows[is_plausible[sampled]]
+        self.strayed = None
+        if len(rows):
+            self.queue.append(rows)
 
-    def _enqueue(self, vectors: Array, arrivals: Array, surprises: Array, review: float) -> None:
-        if not len(vectors):
+    def _stray(self, rows: Memory, rate: float) -> None:
+        """Hold the rows of a lasting alarm aside, and learn them if they prove to be drift."""
+        assert self.memory is not None
+        held = rows if self.strayed is None else Memory.join([self.strayed, rows])
+        self.strayed = held = thinned(held)
+        if len(held) < STAGES or np.ptp(held.arrivals) < DRIFT_WINDOWS * self.profile.window:
             return
+        before = Memory.join([self.memory[-STAGES:], *self.queue[-2:]])[-STAGES:]
+        if is_drift(*(self._scaling().apply(self.vectors(part)) for part in (before, held))):
+            self.queue, self.strayed = [*self.queue, held], None
+            self._refit(alarm_level(rate))
+
+    def _remember(self, vectors: Array, arrivals: Array) -> Memory:
+        """Vectors as the memory holds them, all set to teach."""
         if self.origin is None:
             self.origin = _finite_median(vectors)
-        offsets = (vectors - self.origin).astype(np.float32)
-        folds = self.rules.folds(arrivals, self.fitted_at, self.seed)
-        shared = np.zeros(len(vectors), bool)
-        self.queue.append(Memory(offsets, arrivals, folds, surprises, surprises <= review, shared))
+        return Memory(
+            offsets=(vectors - self.origin).astype(np.float32),
+            arrivals=arrivals,
+            folds=self.rules.folds(arrivals, self.fitted_at, self.seed),
+            surprises=np.full(len(vectors), np.inf),
+            teaches=np.ones(len(vectors), bool),
+            shared=np.zeros(len(vectors), bool),
+        )
 
     def _refit(self, alarm: float) -> None:
         rng, queued, self.queue = self._rng(), Memory.join(self.queue), []
@@ -186,6 +214,9 @@ class Learner:
         self.model, surprises = fit_model(
             history, self.profile.n_numeric, rng, stretches, self.rules.n_particles
         )
+        if self.profile.window:
+            self.envelope = Envelope.fit(vectors, self.model.scaling)
+            surprises = with_envelope(surprises, vectors, self.envelope)
         self.memory, self.fitted_at = replace(memory, surprises=surprises), self.n_seen
         # Rows in review are judged again, and teach from the next refit on if they pass.
         self.memory.teaches[self._calibrate(self.memory) <= alarm] = True
@@ -195,16 +226,16 @@ class Learner:
             # What only a precedent excuses is learnt once it is the rule, and not the exception.
             excused = self._unexcused(self.vectors(new)) > np.maximum(new.surprises, alarm)
             new = new if excused.mean() > 0.5 else new[~excused]
-        if len(old) + len(new) > self.rules.capacity:
-            old = self.rules.without_overlap(old, self.fitted_at)
         both = Memory.join([old, new])
+        if len(both) <= self.rules.capacity:
+            return both
         rows = self._scaling().apply(self.vectors(both))
-        is_new, limit = np.arange(len(both)) >= len(old), self.rules.capacity
-        return both[retained(rows, is_new, both.surprises > UNFAMILIAR, limit, rng)]
+        return both[self.rules.retained(both, rows, len(old), rng)]
 
     def _calibrate(self, memory: Memory) -> Array:
         surprises = self._blended(memory.surprises, self.vectors(memory))
-        self.curve = Curve.fit(surprises)
+        curve = Curve.fit(surprises)
+        self.curve = curve._replace(tail_scale=curve.tail_scale * self.rules.caution)
         return surprise_of(surprises, self.curve)
 
     def _blended(self, own: Array, vectors: Array) -> Array:

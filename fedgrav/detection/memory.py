@@ -11,6 +11,8 @@ from fedgrav.numerics.compiled import Array
 MEMORY_CELLS = 3_000_000
 ROW_RANGE = 2_048, 24_576
 REGIONS = 16
+UNFAMILIAR = np.log(20)  # a surprise
+RESERVED = 0.25  # of a stream's memory, shared out evenly among the regions
 CROWDED = 3  # times a region's usual share of the rows
 
 
@@ -42,7 +44,7 @@ def capacity(width: int) -> int:
     return int(np.clip(MEMORY_CELLS // width, *ROW_RANGE))
 
 
-def retained(
+def by_region(
     rows: Array, is_new: Array, is_unfamiliar: Array, limit: int, rng: np.random.Generator
 ) -> Array:
     """Which of the scaled `rows` to keep, `limit` of them at most.
@@ -50,8 +52,6 @@ def retained(
     New rows compete only with old rows of their own region, so a flood in one region cannot flush
     the others. A region gains on the rest only when unfamiliar rows crowd it, as under drift.
     """
-    if len(rows) <= limit:
-        return np.arange(len(rows))
     regions = kmeans(rows, REGIONS, rng, steps=1).labels
     old, new = np.bincount(regions, ~is_new), np.bincount(regions, is_new)
     crowded = new > CROWDED * (old + 1) * new.sum() / old.sum() + 10
@@ -59,6 +59,22 @@ def retained(
     quotas = old + np.where(crowded, np.bincount(regions, is_new & is_unfamiliar), room * new)
     quotas *= min(limit / quotas.sum(), 1)
 
-    order = np.lexsort((rng.random(len(rows)), regions))
-    ranks = np.arange(len(rows)) - np.searchsorted(regions[order], regions[order])
-    return np.sort(order[ranks + 1 <= quotas[regions[order]] + 1e-6])
+    return np.flatnonzero(_places(regions, rng.random(len(rows))) <= quotas[regions] + 1e-6)
+
+
+def by_rank(rows: Array, ranks: Array, limit: int, rng: np.random.Generator) -> Array:
+    """The `limit` lowest ranked of the scaled `rows`, but a few of each region whatever its rank.
+
+    So a flood in one region cannot flush the others.
+    """
+    regions = kmeans(rows, REGIONS, rng, steps=1).labels
+    is_reserved = _places(regions, ranks) <= RESERVED * limit / REGIONS
+    return np.sort(np.lexsort((ranks, ~is_reserved))[:limit])
+
+
+def _places(regions: Array, ranks: Array) -> Array:
+    """Each row's place within its region, from 1."""
+    order = np.lexsort((ranks, regions))
+    places = np.empty(len(order), int)
+    places[order] = np.arange(1, len(order) + 1) - np.searchsorted(regions[order], regions[order])
+    return places

@@ -10,8 +10,8 @@ from fedgrav.numerics.compiled import Array, kernel
 
 STEPS_PER_WINDOW = 4
 PHASES = 8
-_SOURCES = (*WINDOW_FEATURES, "reading", "change")
-_READING, _CHANGE = _SOURCES.index("reading"), _SOURCES.index("change")
+_SOURCES = (*WINDOW_FEATURES, "reading", "change", "mean")
+_READING, _CHANGE, _MEAN = range(len(WINDOW_FEATURES), len(_SOURCES))
 
 
 class Windows(NamedTuple):
@@ -96,6 +96,7 @@ def _slide(
                 describe(line[end - length : end], wanted, scratch, features)
                 due = step
             features[_READING], features[_CHANGE] = value, value - line[end - 2]
+            features[_MEAN] = _recent_mean(line[end - length : end])
             for k in range(len(sources)):
                 vectors[i, k * channels + channel] = features[sources[k]]
         counts[channel] += end - length
@@ -105,3 +106,13 @@ def _slide(
         for k in range(channels, rows.shape[1]):
             vectors[i, added + k] = rows[i, k]
     return vectors
+
+
+@kernel
+def _recent_mean(window: Array) -> float:
+    """Weights fall in a line from the latest reading, so it is quick to rise and to recover."""
+    n, total = len(window), 0.0
+    for k in range(n):
+        total += (k + 1) * (window[k] - window[n - 1])
+    mean: float = window[n - 1] + total / (n * (n + 1) / 2)
+    return mean

@@ -18,11 +18,11 @@ WINDOW_FEATURES = tuple(name for group in FEATURE_GROUPS for name in group)
 
 # What a stream's vector holds for each channel. The more channels, the sooner the list is cut.
 STREAM_ITEMS = (
-    *("reading", "level", "roughness", "spread", "change", "slope", "autocorrelation"),
+    *("reading", "mean", "roughness", "spread", "change", "slope", "autocorrelation"),
     *("turn_rate", "median_deviation", "sequency", "crossing_rate", "flatness", "band_imbalance"),
-    *("deviation_entropy", "quartile_ratio", "spectral_kurtosis", "longest_run"),
+    *("deviation_entropy", "quartile_ratio", "spectral_kurtosis", "longest_run", "level"),
 )
-STREAM_WIDTH = 68
+STREAM_WIDTH = 54
 FEWEST_ITEMS = 3
 
 
