@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fedgrav.detection.detector import Detector as Detector
     from fedgrav.features.window_features import WindowFeatures as WindowFeatures
+    from fedgrav.fuzzy.classifier import AttackClassifier as AttackClassifier
+    from fedgrav.fuzzy.dkfcm import DKFCM as DKFCM
+    from fedgrav.fuzzy.svm import FuzzySVM as FuzzySVM
     from fedgrav.gravity.estimator import GravityField as GravityField
     from fedgrav.incremental.estimator import IncrementalDetector as IncrementalDetector
+    from fedgrav.simulation.fleet import simulate as simulate
 
-# Imported on first use: the Flower client starts anew for each message, and must not wait for numba.
+# Imported on first use, so that the Flower client, a new process for each message, starts quickly.
 _HOMES = {
+    "AttackClassifier": "fuzzy.classifier",
+    "DKFCM": "fuzzy.dkfcm",
+    "FuzzySVM": "fuzzy.svm",
     "Detector": "detection.detector",
+    "simulate": "simulation.fleet",
     "GravityField": "gravity.estimator",
     "IncrementalDetector": "incremental.estimator",
     "WindowFeatures": "features.window_features",

@@ -7,6 +7,7 @@ import click
 import typer
 
 from fedgrav.cli.detect import detect
+from fedgrav.cli.simulate import demo, simulate
 
 app = typer.Typer(
     help="Federated anomaly and intrusion detection for IoT edge gateways.",
@@ -16,7 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo)
 app.command()(detect)
+app.command()(simulate)
 
 
 @app.callback(invoke_without_command=True)

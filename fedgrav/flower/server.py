@@ -15,6 +15,7 @@ from fedgrav.messages import wire
 from fedgrav.messages.summary import check_gateway_name
 
 POLL_SECONDS = 0.05
+START_SECONDS = 120
 LIFETIME = 3  # deadlines after which Flower gives up on an answer
 
 
@@ -38,13 +39,16 @@ class Host(Protocol):
     def run_ended(self, state: FleetState, assessments: Replies) -> None: ...
 
 
-def server_app(open_host: Callable[[Mapping[str, Any]], Host]) -> ServerApp:
-    """The app for the host that `open_host` makes from the run's config."""
+def server_app(open_host: Callable[[Mapping[str, Any], Callable[[], int]], Host]) -> ServerApp:
+    """The app for the host that `open_host` makes from the run's config.
+
+    It also gets a function that waits for the nodes to appear, and counts them.
+    """
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        host = open_host(context.run_config)
+        host = open_host(context.run_config, lambda: _count_nodes(grid))
         post, state = _Post(grid, host.deadline), FleetState(host.seed)
         # A field is published only once it is measured, which may take one more round.
         while state.round < host.rounds + state.awaits_first_trial:
@@ -54,6 +58,21 @@ def server_app(open_host: Callable[[Mapping[str, Any]], Host]) -> ServerApp:
         host.run_ended(state, post.ask(ASSESS, state))
 
     return app
+
+
+def _wait_for_nodes(grid: Grid, end: float) -> list[int]:
+    while not (nodes := sorted(grid.get_node_ids())) and time.monotonic() < end:
+        time.sleep(POLL_SECONDS)
+    return nodes
+
+
+def _count_nodes(grid: Grid) -> int:
+    """Flower's simulation engine registers its nodes one by one, just as the app starts."""
+    before, count = -1, len(_wait_for_nodes(grid, time.monotonic() + START_SECONDS))
+    while count != before:
+        time.sleep(10 * POLL_SECONDS)
+        before, count = count, len(list(grid.get_node_ids()))
+    return count
 
 
 class _Post:
@@ -67,8 +86,7 @@ class _Post:
 
     def ask(self, action: str, state: FleetState) -> Replies:
         end = time.monotonic() + self._deadline
-        while not (nodes := sorted(self._grid.get_node_ids())) and time.monotonic() < end:
-            time.sleep(POLL_SECONDS)
+        nodes = _wait_for_nodes(self._grid, end)
         busy = {node for node, asked in self._open.values() if asked == action}
         sent = self._send(action, state, [node for node in nodes if node not in busy])
 

@@ -1,0 +1,60 @@
+"""A simulation on Flower's own engine, where each message may reach another worker."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fedgrav.flower.client import Node
+from fedgrav.messages import wire
+from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.plan import Plan
+from fedgrav.simulation.results import Results
+from fedgrav.simulation.site import ReplayedSite, StreamState, TableState
+from fedgrav.simulation.tables import show, to_json
+
+
+@contextmanager
+def open_site(node: Node) -> Iterator[ReplayedSite]:
+    """The gateway whose number is the node's partition, as the last message left it."""
+    plan = _dealt(Plan.from_config(node.run_config), node.node_config["num-partitions"])
+    holdings = plan.holdings[node.node_config["partition-id"]]
+    if stored := node.storage.get("state"):
+        site: ReplayedSite = plan.site(holdings)
+        site.state = wire.decode(stored, StreamState if plan.are_streams else TableState)
+    else:
+        site = plan.started(holdings)
+    yield site
+    node.storage["state"] = wire.encode(site.state)
+
+
+def open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> SimulationHost:
+    """Prints the results, and writes them to the config's `out`."""
+    plan = _dealt(Plan.from_config(config), count_nodes())
+
+    def report(results: Results) -> None:
+        show(results, with_classes=bool(plan.data))
+        if config.get("out"):
+            Path(config["out"]).mkdir(parents=True, exist_ok=True)
+            Path(config["out"], "results.json").write_text(to_json(results))
+        if results.failures:
+            raise RuntimeError(f"{len(results.failures)} gateways failed")
+
+    return SimulationHost(
+        plan.rounds, plan.seed, on_round=lambda n: print(f"round {n} done"), on_end=report
+    )
+
+
+@lru_cache(maxsize=1)
+def _dealt(plan: Plan, n_nodes: int) -> Plan:
+    """The plan with one gateway for each node. A worker reads the data only once."""
+    if plan.data and not Path(plan.data).is_absolute():
+        raise ValueError("Flower runs the app in another folder, so give `data` as a full path")
+    plan = plan.dealt_to(n_nodes)
+    if (wanted := len(plan.holdings)) != n_nodes:
+        raise ValueError(
+            f"there are {wanted} gateways but {n_nodes} nodes: "
+            f'add --federation-config "num-supernodes={wanted}"'
+        )
+    return plan

@@ -1,0 +1,145 @@
+"""`simulate`: the real Flower apps over a fleet in this process."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.detection.detector import Detector
+from fedgrav.features.encoding import as_frame
+from fedgrav.flower.client import client_app
+from fedgrav.flower.local import LocalGrid
+from fedgrav.flower.server import server_app
+from fedgrav.fuzzy.classifier import AttackClassifier
+from fedgrav.fuzzy.labelled import class_names
+from fedgrav.messages.classifier import UNKNOWN
+from fedgrav.messages.summary import check_gateway_name
+from fedgrav.numerics.outliers import draw_seed
+from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.results import Results
+from fedgrav.simulation.site import Holdings, ReplayedSite, TableSite
+from fedgrav.simulation.tables import notices
+from fedgrav.sources import Batch, concatenate
+
+_NO_ROWS = concatenate([])
+
+
+@dataclass(frozen=True, repr=False)
+class Fleet:
+    """A fleet after its last round."""
+
+    _sites: dict[str, TableSite]
+    results: Results
+
+    @property
+    def detectors(self) -> dict[str, Detector]:
+        """Each gateway's detector."""
+        return {name: site.detector() for name, site in self._sites.items()}
+
+    @property
+    def bytes_up(self) -> int:
+        """The most that one gateway sent in one round, as encoded."""
+        return max(self.results.bytes_up.values())
+
+    @property
+    def classifier(self) -> AttackClassifier | None:
+        """The attack classifier of the commonest profile, or None if none was published."""
+        return self._site(None).classifier()
+
+    def newcomer(self, like: str | None = None) -> Detector:
+        """A detector with no history, for the commonest profile or that of the gateway `like`."""
+        site = self._site(like)
+        if (detector := site.member.newcomer(site.columns)) is None:
+            raise ValueError("the fleet has no model: none of these gateways has 30 rows or more")
+        return site.detector(detector.learner_)
+
+    def _site(self, name: str | None) -> TableSite:
+        if name is not None:
+            return self._sites[name]
+        sites = list(self._sites.values())
+        columns = [site.columns for site in sites]
+        return sites[columns.index(max(set(columns), key=lambda c: (columns.count(c), c)))]
+
+    def __repr__(self) -> str:
+        return f"<Fleet of {len(self._sites)} gateways after {len(self.results.rounds)} rounds>"
+
+
+def simulate(
+    gateways: Mapping[str, Any],
+    labels: Mapping[str, Any] | None = None,
+    rounds: int = 5,
+    random_state: Any = None,
+    *,
+    false_alarm_rate: float = 0.001,
+    window: int | str | None = None,
+) -> Fleet:
+    """Federate gateways, each with its own raw rows, through the apps that a deployment runs.
+
+    Parameters
+    ----------
+    gateways
+        Each gateway's history, as `Detector.fit` takes it. Gateways with the same columns share a
+        model. A history may be short, or have no rows.
+    labels
+        For any of the gateways, a class for each row. Only normal and unlabelled rows teach the
+        detectors; all labelled rows train the fleet's classifier.
+    rounds
+        How many times each gateway sends a summary.
+    random_state
+        Seeds all that is random.
+    false_alarm_rate, window
+        As for `Detector`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> fleet = simulate({name: rng.normal(size=(500, 3)) for name in "abc"}, random_state=0)
+    >>> fleet.newcomer().verdict([[0, 0, 0], [9, 9, 9]]).tolist()
+    ['normal', 'anomaly']
+    """
+    labels = labels or {}
+    if not isinstance(gateways, Mapping) or not gateways:
+        raise ValueError("simulate needs a dict of at least one gateway's name and rows")
+    if strangers := labels.keys() - gateways.keys():
+        raise ValueError(f"there are labels for {strangers.pop()!r}, which is not a gateway")
+    seed, sites = draw_seed(random_state), {}
+    for name, X in gateways.items():
+        try:
+            history = _batch(X, labels.get(name))
+            site = TableSite(Holdings(check_gateway_name(str(name)), history, _NO_ROWS))
+            site.start(false_alarm_rate, window, seed)
+            sites[name] = site
+        except ValueError as error:
+            raise ValueError(f"gateway {name!r}: {error}") from error
+    results = run(list(sites.values()), SimulationHost(rounds, seed))
+    for notice in notices(results):
+        warnings.warn(notice, stacklevel=2)
+    return Fleet(sites, results)
+
+
+def run(sites: Sequence[ReplayedSite], host: SimulationHost) -> Results:
+    """Run the two apps over `sites`."""
+    if not isinstance(host.rounds, Integral) or host.rounds < 1:
+        raise ValueError(f"rounds must be a whole number from 1 up, not {host.rounds!r}")
+    client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
+    LocalGrid(client, len(sites)).serve(server_app(lambda *_: host))
+    for gateway, reason in host.results.failures.items():
+        raise RuntimeError(f"gateway {gateway!r} failed: {reason}")
+    return host.results
+
+
+def _batch(X: Any, labels: Any) -> Batch:
+    frame = as_frame(X, allow_empty=True)
+    lines = np.arange(len(frame))
+    if labels is None:
+        return Batch(frame, lines)
+    which, names = class_names(labels)
+    if len(which) != len(frame):
+        raise ValueError(f"there are {len(frame)} rows but {len(which)} labels")
+    classes = np.array([None if name == UNKNOWN else name for name in names], object)
+    return Batch(frame, lines, labels=pd.Categorical(classes[which]))

@@ -1,0 +1,93 @@
+"""The demo's fleet: pumping stations, with faults and an attack planted in their readings."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from fedgrav.messages.classifier import NORMAL
+from fedgrav.numerics.compiled import Array
+from fedgrav.simulation.site import Holdings
+from fedgrav.sources import Batch
+
+GATEWAYS = 6
+HISTORY_ROWS, TEST_ROWS = 900, 3600
+START = pd.Timestamp("2026-03-02 06:00", tz="UTC").timestamp()
+PERIOD = 10.0  # seconds
+ATTACK = "flood"
+
+Injector = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
+
+
+def spike(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """A point anomaly: a blow to the pump."""
+    return rows.assign(vibration=rows["vibration"] * rng.uniform(3, 5))
+
+
+def leak(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """A contextual anomaly: a pressure that would be normal at another flow."""
+    return rows.assign(pressure=rows["pressure"] - rng.uniform(0.6, 0.9))
+
+
+def stuck(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """A collective anomaly: each reading is normal, but the sensor repeats it."""
+    return rows.assign(temperature=rows["temperature"].iloc[0])
+
+
+def surge(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """A collective anomaly: the flow swings about its usual level."""
+    return rows.assign(flow=rows["flow"] + 5 * np.sin(np.arange(len(rows)) * rng.uniform(1, 2)))
+
+
+def flood(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """An attack: requests swamp the controller."""
+    return rows.assign(requests=(rows["requests"] * rng.uniform(4, 6, len(rows))).round())
+
+
+FAULTS: dict[Injector, int] = {spike: 1, leak: 120, stuck: 150, surge: 100, flood: 90}  # rows
+
+
+def fleet(n_gateways: int, seed: int) -> list[Holdings]:
+    """Each station has run at only part of its range. The first alone has labelled a flood."""
+    return [_station(n, n_gateways, np.random.default_rng([seed, n])) for n in range(n_gateways)]
+
+
+def _station(number: int, n_gateways: int, rng: np.random.Generator) -> Holdings:
+    n_rows = HISTORY_ROWS + TEST_ROWS
+    time = np.arange(n_rows)
+    usual = 0.3 + 0.55 * (number % GATEWAYS) / (GATEWAYS - 1)
+    # After its history, a station is called on for loads that only others have seen.
+    called = np.clip((time - HISTORY_ROWS - 150) / 250, 0, 1)
+    demand = 0.575 + 0.25 * np.sin(time / 290 + rng.uniform(0, 6))
+    load = (1 - called) * usual + called * demand + 0.07 * np.sin(time / 55 + rng.uniform(0, 6))
+    rows, labels = _readings(load, rng), np.full(n_rows, NORMAL, object)
+    rows["temperature"] += 1.2 * time / n_rows  # drift: the day warms up
+
+    faults = list(FAULTS)
+    starts = HISTORY_ROWS + 500 + 600 * rng.permutation(len(faults)) + rng.integers(100)
+    planted = list(zip(faults, starts, strict=True))
+    for inject, start in planted + [(flood, HISTORY_ROWS - FAULTS[flood] - 1)] * (number == 0):
+        span = slice(start, start + FAULTS[inject])
+        rows.iloc[span], labels[span] = inject(rows.iloc[span], rng), inject.__name__
+
+    name = f"station-{number + 1:0{len(str(n_gateways))}}"
+    pump = pd.Categorical(["pump"] * n_rows)
+    batch = Batch(rows, time + 1, START + PERIOD * time, pump, pd.Categorical(labels))
+    return Holdings(name, batch.take(slice(HISTORY_ROWS)), batch.take(slice(HISTORY_ROWS, None)))
+
+
+def _readings(load: Array, rng: np.random.Generator) -> pd.DataFrame:
+    def noise(deviation: float) -> Array:
+        smooth: Array = lfilter([0.87], [1, -0.5], rng.normal(0, deviation, len(load)))
+        return smooth
+
+    return pd.DataFrame(
+        {
+            "flow": 120 * load + noise(1.0),
+            "pressure": 2 + 4 * load + noise(0.05),
+            "vibration": 1 + 2 * load + noise(0.08),
+            "temperature": 38 + 14 * load + noise(0.4),
+            "requests": rng.poisson(40, len(load)).astype(float),
+        }
+    )

@@ -1,0 +1,158 @@
+"""The results of a simulation, as tables for a terminal and as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fedgrav.messages.summary import MIN_GROUP
+from fedgrav.simulation.results import Assessment, Results
+from fedgrav.sources.problems import counted, printable
+
+MOST_GATEWAYS = 30
+
+# The heading and the format of each figure.
+_FIGURES = {
+    "auc": ("AUC", ".3f"),
+    "recall": ("recall", ".0%"),
+    "false_alarms": ("false alarms", ".2%"),
+    "false_incidents": ("false incidents", ".3g"),
+}
+_UNLABELLED_FIGURES = {"alarms": ("alarms", ".2%"), "incidents": ("incidents", ".3g")}
+
+
+def show(results: Results, with_classes: bool = True) -> None:
+    """Print each gateway alone against federated, and what else the user should know."""
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(_gateway_table(results))
+    if with_classes and (classes := per_class(results)):
+        rows = [[name, f"{c['rows']:,}", *_percentages(c)] for name, c in classes.items()]
+        headings = "class", "rows", "precision", "recall", "called normal", "called unknown"
+        console.print(_table("The fleet's classifier", headings, rows))
+    for line in notices(results):
+        console.print(line, soft_wrap=True)
+
+
+def notices(results: Results) -> list[str]:
+    """Failed gateways, and classes that were too small to be sent."""
+    lines = [f"{printable(name)} failed: {why}" for name, why in results.failures.items()]
+    kept: dict[str, list[str]] = {}
+    for gateway, assessment in results.gateways.items():
+        for name in assessment.kept_home:
+            kept.setdefault(name, []).append(gateway)
+    for name, gateways in kept.items():
+        where = (
+            f"gateway {gateways[0]!r}" if len(gateways) == 1 else counted(len(gateways), "gateway")
+        )
+        lines.append(
+            f"The class {name!r} stays on {where}: it has fewer than {MIN_GROUP} rows there."
+        )
+    return lines
+
+
+def to_json(results: Results) -> str:
+    """All of the results."""
+    gateways = {
+        name: {**asdict(assessment), "bytes_up": results.bytes_up.get(name, 0)}
+        for name, assessment in results.gateways.items()
+    }
+    document = {
+        "format": 1,
+        "gateways": gateways,
+        "classes": per_class(results),
+        "rounds": [asdict(one) for one in results.rounds],
+        "failures": results.failures,
+    }
+    return json.dumps(document, indent=1)
+
+
+def per_class(results: Results) -> dict[str, dict[str, Any]]:
+    """The classifier's figures for each true class, over all gateways' test rows."""
+    cells = [
+        (truth, called, count)
+        for assessment in results.gateways.values()
+        for truth, row in assessment.confusion.items()
+        for called, count in row.items()
+    ]
+    counts = pd.DataFrame(cells, columns=["truth", "called", "count"])
+    classes = {}
+    for name, own in counts.groupby("truth"):
+        called, n_rows = own.groupby("called")["count"].sum(), int(own["count"].sum())
+        claims = counts["count"][counts["called"] == name].sum()
+        classes[str(name)] = {
+            "rows": n_rows,
+            "precision": float(called.get(name, 0) / claims) if claims else None,
+            "recall": float(called.get(name, 0) / n_rows),
+            "called_normal": float(called.get("normal", 0) / n_rows),
+            "called_unknown": float(called.get("unknown", 0) / n_rows),
+        }
+    return classes
+
+
+def _gateway_table(results: Results) -> Table:
+    def known(figures: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+        return {
+            name: how
+            for name, how in figures.items()
+            if _mean(everyone, "federated", name) is not None
+        }
+
+    everyone = list(results.gateways.values())
+    figures = known(_FIGURES) or known(_UNLABELLED_FIGURES)
+
+    def row(name: str, assessments: list[Assessment], n_bytes: float) -> list[str]:
+        learnt = np.mean([one.rows_learnt for one in assessments])
+        pairs = [
+            " → ".join(
+                _format(_mean(assessments, side, figure), spec) for side in ("alone", "federated")
+            )
+            for figure, (_, spec) in figures.items()
+        ]
+        return [name, f"{learnt:,.0f}", *pairs, f"{n_bytes:,.0f}"]
+
+    shown = list(results.gateways.items())[:MOST_GATEWAYS]
+    rows = [row(name, [one], results.bytes_up.get(name, 0)) for name, one in shown]
+    if len(everyone) > 1:
+        mean_bytes = float(np.mean(list(results.bytes_up.values())))
+        rows.append(row(f"mean of {len(everyone):,}", everyone, mean_bytes))
+    headings = [
+        "gateway",
+        "rows learnt",
+        *(heading for heading, _ in figures.values()),
+        "bytes sent",
+    ]
+    title = "Alone → federated, on rows not yet learnt; bytes are the most in one round"
+    return _table(title, headings, rows)
+
+
+def _mean(assessments: list[Assessment], side: str, figure: str) -> float | None:
+    values = [getattr(getattr(one, side), figure) for one in assessments]
+    values = [value for value in values if value is not None]
+    return float(np.mean(values)) if values else None
+
+
+def _percentages(figures: dict[str, Any]) -> list[str]:
+    return [_format(value, ".1%") for name, value in figures.items() if name != "rows"]
+
+
+def _format(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def _table(title: str, headings: Sequence[str], rows: Iterable[list[str]]) -> Table:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    table.add_column(headings[0], overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(heading.replace(" ", "\n"), justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
