@@ -8,8 +8,9 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.cadence import Cadence
 from fedgrav.pipeline.census import Census, Changes
 from fedgrav.pipeline.evidence import Evidence
-from fedgrav.pipeline.incidents import Incident, Ledger, Reason
+from fedgrav.pipeline.incidents import Incident, Ledger
 from fedgrav.pipeline.monitor import Monitor, Shared
+from fedgrav.pipeline.reasons import Reason
 from fedgrav.pipeline.rows import Arrival
 
 MAX_MONITORS = 4

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.incidents import Reason
+from fedgrav.pipeline.reasons import Reason
 
+STRETCH = 32  # rows
 LAG = 64  # stretches between the present and the past that it is held against
 FEWEST = 16  # stretches before any is judged
 DRIFTED, SETTLED = 4.0, 2.0  # in deviations of the past readings, cycles and all
@@ -18,11 +19,10 @@ USUAL_RANGE = 3.0
 class Drift:
     """Holds the mean of each stretch of rows against all the readings of well before it.
 
-    `totals` has the count, the sum and the sum of squares of each channel, up to each of the
-    latest stretches. Readings are encoded ones, less `origin`.
+    `totals` has each channel's count, sum, sum of squares and the part of that which is due to the
+    stretches' means, up to each of the latest stretches. Readings are encoded ones, less `origin`.
     """
 
-    length: int
     origin: Array
     totals: Array
     n_stretches: int = 0
@@ -31,19 +31,19 @@ class Drift:
     is_adrift: bool = False
 
     @classmethod
-    def around(cls, origin: Array, length: int) -> "Drift":
+    def around(cls, origin: Array) -> "Drift":
         origin = np.nan_to_num(origin, posinf=0, neginf=0)
-        return cls(length, origin, np.zeros((1, 3, len(origin))))
+        return cls(origin, np.zeros((1, 4, len(origin))))
 
     def follow(self, values: Array, names: Sequence[str]) -> list[tuple[int, tuple[Reason, ...]]]:
         """The positions at which drift is noticed, with its reasons, or is over, with none."""
         before = self.n_waiting
         self.waiting.append(values)
         self.n_waiting += len(values)
-        if self.n_waiting < self.length:
+        if self.n_waiting < STRETCH:
             return []
         level, usual, deviation = self._compare(self._sums())
-        distances = np.abs(level - usual) / np.where(deviation > 0, deviation, np.nan)
+        distances = np.abs(level - usual) / deviation
         changes = []
         for k, worst in enumerate(np.fmax.reduce(distances, axis=1).tolist()):
             if worst < SETTLED if self.is_adrift else worst > DRIFTED:
@@ -54,18 +54,19 @@ class Drift:
                 order = np.argsort(-distances[k])[:3]
                 off = [c for c in order if distances[k, c] > (DRIFTED + SETTLED) / 2]
                 reasons = tuple(Reason(names[c], "level", *figures[c]) for c in off)
-                changes.append(((k + 1) * self.length - before - 1, reasons))
+                changes.append(((k + 1) * STRETCH - before - 1, reasons))
         return changes
 
     def _sums(self) -> Array:
         """Those of each stretch that is now complete."""
-        rows, self.n_waiting = np.concatenate(self.waiting), self.n_waiting % self.length
+        rows, self.n_waiting = np.concatenate(self.waiting), self.n_waiting % STRETCH
         whole = len(rows) - self.n_waiting
         self.waiting = [rows[whole:].copy()]
-        values = rows[:whole].reshape(-1, self.length, len(self.origin)) - self.origin
+        values = rows[:whole].reshape(-1, STRETCH, len(self.origin)) - self.origin
         is_known = np.isfinite(values)
         values[~is_known] = 0
-        return np.stack([is_known.sum(axis=1), values.sum(axis=1), (values**2).sum(axis=1)], 1)
+        counts, sums = is_known.sum(axis=1), values.sum(axis=1)
+        return np.stack([counts, sums, (values**2).sum(axis=1), sums**2 / np.maximum(counts, 1)], 1)
 
     def _compare(self, sums: Array) -> tuple[Array, Array, Array]:
         """Each new stretch's level, with the mean and deviation of its past. NaN if unknown."""
@@ -74,8 +75,11 @@ class Drift:
         numbers = self.n_stretches + np.arange(1, len(sums) + 1)
         past = totals[np.arange(len(self.totals), len(totals)) - np.minimum(numbers // 2, LAG)]
         self.totals, self.n_stretches = totals[-LAG:].copy(), self.n_stretches + len(sums)
-        counts = np.where(past[:, 0] >= FEWEST * self.length / 2, past[:, 0], np.nan)
+        counts = np.where(past[:, 0] >= FEWEST * STRETCH / 2, past[:, 0], np.nan)
         usual = past[:, 1] / counts
-        deviation = np.sqrt(np.maximum(past[:, 2] / counts - usual**2, 0))
-        level = sums[:, 1] / np.where(sums[:, 0] > self.length / 2, sums[:, 0], np.nan)
-        return level, usual, deviation
+        variance, slow = (past[:, k] / counts - usual**2 for k in (2, 3))
+        variance = np.where(variance > 0, variance, np.nan)
+        # A short past of a channel that wanders has shown only part of its range.
+        doubt = 1 + (slow / variance) ** 2 * FEWEST * STRETCH / counts
+        level = sums[:, 1] / np.where(sums[:, 0] > STRETCH / 2, sums[:, 0], np.nan)
+        return level, usual, np.sqrt(variance) * doubt

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.incidents import Incident, Ledger, Reason
+from fedgrav.pipeline.attacks import Opinion, elected
+from fedgrav.pipeline.incidents import Incident, Ledger
+from fedgrav.pipeline.reasons import Reason
 from fedgrav.pipeline.rows import Arrival, Sample
 
 SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
 SAMPLE_ROWS = 1_024
 EXPLAIN_AGAIN = 2.0  # when a row is this many times as surprising as the one explained
+SURE_ROWS = 3  # of a known attack, close together, are enough
 MAX_SUBJECTS = 2_000
 OTHERS = "(other sources)"
 
@@ -32,7 +35,12 @@ class Rule(NamedTuple):
         if not window:
             return cls(alarm, alarm - 2, leak=0.25, enough=12, gross=alarm + 8, patience=100)
         # One odd reading shows in every row of its window, so a window counts as one witness.
-        return cls(alarm, alarm, 3, enough=12 * window, gross=alarm + 25, patience=4 * window)
+        return cls(alarm, alarm, 3, enough=12 * window, gross=alarm + 10, patience=4 * window)
+
+    @property
+    def suspect(self) -> float:
+        """A surprise that is enough if the reading is also far from all earlier ones."""
+        return self.alarm + 1
 
     def score(self, surprise: Any) -> Any:
         """As a detector gives it: from 0 to 1, and above 0.5 for an alarm."""
@@ -47,6 +55,7 @@ class Episode:
     evidence: float = 0.0
     calm: int = 0  # rows since the last alarm
     explained: float = 0.0
+    votes: dict[str, int] = field(default_factory=dict)  # what its rows were called
 
     def bearable_calm(self, rule: Rule, alarms: int) -> int:
         """How many calm rows in a row end it. A long fault may falter for longer."""
@@ -62,9 +71,12 @@ class Block:
     arrival: Arrival
     rows: Array
     surprises: Array
+    is_gross: Array  # enough for an incident by itself
+    is_inside: Array  # of an open incident; filled in as the rows are weighed
     rule: Rule
     n_columns: int
     explain: Callable[[int], tuple[Reason, ...]]
+    opinion: Opinion | None = None
 
 
 @dataclass
@@ -131,6 +143,7 @@ class Evidence:
         episode, alarms = self.episodes[subject], self._incident(subject, ledger).alarms
         left = episode.bearable_calm(block.rule, alarms) - episode.calm
         episode.calm += len(positions)
+        block.is_inside[positions[:left]] = not episode.draft
         if len(positions) >= left:
             if not episode.draft:
                 self._keep(subject, block, kept, ledger)
@@ -148,7 +161,12 @@ class Evidence:
         incident.score = max(incident.score or 0, rule.score(surprise))
         episode.evidence += surprise - rule.floor - rule.leak * episode.calm
         episode.calm = 0
-        if episode.draft and episode.evidence < rule.enough and surprise < rule.gross:
+        if block.opinion:
+            name = block.opinion.names[position]
+            episode.votes[name] = episode.votes.get(name, 0) + 1
+            episode.evidence += block.opinion.is_sure.item(position) * rule.enough / SURE_ROWS
+            incident.attack = incident.attack if incident.is_labelled else elected(episode.votes)
+        if episode.draft and episode.evidence < rule.enough and not block.is_gross[position]:
             return
         if surprise > EXPLAIN_AGAIN * episode.explained:
             incident.reasons, episode.explained = block.explain(position), surprise

@@ -4,22 +4,14 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fedgrav.pipeline.reasons import Reason
 from fedgrav.pipeline.rows import Arrival, Sample
 
 RECENT = 200  # closed incidents that can still be accepted or labelled
 SEVERITIES = ("notice", "low", "medium", "high")
-MEDIUM_SCORE, HIGH_SCORE = 0.78, 0.86  # 3.5 and 6 times the surprise that alarms
-
-
-class Reason(NamedTuple):
-    """One reading that was off, in the user's units. `low` to `high` is its usual range."""
-
-    column: str
-    aspect: str
-    seen: float | str | None = None
-    usual: float | str | None = None
-    low: float | None = None
-    high: float | None = None
+LASTING = 60  # alarms
+FAR = 1.0  # widths of the usual range, beyond its ends
+FAR_SCORE = 0.75  # three times the surprise that alarms
 
 
 @dataclass
@@ -40,7 +32,8 @@ class Incident:
     reasons: tuple[Reason, ...] = ()
     alarms: int = 0
     score: float | None = None
-    attack: str | None = None
+    attack: str | None = None  # None until the fleet has a classifier
+    is_labelled: bool = False  # an operator, not the classifier, gave `attack`
     id: int = 0
     is_open: bool = True
     samples: tuple[Sample, ...] = field(default=(), compare=False, repr=False)
@@ -54,9 +47,11 @@ class Incident:
 
     @property
     def severity(self) -> str:
+        """An anomaly is "high" if it is both far off and lasting, and "low" if it is neither."""
         if self.score is None:
             return "medium" if self.kind == "silence" else "notice"
-        return SEVERITIES[1 + (self.score >= MEDIUM_SCORE) + (self.score >= HIGH_SCORE)]
+        is_far = self.score >= FAR_SCORE or any(reason.excess >= FAR for reason in self.reasons)
+        return SEVERITIES[1 + is_far + (self.alarms >= LASTING)]
 
     def reach(self, arrival: Arrival, row: int) -> None:
         """Extend to one more row, which may be a late one."""

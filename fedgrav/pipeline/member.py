@@ -11,7 +11,8 @@ from fedgrav.detection.digest import MIN_BATCH, Digest, digest
 from fedgrav.detection.fleet import FleetView, try_field
 from fedgrav.detection.learner import Learner
 from fedgrav.fuzzy.labelled import LabelledRows, LabelledState
-from fedgrav.messages.classifier import Classifier
+from fedgrav.fuzzy.naming import Namer
+from fedgrav.messages.classifier import NORMAL, Classifier
 from fedgrav.messages.fleet_model import CalibratedField, FleetField, FleetModel, ProfileModel
 from fedgrav.messages.profile import Columns, Profile
 from fedgrav.messages.summary import MAX_PROFILES, MIN_GROUP, ProfileSummary, Summary, Trial
@@ -39,6 +40,7 @@ class Member:
 
     seed: int = 0
     shares: list[Share] = field(default_factory=list)
+    _namers: dict[Columns, Namer | None] = field(default_factory=dict, init=False, repr=False)
 
     def share(self, profile: Profile) -> Share:
         """The profile's share. Once it has one, the gateway asks for the fleet's model."""
@@ -51,6 +53,7 @@ class Member:
     def exchange(self, model: FleetModel, detectors: Iterable[Detector]) -> Summary:
         """Swap in what the fleet has published, and answer with the gateway's summary."""
         offers = {offer.profile: offer for offer in model.profiles}
+        self._namers = {}
         for offer in model.profiles:
             share = self.share(offer.profile)
             share.published = offer.published or share.published
@@ -67,6 +70,11 @@ class Member:
                 for share in shares[:MAX_PROFILES]
             )
         )
+
+    def kept_home(self) -> dict[str, int]:
+        """The classes with too few rows for anything of them to be sent, and their rows."""
+        labelled = (LabelledRows(share.labelled) for share in self.shares if share.labelled)
+        return {name: n for rows in labelled for name, n in rows.kept_home.items()}
 
     def equip(self, detector: Detector) -> None:
         """Have a detector score with the fleet's field for its profile, if there is one."""
@@ -89,10 +97,41 @@ class Member:
         self.equip(detector)
         return detector
 
-    def teach(self, profile: Profile, rows: Array, labels: Any) -> None:
+    def classifier(self, columns: Columns) -> Classifier | None:
+        """The fleet's classifier. It names single readings, so it serves every window."""
+        plain = (share.classifier for share in self.shares if share.profile == Profile(columns))
+        return next(plain, None)
+
+    def namer(self, columns: Columns) -> Namer | None:
+        """The fleet's classifier, laid out for prediction."""
+        if columns not in self._namers:
+            classifier = self.classifier(columns)
+            self._namers[columns] = classifier and Namer(classifier)
+        return self._namers[columns]
+
+    def teach_normal(self, model: FleetModel, detectors: Iterable[Detector]) -> None:
+        """Once anyone has labelled an attack, show the classifier what is normal here.
+
+        It gets only held-out rows, so that no row is in a group of both kinds.
+        """
+        offers = [(offer.profile, offer.classifier) for offer in model.profiles]
+        wanted = {
+            p.columns for p, offer in offers if offer and (offer.published or offer.candidate)
+        }
+        wanted |= {share.profile.columns for share in self.shares if share.labelled}
+        for learner in (detector.learner_ for detector in detectors):
+            profile, memory = learner.profile, learner.memory
+            if memory and profile.columns in wanted:
+                is_new = memory.teaches & ~memory.shared & (memory.folds == HELD_OUT_FOLD)
+                features = np.s_[len(profile.columns.numeric) : profile.n_numeric]
+                rows = np.delete(learner.vectors(memory[is_new]), features, axis=1)
+                self.teach(profile.columns, rows, np.full(len(rows), NORMAL))
+                memory.shared[is_new] = True
+
+    def teach(self, columns: Columns, rows: Array, labels: Any) -> None:
         """Take encoded rows and their labels, for the fleet's classifier."""
-        share = self.share(profile)
-        new = LabelledRows.empty(profile.columns, MIN_GROUP, self.seed)
+        share = self.share(Profile(columns))
+        new = LabelledRows.empty(columns, MIN_GROUP, self.seed)
         labelled = LabelledRows(share.labelled) if share.labelled else new
         labelled.add(rows, labels)
         share.labelled = labelled.state

@@ -2,28 +2,29 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fedgrav.detection.detector import Detector
-from fedgrav.detection.explanation import Explainer
 from fedgrav.detection.learner import Learner
+from fedgrav.features.encoding import Table
 from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.outliers import alarm_level
+from fedgrav.pipeline.attacks import Opinion
 from fedgrav.pipeline.census import ROUND, STEADY
 from fedgrav.pipeline.drift import Drift
 from fedgrav.pipeline.evidence import Block, Evidence, Rule
-from fedgrav.pipeline.incidents import Incident, Ledger, Reason
+from fedgrav.pipeline.extremes import Extremes
+from fedgrav.pipeline.incidents import Incident, Ledger
 from fedgrav.pipeline.member import Member
+from fedgrav.pipeline.reasons import reasons_for
 from fedgrav.pipeline.rows import Arrival, Sample
 from fedgrav.pipeline.settings import Settings, fewest_history
 
-REASONS = 3
 HISTORY_CELLS = 4_000_000  # held for a first fit; what is taught beyond them is learnt as it comes
-DRIFT_STRETCH = 32  # rows
 UNUSABLE = (
     f"a device with no readings, or more than the limit of {MAX_WIDTH:,}"
     f" (a text column counts as {TEXT_BUCKETS})"
@@ -59,6 +60,7 @@ class Monitor:
     steady: tuple[str, ...] = ()
     is_taught: bool = False
     learner: Learner | None = None
+    extremes: Extremes | None = None
     drift: Drift | None = None
 
     def detector(self, settings: Settings) -> Detector:
@@ -76,6 +78,11 @@ class Monitor:
         if self.learner and len(rows):
             self.detector(shared.settings).partial_fit(arrival.sample(rows).frame(self.names))
 
+    def finish_teaching(self, timed: bool, shared: Shared, period: float) -> None:
+        """Fit now to the history that was taught, if it is enough."""
+        if self.is_taught and not self.learner and not self.needed:
+            self._fit(timed, shared, period)
+
     def warm_up(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> Array:
         """Take what is still needed of `rows` for history, and give the rest."""
         if not (self.n_history or self.names) and self._join_fleet(arrival, rows, shared):
@@ -89,22 +96,43 @@ class Monitor:
         assert learner is not None
         rule = Rule.of(alarm_level(rate), learner.profile.window)
         encoded, start = arrival.encode(rows, learner.profile.columns), 0
-        surprises = np.empty(len(rows))
+        channels = encoded[:, : len(learner.profile.columns.numeric)]
+        surprises, is_inside = np.empty(len(rows)), np.zeros(len(rows), bool)
+        namer = shared.member.namer(learner.profile.columns)
         while start < len(rows):
             # An alarm is explained by the model that raised it, so before its block is learnt.
             part = slice(start, start := start + learner.room(rate))
             vectors = learner.advance(encoded[part])
-            surprises[part] = own = learner.surprise(vectors)
-            if self.evidence.episodes or own.max() > rule.alarm:
-                explain = partial(self._explain, arrival, rows[part], vectors)
-                block = Block(arrival, rows[part], own, rule, len(self.names), explain)
-                self._weigh(block, shared)
-            learner.learn(vectors, rate, own)
+            own, opinion = learner.surprise(vectors), None
+            if namer:
+                opinion = Opinion.of(namer, encoded[part], rate)
+            surprises[part] = joined = opinion.joined_with(own, rule.alarm) if opinion else own
+            is_gross = own >= rule.gross
+            if self.extremes:
+                is_gross |= self.extremes.follow(np.sinh(channels[part]), own > rule.suspect)
+            if self.evidence.episodes or joined.max() > rule.alarm:
+                explain = partial(reasons_for, learner, arrival, rows[part], vectors)
+                scored = rows[part], joined, is_gross, is_inside[part]
+                self._weigh(
+                    Block(arrival, *scored, rule, len(self.names), explain, opinion), shared
+                )
+            if opinion and opinion.is_sure.any():
+                # However usual a known attack looks, it must be too far off to be learnt.
+                learner.learn(np.where(opinion.is_sure[:, None], np.inf, vectors), rate)
+            else:
+                learner.learn(vectors, rate, own)
         arrival.scores[rows] = np.fmax(arrival.scores[rows], rule.score(surprises))
         if self.drift:
-            values = encoded[:, : len(self.drift.origin)].copy()
-            values[surprises > rule.alarm] = np.nan  # a fault is neither drift nor its yardstick
+            # A fault is neither drift nor its yardstick.
+            values = np.where((is_inside | (surprises > rule.alarm))[:, None], np.nan, channels)
             self._follow_drift(arrival, rows, values, shared.ledger)
+
+    def label(self, incident: Incident, name: str, member: Member) -> None:
+        """Give an incident's rows to the fleet's classifier, as the attack `name`."""
+        if self.learner and incident.samples:
+            columns = self.learner.profile.columns
+            rows = Table(Sample.join(incident.samples).frame(columns.names), columns).encode()
+            member.teach(columns, rows, [name] * len(rows))
 
     def accept(self, incident: Incident, shared: Shared) -> None:
         """Take what an incident of its device showed for normal, and end it if it is open here."""
@@ -117,7 +145,7 @@ class Monitor:
             self.evidence.end(incident.device, ledger, 0)
         if self.drift:
             # The past is no yardstick for a level that has been accepted.
-            self.drift = Drift.around(self.drift.origin, DRIFT_STRETCH)
+            self.drift = Drift.around(self.drift.origin)
             if self._drift_key in ledger.open:
                 ledger.finish(self._drift_key, 0)
 
@@ -152,10 +180,17 @@ class Monitor:
         shared.member.equip(detector)
         self.names, self.learner = tuple(history.columns), detector.learner_
         self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
-        if timed and not settings.flows and (numeric := self.learner.profile.columns.numeric):
-            values = np.arcsinh(history[list(numeric)].to_numpy(float))
-            self.drift = Drift.around(values[0], DRIFT_STRETCH)
-            self.drift.follow(values, numeric)
+        if self.learner.profile.window or (timed and not settings.flows):
+            self._start_stream(history)
+
+    def _start_stream(self, history: pd.DataFrame) -> None:
+        assert self.learner is not None
+        if numeric := self.learner.profile.columns.numeric:
+            values = history[list(numeric)].to_numpy(float).copy(order="C")
+            self.extremes = Extremes.empty(len(numeric))
+            self.extremes.follow(values, np.zeros(len(values), bool))
+            self.drift = Drift.around(np.arcsinh(values[0]))
+            self.drift.follow(np.arcsinh(values), numeric)
             self.drift.is_adrift = False
 
     def _join_fleet(self, arrival: Arrival, rows: Array, shared: Shared) -> bool:
@@ -168,9 +203,8 @@ class Monitor:
         if detector := shared.member.newcomer(Columns.of(first.numeric, first.text)):
             self.learner, columns = detector.learner_, detector.learner_.profile.columns
             self.names = self.steady = columns.names
-            if self.learner.profile.window and columns.numeric:
-                origin = arrival.encode(rows[:1], columns)[0, : len(columns.numeric)]
-                self.drift = Drift.around(origin, DRIFT_STRETCH)
+            if self.learner.profile.window:
+                self._start_stream(first.frame())
         return self.learner is not None
 
     def _weigh(self, block: Block, shared: Shared) -> None:
@@ -178,22 +212,6 @@ class Monitor:
             self.evidence.weigh_sources(block, shared.ledger)
         else:
             self.evidence.weigh(self.device, block, np.arange(len(block.rows)), shared.ledger)
-
-    def _explain(
-        self, arrival: Arrival, rows: Array, vectors: Array, position: int
-    ) -> tuple[Reason, ...]:
-        assert self.learner is not None
-        text = arrival.sample(rows[position : position + 1]).frame(
-            self.learner.profile.columns.text
-        )
-        return tuple(
-            Reason(
-                found.column,
-                found.aspect,
-                *map(_plain, (found.seen, found.usual, found.low, found.high)),
-            )
-            for found in Explainer(self.learner).reasons(0, vectors[position], text, REASONS)
-        )
 
     def _follow_drift(self, arrival: Arrival, rows: Array, values: Array, ledger: Ledger) -> None:
         assert self.drift is not None and self.learner is not None
@@ -211,10 +229,3 @@ class Monitor:
 
 def _width(sample: Sample) -> int:
     return len(sample.numeric) + TEXT_BUCKETS * len(sample.text)
-
-
-def _plain(value: Any) -> Any:
-    """Text, a float, or None for what is missing."""
-    if isinstance(value, str):
-        return value
-    return None if pd.isna(value) else float(value)

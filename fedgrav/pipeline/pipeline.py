@@ -9,7 +9,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fedgrav.detection.detector import Detector
+from fedgrav.fuzzy.labelled import class_names
 from fedgrav.messages import wire
+from fedgrav.messages.classifier import UNKNOWN, check_classes
 from fedgrav.messages.fleet_model import FleetModel
 from fedgrav.messages.summary import Summary
 from fedgrav.numerics.compiled import Array
@@ -80,6 +82,11 @@ class Pipeline:
         for device, rows in self._deal(arrival):
             device.teach(arrival, rows, is_normal, shared)
 
+    def finish_teaching(self, timed: bool) -> None:
+        """Fit to what was taught now, and not when the next rows come."""
+        for device in self.devices.values():
+            device.monitors[0].finish_teaching(timed, self._shared, device.cadence.period)
+
     def tick(self, now: float) -> list[Event]:
         """Let time pass: overdue devices fall silent, and idle sources' incidents end."""
         for device in self.devices.values():
@@ -102,8 +109,25 @@ class Pipeline:
             device.accept(incident, self._shared)
         return self.ledger.events()
 
+    def label(self, number: int, name: str) -> Incident:
+        """Say which attack an incident was, so that the whole fleet learns to name it."""
+        incident, name = self.ledger.find(number), name.strip()
+        if class_names([name])[1][0] in (NORMAL, UNKNOWN):
+            raise ValueError(f"{name!r} names no attack; to call an incident normal, accept it")
+        check_classes((name,))
+        if not incident.samples:
+            raise ValueError(f"incident {number} is a {incident.kind}, and has no rows to label")
+        if incident.is_labelled and incident.attack != name:
+            raise ValueError(f"incident {number} is already labelled {incident.attack!r}")
+        device = self.devices.get("" if self.settings.flows else incident.device)
+        if device and not incident.is_labelled:
+            device.monitors[0].label(incident, name, self.member)
+        incident.attack, incident.is_labelled = name, True
+        return incident
+
     def exchange(self, model: FleetModel) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary."""
+        self.member.teach_normal(model, self.detectors())
         return self.member.exchange(model, self.detectors())
 
     def detectors(self) -> Iterator[Detector]:

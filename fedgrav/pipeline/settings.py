@@ -19,14 +19,14 @@ _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
 class Settings:
     """The defaults suit all data; only `flows` must be said.
 
-    `window` is a number of rows, a duration such as "5min", "none", or "auto", which gives timed
-    readings a window and takes other rows as independent. With `flows`, all rows go to one
+    `window` is a number of rows, a duration such as "5min", "auto" or "none". Left empty, it is
+    "auto" for timed readings and "none" for other rows. With `flows`, all rows go to one
     detector, and a batch's devices are the sources by which incidents are grouped. `warm_up` is
     how many of a device's first rows are assumed normal.
     """
 
     false_alarm_rate: float = 0.001
-    window: str = "auto"
+    window: str = ""
     flows: bool = False
     warm_up: int | None = None
     seed: int = 0
@@ -36,12 +36,12 @@ class Settings:
         alarm_level(self.false_alarm_rate)
         if self.window.isdecimal():
             check_window(int(self.window))
-        elif self.window not in ("auto", "none") and not _DURATION.fullmatch(self.window):
+        elif self.window not in ("", "auto", "none") and not _DURATION.fullmatch(self.window):
             raise ValueError(
                 'a window is a number of rows, a duration such as 5min, "auto" or "none",'
                 f" not {self.window!r}"
             )
-        if self.flows and self.window not in ("auto", "none"):
+        if self.flows and self.window not in ("", "none"):
             raise ValueError("the rows of a flow log are independent, so they take no window")
 
     @property
@@ -52,7 +52,7 @@ class Settings:
         """The detector's window, for a device that reports every `period` seconds."""
         if self.window.isdecimal():
             return int(self.window)
-        if self.window == "none" or self.flows or not timed:
+        if self.window == "none" or self.flows or not (timed or self.window):
             return None
         if math.isfinite(period) and (duration := _DURATION.fullmatch(self.window)):
             rows = round(float(duration[1]) * _SECONDS[duration[2]] / period)

@@ -4,7 +4,8 @@ import math
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from fedgrav.pipeline.incidents import Incident, Reason
+from fedgrav.pipeline.incidents import Incident
+from fedgrav.pipeline.reasons import Reason
 from fedgrav.sources.problems import listed, printable
 
 EARLIEST_DATE = 1e8  # a smaller time, before 1973, is some count of seconds and no date
@@ -86,7 +87,9 @@ def _phrase(reason: Reason, is_drift: bool) -> str:
         return f"{name} is stuck"
     if reason.aspect not in _MEASURES:
         return f"{name} moves in an unusual pattern"
-    scale = high - low or abs(seen - low)
+    if not reason.excess:
+        return f"{name}{_MEASURES[reason.aspect]} {seen:g}, odd beside the other readings"
+    scale = min(high - low or math.inf, 10 * max(seen - high, low - seen))
     seen_, low_, high_ = (_number(value, scale) for value in (seen, low, high))
     measure = " has drifted to" if is_drift else _MEASURES[reason.aspect]
     return f"{name}{measure} {seen_}, usually {low_}" + (f" to {high_}" if high_ != low_ else "")
@@ -114,4 +117,4 @@ def _figure(value: Any) -> Any:
     """JSON has no infinity, so that is spelt out."""
     if not isinstance(value, float):
         return value
-    return float(f"{value:.10g}") if math.isfinite(value) else str(value)
+    return float(f"{value:.6g}") if math.isfinite(value) else str(value)

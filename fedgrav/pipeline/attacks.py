@@ -1,0 +1,37 @@
+"""The fleet's classifier in the pipeline: it names incidents, and raises those it is sure of."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.fuzzy.naming import Namer
+from fedgrav.messages.classifier import NORMAL, UNKNOWN
+from fedgrav.numerics.compiled import Array
+
+BUDGET_SHARE = 1 / 3  # of the false alarms; the anomaly score keeps the rest
+MIN_VOTE = 0.2  # a stream alarms on for a window after an attack, on readings that are normal
+
+
+class Opinion(NamedTuple):
+    """For each row, its class, and whether that is surely an attack."""
+
+    names: Array
+    is_sure: Array
+    discount: float  # what the anomaly score gives up, so that both keep to one false alarm rate
+
+    @classmethod
+    def of(cls, namer: Namer, encoded: Array, false_alarm_rate: float) -> "Opinion":
+        rate = BUDGET_SHARE * false_alarm_rate
+        names, _, is_sure = namer.name(encoded, rate)
+        return cls(names, is_sure, -np.log(1 - BUDGET_SHARE) if namer.can_be_sure(rate) else 0.0)
+
+    def joined_with(self, surprises: Array, alarm: float) -> Array:
+        """The surprises of the same rows, of which every known attack now alarms."""
+        return np.maximum(surprises - self.discount, np.where(self.is_sure, alarm + 1, 0))
+
+
+def elected(votes: dict[str, int]) -> str:
+    """The attack that an incident's alarmed rows are most often called, or "unknown"."""
+    attacks = {name: count for name, count in votes.items() if name != NORMAL}
+    best = max(attacks, key=attacks.__getitem__, default=UNKNOWN)
+    return best if attacks.get(best, 0) >= MIN_VOTE * sum(votes.values()) else UNKNOWN

@@ -1,0 +1,52 @@
+"""Why a row alarmed, in few enough words for a list of incidents."""
+
+import math
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fedgrav.detection.explanation import Explainer
+from fedgrav.detection.learner import Learner
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline.rows import Arrival
+
+MOST_REASONS = 3
+
+
+class Reason(NamedTuple):
+    """One reading that was off, in the user's units. `low` to `high` is its usual range."""
+
+    column: str
+    aspect: str
+    seen: float | str | None = None
+    usual: float | str | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def excess(self) -> float:
+        """How far a number lies beyond the usual range, in widths of it. NaN if it has none."""
+        if not isinstance(self.seen, float) or self.low is None or self.high is None:
+            return math.nan
+        beyond = max(self.seen - self.high, self.low - self.seen, 0)
+        return beyond / max(self.high - self.low, 1e-300)
+
+
+def reasons_for(
+    learner: Learner, arrival: Arrival, rows: Array, vectors: Array, position: int
+) -> tuple[Reason, ...]:
+    """Those of the row at `position`, worst first. `vectors` are the learner's, of `rows`."""
+    text = arrival.sample(rows[position : position + 1]).frame(learner.profile.columns.text)
+    reasons = [
+        Reason(one.column, one.aspect, *map(_plain, (one.seen, one.usual, one.low, one.high)))
+        for one in Explainer(learner).reasons(0, vectors[position], text, MOST_REASONS)
+    ]
+    # A number within its usual range tells the reader nothing, unless nothing else does.
+    return tuple([reason for reason in reasons if reason.excess != 0] or reasons[:1])
+
+
+def _plain(value: Any) -> Any:
+    """Text, None for what is missing, or a float without the noise of a model's float32."""
+    if isinstance(value, str):
+        return value
+    return None if pd.isna(value) else float(f"{value:.6g}")
