@@ -160,6 +160,15 @@ def left_out(data: Path) -> pd.DataFrame:
     return mean_by(records, "data", "left out")
 
 
+def fleet_size(data: Path) -> pd.DataFrame:
+    """Processor time for 15 rounds, server and gateways together, at 500 WSN-DS rows each."""
+    train, records = split(datasets.wsn_ds(data), 0)[0], []
+    for n_gateways in 10, 40, 400:
+        gateways = deal(take(train, slice(500 * n_gateways)), n_gateways)
+        records.append({"gateways": n_gateways, "seconds": timed(federate, gateways, 15, 0)[1]})
+    return mean_by(records, "gateways")
+
+
 def report(*tables: Callable[[Path], pd.DataFrame]) -> None:
     """Print those of `tables` that the command line names, or all."""
     for table in tables:
@@ -168,4 +177,4 @@ def report(*tables: Callable[[Path], pd.DataFrame]) -> None:
 
 
 if __name__ == "__main__":
-    report(accuracy, peers, few_witnesses, left_out)
+    report(accuracy, peers, few_witnesses, left_out, fleet_size)

@@ -1,6 +1,7 @@
 """The paper's comparison on WSN-DS. Run `python -m benchmarks.classifier_paper DATA [TABLE]`."""
 
 import pickle
+import tracemalloc
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -23,7 +24,7 @@ from fedgrav.fuzzy.svm import FuzzySVM
 from fedgrav.messages import wire
 from fedgrav.numerics.products import nearest, pairwise
 
-TRAIN_ROWS, TEST_ROWS = 30_000, 50_000  # as many as SVC can take once labels are flipped
+TRAIN_ROWS, TEST_ROWS = 20_000, 40_000  # SVC is slow once labels are flipped
 CLUSTERS = 100  # in each class
 LABELS = {"clean": 0.0, "10% flipped": 0.1}
 
@@ -131,5 +132,16 @@ def fuzzy_weights(data: Path) -> pd.DataFrame:
     return mean_by(records, "labels", "weights")
 
 
+def clustering_cost(data: Path) -> pd.DataFrame:
+    """DKFCM on every row of WSN-DS: its time, and the most memory that it allocates."""
+    readings = datasets.wsn_ds(data).readings
+    rows = Table(readings, infer_columns(readings)).encode()
+    tracemalloc.start()
+    seconds = timed(DKFCM(random_state=0).fit, rows)[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return pd.DataFrame([{"rows": len(rows), "seconds": seconds, "MB": peak / 1e6}])
+
+
 if __name__ == "__main__":
-    report(comparison, fuzzy_weights)
+    report(comparison, fuzzy_weights, clustering_cost)

@@ -32,7 +32,7 @@ def choose_basis(sample: Sample, scaling: Scaling) -> Array:
 
 def untrained_machine(classes: tuple[str, ...], scaling: Scaling, basis: Array) -> Machine:
     """A machine with no weights yet, in whose metric all columns count alike."""
-    varying = max(np.count_nonzero(np.ptp(basis, axis=0)), 1)
+    varying = int(np.count_nonzero(np.ptp(basis, axis=0))) or 1
     metric = np.full(basis.shape[1], 1 / (KERNEL_WIDTH * np.sqrt(varying)))
     basis = basis.astype(np.float16)
     weights = np.zeros((len(basis), len(classes)), np.float32)

@@ -101,7 +101,7 @@ class DKFCM(ClusterMixin, BaseEstimator):
     def _settle(self, gram: Array, weights: Array, density: Array, home: Array) -> None:
         """Update centres, typicalities and memberships in turn, until the last stand still."""
         own = np.arange(len(home)), home
-        pull, before = np.ones(len(home)), np.inf
+        pull, before = np.ones(len(home)), np.array(np.inf)
         for self.n_iter_ in range(1, MAX_STEPS + 1):
             mass = pull * density * weights + TINY * weights
             shares = mass / np.bincount(home, mass)[home]

@@ -119,10 +119,10 @@ class LabelledRows:
             return replace(summary, groups=groups)
         if offer.candidate is None:
             return summary
-        published = offer.published.machine if offer.published else None
+        published = self._scorer(offer.published.machine) if offer.published else None
         scorer = self._scorer(offer.candidate)
         held_out = replace(state.held_out, classes=np.searchsorted(sent, state.held_out.classes))
-        validation = validate(held_out, names, scorer, published and self._scorer(published))
+        validation = validate(held_out, names, scorer, published)
         return replace(summary, gradient=self._gradient(scorer), validation=validation)
 
     @property

@@ -14,7 +14,6 @@ from fedgrav.numerics.products import TILE_ROWS, pairwise, panel, squared_distan
 SMOOTHING = np.float32(1e-6)  # rounds the kernel's peak, so that it has a slope everywhere
 JITTER = 1e-4  # keeps the Gram matrix invertible where basis points coincide
 MAX_SLACK = 2.0  # past this the loss is linear, so that no one row pulls hard
-NEIGHBOURS = 3
 
 
 class Sums(NamedTuple):
@@ -46,14 +45,6 @@ class Scorer:
         self._weights = np.ascontiguousarray(machine.weights.T, np.float32)
 
     @cached_property
-    def _closeness(self) -> Array:
-        """One over each basis point's squared distance to the few nearest others."""
-        squared = pairwise(self._points, self._points)
-        depth = min(NEIGHBOURS, len(squared) - 1)
-        spacing = np.partition(squared, depth, axis=1)[:, depth]
-        return 1 / (spacing + np.median(spacing) / 4 + SMOOTHING)
-
-    @cached_property
     def gram(self) -> Array:
         return self._kernel(self._points)[0] + 1.0 + JITTER * np.eye(len(self._points))
 
@@ -63,13 +54,10 @@ class Scorer:
         return cho_solve(cho_factor(self.gram), np.eye(len(self._points)))
 
     def scores(self, vectors: Array) -> tuple[Array, Array]:
-        """Each row's score for each class, and how far it lies from the whole basis."""
-        closeness = self._closeness
+        """Each row's score for each class, and its distance to the nearest basis point."""
 
         def chunk(rows: slice) -> Array:
-            return _scores(
-                self._scaling.apply(vectors[rows]), self._panel, self._weights, closeness
-            )
+            return _scores(self._scaling.apply(vectors[rows]), self._panel, self._weights)
 
         out = map_chunks(chunk, len(vectors))
         return out[:, :-1], out[:, -1]
@@ -120,28 +108,25 @@ class Scorer:
 
 
 @kernel
-def _scores(rows: Array, columns: Array, weights: Array, closeness: Array) -> Array:
+def _scores(rows: Array, columns: Array, weights: Array) -> Array:
     n_classes, n_points = weights.shape
     out = np.empty((len(rows), n_classes + 1), np.float32)
-    similarity, strangeness = np.empty(n_points, np.float32), np.empty(n_points, np.float32)
-    bits, one = strangeness.view(np.int32), np.float32(1)
-    least = np.empty(1, np.int32)
+    similarity, one = np.empty(n_points, np.float32), np.float32(1)
     for start in range(0, len(rows), TILE_ROWS):
         tile = squared_distances(rows[start : start + TILE_ROWS], columns)
+        # Floats of one sign sort as their bits do, and a minimum of integers vectorises.
+        bits = tile.view(np.int32)
         for i in range(len(tile)):
-            squared = tile[i]
+            squared, lowest = tile[i], bits[i, 0]
             for j in range(n_points):
                 similarity[j] = one + one / (one + np.sqrt(squared[j] + SMOOTHING))
-                strangeness[j] = squared[j] * closeness[j]
             for k in range(n_classes):
                 total, column = np.float32(0), weights[k]
                 for j in range(n_points):
                     total += column[j] * similarity[j]
                 out[start + i, k] = total
-            # Floats of one sign sort as their bits do, and a minimum of integers vectorises.
-            lowest = bits[0]
             for j in range(n_points):
-                lowest = min(lowest, bits[j])
-            least[0] = lowest
-            out[start + i, n_classes] = np.sqrt(least.view(np.float32)[0])
+                lowest = min(lowest, bits[i, j])
+            bits[i, 0] = lowest
+            out[start + i, n_classes] = np.sqrt(tile[i, 0])
     return out

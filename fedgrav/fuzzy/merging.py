@@ -85,13 +85,13 @@ def summed_gradient(
 ) -> Sums:
     """The fleet's sums. A gateway's centroids stand in for whatever it did not send."""
     everything = np.ones(len(scorer.machine.classes), bool)
-    parts = []
+    stand_ins = []
     for gateway, sample in samples.items():
         gradient = gradients.get(gateway)
         lacking = ~gradient.curvature_codes.any(axis=0) if gradient else everything
-        part = replace(sample, weights=sample.weights[:, None] * lacking)
-        parts.append(part[part.weights.any(axis=1)])
-    rest = Sample.join(*parts)
+        stand_ins.append(replace(sample, weights=sample.weights[:, None] * lacking))
+    rest = Sample.join(*stand_ins)
+    rest = rest[np.flatnonzero(rest.weights.any(axis=1))]
     totals = scorer.sums(rest.vectors, rest.classes, rest.weights)
 
     sent = [

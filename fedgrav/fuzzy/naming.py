@@ -29,8 +29,8 @@ class Namer:
 
     def classify(self, vectors: Array) -> tuple[Array, Array]:
         """Each row's place among the classes, or -1 if it is unknown, and its scores."""
-        scores, strangeness = self._scorer.scores(fold(vectors))
-        best = scores.argmax(axis=1)
+        scores, distances = self._scorer.scores(fold(vectors))
+        best, strangeness = likeliest(scores, distances)
         return np.where(strangeness > self.classifier.reach[best], -1, best), scores
 
     def name(self, vectors: Array, false_alarm_rate: float) -> Naming:
@@ -43,12 +43,24 @@ class Namer:
         is_sure = is_witnessed & (margins >= self._sure_margin(false_alarm_rate))
         return Naming(self._names[best], confidence, is_sure)
 
+    def can_be_sure(self, false_alarm_rate: float) -> bool:
+        """Whether any row at all could be sure at this rate."""
+        is_attack = np.array(self.classifier.machine.classes) != NORMAL
+        is_witnessed = (self.classifier.witnesses[is_attack] >= MIN_WITNESSES).any()
+        return bool(is_witnessed and np.isfinite(self._sure_margin(false_alarm_rate)))
+
     def _sure_margin(self, false_alarm_rate: float) -> float:
         """The least margin that the next normal row is unlikely enough to reach."""
         counts = self.classifier.normal_margins
         beyond = counts.sum() - np.cumsum(counts)[:-1]
         is_rare = beyond + 1 <= false_alarm_rate * (counts.sum() + 1)
         return float(MARGIN_EDGES[is_rare].min(initial=np.inf))
+
+
+def likeliest(scores: Array, distances: Array) -> tuple[Array, Array]:
+    """Each row's best class, and its strangeness: far from the basis, and weakly claimed."""
+    best = scores.argmax(axis=1)
+    return best, distances * 3 ** -scores[np.arange(len(best)), best].clip(-1, 1)
 
 
 def probabilities(scores: Array) -> Array:

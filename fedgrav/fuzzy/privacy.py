@@ -17,9 +17,9 @@ def flattened(batch: Sample, min_group: int) -> Sample:
     is_known = ~np.isnan(batch.vectors)
     rows = _filled(batch.vectors, 0 * batch.classes)
     flat = flatten_rare(rows, min_group)
-    # In the smallest batches a column can be flattened to a value that one row alone holds.
+    # The smallest batches can lack a usual value. Flattening would then show one row's.
     is_exposed = (np.ptp(flat, axis=0) == 0) & (2 * (rows == flat).sum(axis=0) <= len(rows))
-    flat = np.where(is_exposed, rows.mean(axis=0), flat)
+    flat = np.where(is_exposed, rows, flat)
     flat[~is_known | (is_known.sum(axis=0) < min_group)] = np.nan
     return replace(batch, vectors=flat)
 

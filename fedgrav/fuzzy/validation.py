@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedgrav.fuzzy.machine import Scorer
-from fedgrav.fuzzy.naming import attack_margins
+from fedgrav.fuzzy.naming import attack_margins, likeliest
 from fedgrav.fuzzy.sample import Sample
 from fedgrav.messages.classifier import (
     MARGIN_EDGES,
@@ -16,7 +16,7 @@ from fedgrav.messages.classifier import (
 )
 from fedgrav.numerics.compiled import Array
 
-UNKNOWN_RATE = 0.001  # of a known class's rows may be called unknown
+UNKNOWN_RATE = 0.002  # of a known class's rows may be called unknown
 PRIOR_ROWS = 5
 
 
@@ -30,22 +30,23 @@ def validate(
 ) -> Validation:
     """Count how both machines fare on `held_out`, whose classes are called `names`."""
 
-    def confusion(scores: Array, classes: tuple[str, ...]) -> Confusion:
-        claimed = scores.argmax(axis=1)
+    def confusion(scorer: Scorer) -> Confusion:
+        classes, claimed = scorer.machine.classes, scorer.scores(held_out.vectors)[0].argmax(axis=1)
         is_hit = claimed == places(names, classes)[held_out.classes]
         hits = np.bincount(claimed, held_out.weights * is_hit, len(classes))
         return Confusion(hits, np.bincount(claimed, held_out.weights, len(classes)))
 
     classes = candidate.machine.classes
-    scores, strangeness = candidate.scores(held_out.vectors)
+    scores, distances = candidate.scores(held_out.vectors)
+    best, strangeness = likeliest(scores, distances)
     is_known = places(names, classes)[held_out.classes] >= 0
     bins = np.zeros((len(classes), len(STRANGENESS_EDGES) + 1), np.uint16)
-    np.add.at(bins, (scores.argmax(axis=1), np.digitize(strangeness, STRANGENESS_EDGES)), is_known)
+    np.add.at(bins, (best, np.digitize(strangeness, STRANGENESS_EDGES)), is_known)
     margins = attack_margins(scores[held_out.classes == places([NORMAL], names)], classes)
     return Validation(
         held_out.totals(len(names)),
-        confusion(scores, classes),
-        published and confusion(published.scores(held_out.vectors)[0], published.machine.classes),
+        confusion(candidate),
+        confusion(published) if published else None,
         bins,
         np.bincount(np.digitize(margins, MARGIN_EDGES), None, len(MARGIN_EDGES) + 1).astype("u2"),
     )
@@ -59,4 +60,4 @@ def reach(strangeness: Array) -> Array:
     is_rare = (beyond <= UNKNOWN_RATE * counts.sum(axis=1, keepdims=True)) & overall.any()
     edge = np.where(is_rare, STRANGENESS_EDGES, STRANGENESS_EDGES[-1]).min(axis=1)
     # Few rows have not shown how far their class goes.
-    return np.maximum(edge, 1) * (1 + 4 / np.sqrt(sizes + 1))
+    return edge * (1 + 20 / (sizes + 10))

@@ -1,6 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from sklearn.datasets import load_iris, load_wine, make_circles
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -98,6 +101,13 @@ def test_bad_labels_get_a_clear_error(labels, message):
 @pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_small_data_needs_no_tuning(estimator, load):
     assert cross_val_score(estimator, *load(return_X_y=True), cv=3).mean() > 0.93
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(arrays(float, st.tuples(st.integers(2, 40), st.integers(1, 3))))
+def test_any_numbers_give_a_finite_confidence(X):
+    found = AttackClassifier(random_state=0).fit(X, np.arange(len(X)) % 2).identify(X)
+    assert found["confidence"].between(0, 1).all()
 
 
 def test_low_memberships_silence_mislabelled_rows():

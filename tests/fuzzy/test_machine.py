@@ -31,11 +31,9 @@ def similarity(machine, scaled):
 def test_compiled_scores_match_plain_numpy(n_rows, n_points, width):
     rng = np.random.default_rng(n_rows)
     machine, scaled = random_machine(rng, n_points, width), rng.normal(size=(n_rows, width))
-    scores, strangeness = Scorer(machine).scores(scaled * machine.scale + machine.centre)
-    spacing = np.sort(squared(machine, machine.basis))[:, 3]
-    relative = squared(machine, scaled) / (spacing + np.median(spacing) / 4 + SMOOTHING)
+    scores, distance = Scorer(machine).scores(scaled * machine.scale + machine.centre)
     np.testing.assert_allclose(scores, similarity(machine, scaled) @ machine.weights, atol=1e-4)
-    np.testing.assert_allclose(strangeness, np.sqrt(relative.min(axis=1)), atol=1e-3)
+    np.testing.assert_allclose(distance, np.sqrt(squared(machine, scaled).min(axis=1)), atol=1e-3)
 
 
 def test_sums_are_the_slopes_of_the_fuzzy_loss():
