@@ -44,5 +44,5 @@ def detect(
     from fedgrav.sources import Overrides
 
     overrides = Overrides(time, device, label, normal, ignore or ())
-    settings = Settings(false_alarm_rate, window or "auto", seed=seed)
+    settings = Settings(false_alarm_rate, window or "", seed=seed)
     run(Request(file, overrides, settings, train, train_rows or 0, model, scores, out, json))

@@ -16,6 +16,7 @@ from fedgrav.sources import NORMAL, Batch, Source
 from fedgrav.sources.problems import counted, listed, printable
 
 LISTED = 25
+SUSPECT_SHARE = 0.7  # of the rows; if more alarm, the warm-up was probably not typical
 _LONGEST_NAME = 40
 
 
@@ -49,6 +50,8 @@ class Report:
     history: Source | None = None
     n_rows: int = 0
     n_scored: int = 0
+    n_alarms: int = 0
+    blame: Counter[str] = field(default_factory=Counter)  # alarms, by their incident's first reason
     taught: Stretch = field(default_factory=Stretch)
     warm_up: Stretch = field(default_factory=Stretch)
     confusion: Array = field(default_factory=lambda: np.zeros(4, int))  # 2 * anomalous + alarmed
@@ -61,6 +64,7 @@ class Report:
     def count(self, batch: Batch, scores: Array) -> None:
         is_scored = ~np.isnan(scores)
         self.n_scored += int(is_scored.sum())
+        self.n_alarms += int(np.count_nonzero(scores > 0.5))
         self.warm_up.add(batch, ~is_scored)
         if batch.labels is not None:
             cells = 2 * _is_anomalous(batch) + (scores > 0.5)
@@ -68,6 +72,7 @@ class Report:
 
     def note(self, incident: Incident) -> None:
         self.severities[incident.severity] += 1
+        self.blame.update({reason.column: incident.alarms for reason in incident.reasons[:1]})
         rank = SEVERITIES.index(incident.severity), incident.alarms, -incident.id
         push = heapq.heappush if len(self.worst) < LISTED else heapq.heappushpop
         push(self.worst, (rank, replace(incident, samples=())))
@@ -114,12 +119,20 @@ class Report:
                 f"warning: {warm_up.n_anomalous:,} of those {warm_up.n_rows:,} rows are labelled"
                 " anomalous, so their like will be missed; give normal rows with --train"
             )
-        rate = self.pipeline.settings.false_alarm_rate
+        settings, rate = self.pipeline.settings, self.pipeline.settings.false_alarm_rate
+        if not (self.source.roles.time or settings.flows or settings.window):
+            lines.append("with no time, rows are taken as independent; --window auto links them")
         fewest = min([*self._history_sizes(True), *self._history_sizes(False)], default=np.inf)
         if fewest < TRUSTED_RANK / rate and not self.has_model:
             lines.append(
                 f"the threshold starts out extrapolated: {fewest:,} rows are too few to measure"
                 f" a false alarm rate of {rate * 100:g}%"
+            )
+        if self.n_alarms > SUSPECT_SHARE * self.n_scored and +self.blame and not taught.n_rows:
+            [(column, _)] = self.blame.most_common(1)
+            lines.append(
+                f"warning: {self.n_alarms / self.n_scored:.0%} of the rows alarmed, most for"
+                f" {column!r}; if that is no fault, --ignore it or give more history with --train"
             )
         return lines
 
@@ -205,7 +218,7 @@ def _span(incident: Incident) -> tuple[str, str]:
     elif " " in end and end[:10] == start[:10]:
         end = end[11:]
     lasted = incident.end - incident.start
-    return start, end + (f" ({duration(lasted)})" if lasted >= 1 else "")
+    return start, end + (f" ({duration(lasted)})" if lasted >= 1 and " " in start else "")
 
 
 def _when(incident: Incident) -> tuple[float, int]:

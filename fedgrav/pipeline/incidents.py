@@ -1,5 +1,6 @@
 """Incidents, and the ledger that numbers them and tells of each opening and closing once."""
 
+from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -79,6 +80,7 @@ class Ledger:
     open: dict[str, Incident] = field(default_factory=dict)
     recent: list[Incident] = field(default_factory=list)
     count: int = 0
+    forgotten: dict[str, int] = field(default_factory=dict)  # closed before the recent, by class
     _changes: list[tuple[int, Incident, Incident]] = field(default_factory=list, init=False)
 
     def begin(self, key: str, incident: Incident, row: int) -> None:
@@ -100,8 +102,17 @@ class Ledger:
                 self.recent.append(incident)
             as_then.id = incident.id
             events.append(Event("opened" if as_then.is_open else "closed", as_then))
-        del self.recent[:-RECENT]
+        if len(self.recent) > RECENT:
+            self.forgotten = dict(self._tally(self.recent[:-RECENT]))
+            del self.recent[:-RECENT]
         return events
+
+    def by_class(self) -> Counter[str]:
+        """How many incidents there have been, by the attack's name or else by their kind."""
+        return self._tally([*self.open.values(), *self.recent])
+
+    def _tally(self, incidents: list[Incident]) -> Counter[str]:
+        return Counter(self.forgotten) + Counter(one.attack or one.kind for one in incidents)
 
     def find(self, number: int) -> Incident:
         for incident in (*self.open.values(), *self.recent):

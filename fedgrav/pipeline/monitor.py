@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.outliers import alarm_level
 from fedgrav.pipeline.attacks import Opinion
-from fedgrav.pipeline.census import ROUND, STEADY
+from fedgrav.pipeline.census import ROUND, STEADY, WORTH_WATCHING
 from fedgrav.pipeline.drift import Drift
 from fedgrav.pipeline.evidence import Block, Evidence, Rule
 from fedgrav.pipeline.extremes import Extremes
@@ -141,13 +142,15 @@ class Monitor:
             return
         for sample in incident.samples:
             self.detector(shared.settings).accept(sample.frame(self.names))
+            if self.drift and self.extremes:
+                values = _numbers(sample.frame(self.names), self.learner)
+                self.extremes.follow(values, np.zeros(len(values), bool))
+                self.drift.accept(np.arcsinh(values))
         if ledger.open.get(self.evidence.key(incident.device)) is incident:
             self.evidence.end(incident.device, ledger, 0)
-        if self.drift:
-            # The past is no yardstick for a level that has been accepted.
-            self.drift = Drift.around(self.drift.origin)
-            if self._drift_key in ledger.open:
-                ledger.finish(self._drift_key, 0)
+        if self.drift and ledger.open.get(self._drift_key) is incident:
+            self.drift.start_afresh()
+            ledger.finish(self._drift_key, 0)
 
     @property
     def _drift_key(self) -> str:
@@ -174,7 +177,7 @@ class Monitor:
         if not 0 < _width(sample) <= MAX_WIDTH:
             self.n_history, self.needed = 0, len(sample)
             raise Unusable(UNUSABLE)
-        history = sample.frame(self.names or None)
+        history = sample.frame(self.names or _well_filled(sample))
         window = settings.window_for(timed, period)
         detector = Detector(settings.false_alarm_rate, window, settings.seed).fit(history)
         shared.member.equip(detector)
@@ -186,7 +189,7 @@ class Monitor:
     def _start_stream(self, history: pd.DataFrame) -> None:
         assert self.learner is not None
         if numeric := self.learner.profile.columns.numeric:
-            values = history[list(numeric)].to_numpy(float).copy(order="C")
+            values = _numbers(history, self.learner)
             self.extremes = Extremes.empty(len(numeric))
             self.extremes.follow(values, np.zeros(len(values), bool))
             self.drift = Drift.around(np.arcsinh(values[0]))
@@ -225,6 +228,17 @@ class Monitor:
                 ledger.finish(self._drift_key, arrival.first_row + row)
         if self.drift.is_adrift:
             ledger.open[self._drift_key].reach(arrival, rows.item(-1))
+
+
+def _numbers(frame: pd.DataFrame, learner: Learner) -> Array:
+    return frame[list(learner.profile.columns.numeric)].to_numpy(float).copy(order="C")
+
+
+def _well_filled(sample: Sample) -> list[str]:
+    """A handful of values shows no range, so a rare column waits for a monitor of its own."""
+    counts = np.count_nonzero(~np.isnan(sample.numbers), axis=0)
+    enough = counts >= min(WORTH_WATCHING, counts.max(initial=0) / 2)
+    return [*compress(sample.numeric, enough), *sample.text]
 
 
 def _width(sample: Sample) -> int:

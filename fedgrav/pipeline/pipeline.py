@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -13,7 +13,7 @@ from fedgrav.fuzzy.labelled import class_names
 from fedgrav.messages import wire
 from fedgrav.messages.classifier import UNKNOWN, check_classes
 from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import Summary
+from fedgrav.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.incidents import Event, Incident, Ledger
@@ -128,7 +128,16 @@ class Pipeline:
     def exchange(self, model: FleetModel) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary."""
         self.member.teach_normal(model, self.detectors())
-        return self.member.exchange(model, self.detectors())
+        summary = self.member.exchange(model, self.detectors())
+        health = Health(
+            rows=self.n_rows,
+            devices=len(self.devices),
+            open_incidents=len(self.ledger.open),
+            incidents=dict(self.ledger.by_class().most_common(MAX_TALLIES)),
+            model_round=model.round,
+            classifier_version=self.member.classifier_version,
+        )
+        return replace(summary, health=health)
 
     def detectors(self) -> Iterator[Detector]:
         """Those that are past their warm-up."""

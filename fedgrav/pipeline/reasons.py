@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fedgrav.detection.explanation import Explainer
+from fedgrav.detection import explanation
 from fedgrav.detection.learner import Learner
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.rows import Arrival
@@ -37,16 +37,20 @@ def reasons_for(
 ) -> tuple[Reason, ...]:
     """Those of the row at `position`, worst first. `vectors` are the learner's, of `rows`."""
     text = arrival.sample(rows[position : position + 1]).frame(learner.profile.columns.text)
-    reasons = [
-        Reason(one.column, one.aspect, *map(_plain, (one.seen, one.usual, one.low, one.high)))
-        for one in Explainer(learner).reasons(0, vectors[position], text, MOST_REASONS)
-    ]
+    found = explanation.Explainer(learner).reasons(0, vectors[position], text, MOST_REASONS)
+    reasons = list(map(_plain, found))
     # A number within its usual range tells the reader nothing, unless nothing else does.
     return tuple([reason for reason in reasons if reason.excess != 0] or reasons[:1])
 
 
-def _plain(value: Any) -> Any:
-    """Text, None for what is missing, or a float without the noise of a model's float32."""
-    if isinstance(value, str):
-        return value
-    return None if pd.isna(value) else float(f"{value:.6g}")
+def _plain(found: explanation.Reason) -> Reason:
+    """With None for what is missing, and without the noise of a model's float32."""
+    noise = 1e-6 * max(abs(found.low), abs(found.high))
+
+    def tidy(value: Any) -> Any:
+        if isinstance(value, str):
+            return value
+        return None if pd.isna(value) else 0.0 if abs(value) < noise else float(f"{value:.6g}")
+
+    figures = found.seen, found.usual, found.low, found.high
+    return Reason(found.column, found.aspect, *map(tidy, figures))

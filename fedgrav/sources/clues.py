@@ -202,7 +202,15 @@ def _counts_rows(column: Column, device: Column | None) -> bool:
         return False
     if (steps == 1).mean() >= 0.95:
         return True
-    if device is None:
-        return False
+    return device is not None and _counts_own_rows(column, device)
+
+
+def counts_readings(column: Column, device: Column) -> bool:
+    """Whether each device numbers its own readings here, which puts them in time."""
+    is_named = column.is_named("(reading|sample|seq|sequence|step|cycle|tick)(_(no|num|number))?")
+    return is_named and bool(column.format) and _counts_own_rows(column, device)
+
+
+def _counts_own_rows(column: Column, device: Column) -> bool:
     own_steps = pd.Series(column.numbers).groupby(device.text.codes).diff().dropna()
     return len(own_steps) >= 20 and bool((own_steps == 1).mean() >= 0.95)

@@ -48,6 +48,8 @@ def recognise(
     if times and not time and not roles.flow and clues.numbers_rounds(times[0], devices + nodes):
         # Rows that are in no order make no streams, so a mere `id` names no device.
         times, devices = [], [d for d in devices if overrides.device or clues.device_rank(d) > 1]
+    if devices and not (times or time or roles.flow):
+        times = [column for column in free() if clues.counts_readings(column, devices[0])][:1]
     roles.device, roles.node = _first_name(devices), _first_name(nodes)
     _take_time(roles, times, order or (like.clock.order if like else None))
     for column in free():
