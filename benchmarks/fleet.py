@@ -66,6 +66,36 @@ def own_traffic(data: Path) -> pd.DataFrame:
     return mean_by(records, "detector")
 
 
+def infected(data: Path) -> pd.DataFrame:
+    """A newcomer's figures when some of ten skewed gateways take attacks for normal.
+
+    Each gets 2,000 attacks, mixed with its own rows or, ten times over, in place of them.
+    """
+    records = []
+    for name in datasets.PAPER_SETS:
+        for seed in SEEDS:
+            split = datasets.split(datasets.PAPER_SETS[name](data), seed)
+            honest = skewed(split.history, seed)
+            for n_bad, how in (
+                (0, ""),
+                (1, "mixed"),
+                (1, "scaled up"),
+                (3, "mixed"),
+                (3, "scaled up"),
+            ):
+                gateways, bad = dict(honest), list(honest)[:n_bad]
+                for n, gateway in enumerate(bad):
+                    attacks = split.spare_attacks[2000 * n : 2000 * (n + 1)]
+                    parts = [honest[gateway], attacks] if how == "mixed" else [attacks] * 10
+                    gateways[gateway] = pd.concat(parts)
+                fleet = simulate(gateways, rounds=2, random_state=seed)
+                found = figures(fleet.newcomer().anomaly_score(split.test), split.is_attack)
+                suspects = fleet.results.suspects.keys()
+                found |= {"named": len(suspects & bad), "wrongly named": len(suspects - bad)}
+                records.append({"data": name, "infected": f"{n_bad} {how}", **found})
+    return mean_by(records, "data", "infected")
+
+
 def bytes_by_width(data: Path) -> pd.DataFrame:
     """The largest summary of three gateways with 3,000 correlated rows each."""
     records = []
@@ -91,4 +121,4 @@ def bytes_by_width(data: Path) -> pd.DataFrame:
     return mean_by(records, "columns", "window")
 
 
-TABLES = skewed_fleet, own_traffic, bytes_by_width
+TABLES = skewed_fleet, own_traffic, infected, bytes_by_width

@@ -1,71 +1,89 @@
 """From the groups of many gateways to one field."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fedgrav.detection.wander import minor_stretches
 from fedgrav.features.scaling import ROUNDING, Scaling
+from fedgrav.federation import vote
 from fedgrav.gravity.feedback import next_bandwidth, settle
 from fedgrav.gravity.metric import whitener
-from fedgrav.gravity.particles import Particles, condense
+from fedgrav.gravity.particles import condense, whiten
 from fedgrav.messages.fleet_model import CalibratedField, FleetField
+from fedgrav.messages.profile import Profile
 from fedgrav.messages.summary import Groups, Trial
 from fedgrav.numerics.compiled import Array
 
-MAX_SAY = 3  # times the median gateway's
-MIN_VOTERS = 3
 FLAT_DEVIATION = 1.0  # a column that arrives constant may only have had its rare values flattened
-LONE_SAY = 0.05  # what is left of the largest gateway's count at a particle
+LEEWAY = 2  # times what enough others claim: the most that a gateway adds to a column's spread
+MAX_SPREAD = 30
 
 
-def capped(n_rows: Sequence[float]) -> Array:
-    """The factor that holds each gateway's rows to a few times what is usual."""
-    usual = np.quantile(n_rows, 0.5, method="lower")
-    factors: Array = np.minimum(MAX_SAY * usual / np.asarray(n_rows), 1)
-    return factors
+@dataclass(frozen=True)
+class Merged:
+    """A field, and where it came from."""
+
+    field: FleetField
+    sources: dict[str, Array]  # each gateway's share of each particle
+    suspects: dict[str, float]  # left out, with the share of their rows that no one seconds
+
+
+class _Survey:
+    """Gateways' groups in one scale and one metric, and which of them too few others second."""
+
+    def __init__(
+        self, groups: Mapping[str, Groups], profile: Profile, rng: np.random.Generator
+    ) -> None:
+        self.names, gateways = list(groups), list(groups.values())
+        factors = vote.capped([float(g.counts.sum()) for g in gateways])
+        counts = [g.counts.astype(float) * k for g, k in zip(gateways, factors, strict=True)]
+        says = np.array([part.sum() for part in counts])
+        self.mean, deviation = _moments(gateways, says)
+        self.deviation = deviation * minor_stretches(profile)
+        scale = Scaling.of(self.mean, self.deviation, profile.n_numeric).scale
+        scatter = _scatter(gateways, says, scale)
+        self.metric = whitener(scatter)
+        spread = float(np.sum(self.metric * (scatter @ self.metric)))
+
+        # From here on there is one item for each group.
+        offsets = [g.known * (g.mean - self.mean + g.centres * g.deviation) for g in gateways]
+        self.centres = (np.concatenate(offsets) / scale).clip(-1e4, 1e4)
+        self.owners = np.repeat(np.arange(len(gateways)), [len(part) for part in counts])
+        self.counts = np.concatenate(counts)
+        self.masses = np.concatenate([g.masses for g in gateways])
+        relative = [g.spreads / max(np.average(g.spreads, weights=g.counts), 1) for g in gateways]
+        self.spreads = spread * np.concatenate(relative).clip(max=MAX_SPREAD)
+        positions = whiten(self.centres, self.metric)
+        self.is_lonely = vote.lonely_groups(positions, self.owners, self.counts, spread, rng)
+        shares = np.bincount(self.owners, self.counts * self.is_lonely) / says
+        self.lonely_shares = dict(zip(self.names, shares.tolist(), strict=True))
 
 
 def merge(
-    gateways: Sequence[Groups],
-    n_numeric: int,
+    groups: Mapping[str, Groups],
+    profile: Profile,
     bandwidth: float,
     version: int,
     rng: np.random.Generator,
-) -> FleetField:
+) -> Merged:
     """The fleet's particles in the fleet's metric, settled at the given global bandwidth."""
-    factors = capped([float(groups.counts.sum()) for groups in gateways])
-    counts = [groups.counts * factor for groups, factor in zip(gateways, factors, strict=True)]
-    says = np.array([part.sum() for part in counts])
-    mean, deviation = _moments(gateways, says)
-    deviation = np.where(deviation > ROUNDING * np.abs(mean), deviation, FLAT_DEVIATION)
-    scale = Scaling.of(mean, deviation, n_numeric).scale
-    scatter = _scatter(gateways, says, scale)
-    metric = whitener(scatter)
-
-    centres = np.concatenate(
-        [g.known * (g.mean - mean + g.centres * g.deviation) / scale for g in gateways]
-    ).clip(-1e6, 1e6)
-    weights = np.concatenate(counts)
-    particles, labels = condense(centres, metric, rng, np.zeros(len(centres)), weights)
-
-    def mean_of(values: list[Array]) -> Array:
-        means: Array = np.bincount(labels, np.concatenate(values) * weights) / particles.counts
-        return means
-
-    within = np.sum(metric * (scatter @ metric)) * mean_of([g.spreads for g in gateways])
-    owners = np.repeat(np.arange(len(gateways)), [len(part) for part in counts])
-    particles = replace(
-        particles,
-        counts=_vote(particles, labels, owners, weights),
-        spreads=particles.spreads + within,
-    )
-    rest = settle(particles, mean_of([g.masses for g in gateways]), bandwidth)
-    return FleetField(
+    survey = _Survey(groups, profile, rng)
+    if suspects := vote.suspects(survey.lonely_shares):
+        survey = _Survey({k: v for k, v in groups.items() if k not in suspects}, profile, rng)
+    kept = ~survey.is_lonely
+    counts, ages = survey.counts[kept], np.zeros(kept.sum())
+    particles, labels = condense(survey.centres[kept], survey.metric, rng, ages, counts)
+    shares = counts / particles.counts[labels]
+    within = np.bincount(labels, shares * survey.spreads[kept])
+    particles = replace(particles, spreads=particles.spreads + within)
+    rest = settle(particles, np.bincount(labels, shares * survey.masses[kept]), bandwidth)
+    field = FleetField(
         version=version,
-        mean=mean,
-        deviation=deviation,
-        whitener=metric,
+        mean=survey.mean,
+        deviation=survey.deviation,
+        whitener=survey.metric,
         centres=particles.centres.astype(np.float32),
         counts=particles.counts,
         masses=rest.masses,
@@ -75,45 +93,45 @@ def merge(
         exponent=rest.exponent,
         g1=rest.g1,
     )
+    given = np.zeros((len(survey.names), len(particles.counts)), np.float32)
+    np.add.at(given, (survey.owners[kept], labels), shares)
+    return Merged(field, dict(zip(survey.names, given, strict=True)), suspects)
 
 
 def calibrate(field: FleetField, trials: Sequence[Trial]) -> tuple[CalibratedField, float]:
     """The field with the scores that gateways counted in it, and the next global bandwidth."""
-    factors = capped([trial.n_rows for trial in trials])
+    strays = vote.strays([trial.score_counts[0] for trial in trials])
+    trials = [trial for trial, is_stray in zip(trials, strays, strict=True) if not is_stray]
     counts = np.zeros(trials[0].score_counts.shape, np.float32)
-    for trial, factor in zip(trials, factors, strict=True):
+    for trial, factor in zip(trials, vote.capped([t.n_rows for t in trials]), strict=True):
         counts += np.float32(factor) * trial.score_counts
-    sums = factors @ [(trial.n_rows, trial.sum_p, trial.sum_p_log_p) for trial in trials]
-    return CalibratedField(field, counts), next_bandwidth(field.bandwidth, *sums)
+    # One gateway could dominate the pooled sums, but not the median of what each asks for.
+    asked = [next_bandwidth(field.bandwidth, t.n_rows, t.sum_p, t.sum_p_log_p) for t in trials]
+    return CalibratedField(field, counts), float(np.median(asked))
 
 
 def _moments(gateways: Sequence[Groups], says: Array) -> tuple[Array, Array]:
     """Each column's mean and deviation, over the gateways that know it."""
-    weights = says[:, None] * np.array([groups.known for groups in gateways])
-    weights /= np.maximum(weights.sum(axis=0), 1e-300)
-    means = np.array([groups.mean for groups in gateways], float)
-    deviations = np.array([groups.deviation for groups in gateways], float)
-    mean = (weights * means).sum(axis=0)
-    return mean, np.sqrt((weights * (deviations**2 + (means - mean) ** 2)).sum(axis=0))
+    known = np.array([g.known for g in gateways], bool)
+    weights = says[:, None] * known / np.maximum(says @ known, 1e-300)
+    means = np.ma.array([g.mean for g in gateways], float, mask=~known)
+    middle = np.ma.median(means, axis=0).filled(0)
+    offsets = (means - middle).filled(0)
+    reaches = np.hypot(offsets, known * np.array([g.deviation for g in gateways], float))
+    limit = LEEWAY * vote.seconded(reaches)
+    shift = (weights * offsets.clip(-limit, limit)).sum(axis=0)
+    variance = (weights * np.minimum(reaches, limit) ** 2).sum(axis=0) - shift**2
+    deviation = np.sqrt(np.maximum(variance, 0))
+    return middle + shift, np.where(deviation > ROUNDING * abs(middle), deviation, FLAT_DEVIATION)
 
 
 def _scatter(gateways: Sequence[Groups], says: Array, scale: Array) -> Array:
     """The covariance of rows around their groups, in the fleet's scaled columns."""
-    scatter, variances = np.zeros((len(scale), len(scale))), np.zeros(len(scale))
-    for groups, share in zip(gateways, says / says.sum(), strict=True):
-        local = groups.known * groups.local_deviation * groups.deviation / scale
-        loadings = groups.factors * local
-        scatter += share * loadings.T @ loadings
-        variances += share * local**2
-    np.fill_diagonal(scatter, np.maximum(variances, scatter.diagonal()))
+    local = np.array([g.known * g.local_deviation * g.deviation / scale for g in gateways])
+    local = np.minimum(local, LEEWAY * vote.seconded(local)) * np.sqrt(says / says.sum())[:, None]
+    scatter = np.zeros((len(scale), len(scale)))
+    for g, deviations in zip(gateways, local, strict=True):
+        loadings = g.factors * deviations
+        scatter += loadings.T @ loadings
+    np.fill_diagonal(scatter, np.maximum((local**2).sum(axis=0), scatter.diagonal()))
     return scatter
-
-
-def _vote(particles: Particles, labels: Array, owners: Array, weights: Array) -> Array:
-    """Each particle's count, with little left of the gateway that gave it the most."""
-    if owners[-1] + 1 < MIN_VOTERS:
-        return particles.counts
-    given = np.zeros((len(particles.counts), owners[-1] + 1))
-    np.add.at(given, (labels, owners), weights)
-    counts: Array = particles.counts - (1 - LONE_SAY) * given.max(axis=1)
-    return counts

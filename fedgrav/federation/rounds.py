@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fedgrav.federation import classifier
 from fedgrav.federation.classifier import ClassifierState
-from fedgrav.federation.merge import calibrate, merge
+from fedgrav.federation.geography import Position, nearness
+from fedgrav.federation.merge import Merged, calibrate, merge
 from fedgrav.gravity.feedback import START_BANDWIDTH
 from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel, ProfileModel
+from fedgrav.messages.fleet_model import CalibratedField, FleetModel, ProfileModel
 from fedgrav.messages.profile import Columns, Profile
 from fedgrav.messages.summary import MAX_PROFILES, PROFILE_BYTES, ProfileSummary, Summary
 
@@ -22,9 +24,28 @@ MAX_UNPACKED_BYTES = 1 << 24
 class ProfileState:
     """The model of one profile, and what the server needs to improve it."""
 
-    model: ProfileModel
+    profile: Profile
     classifier: ClassifierState
     bandwidth: float = START_BANDWIDTH
+    on_trial: Merged | None = None
+    published: CalibratedField | None = None
+    sources: dict[str, np.ndarray] = field(default_factory=dict)  # of the published particles
+
+    def model(self, here: Position | None, positions: Mapping[str, Position]) -> ProfileModel:
+        """The model as a gateway at the position `here` gets it."""
+        published = self.published
+        if published and here:
+            counts = published.field.counts * nearness(here, self.sources, positions)
+            published = replace(published, field=replace(published.field, counts=counts))
+        on_trial = self.on_trial.field if self.on_trial else None
+        return ProfileModel(self.profile, published, on_trial, self.classifier.offer)
+
+
+class Audience(NamedTuple):
+    """All that decides which FleetModel a gateway gets."""
+
+    columns: frozenset[Columns]
+    position: Position | None
 
 
 @dataclass(frozen=True)
@@ -36,21 +57,40 @@ class FleetState:
     summaries: dict[str, Summary] = field(default_factory=dict)
     profiles: tuple[ProfileState, ...] = ()
     refused: dict[str, str] = field(default_factory=dict)  # in the last round, with the reason
+    positions: dict[str, Position] = field(default_factory=dict)
 
-    def columns_of(self, gateway: str | None) -> frozenset[Columns]:
-        """The kinds of device that a gateway has told of."""
+    def audience(self, gateway: str | None) -> Audience:
+        """The kinds of device that a gateway has told of, and where it is."""
         summary = self.summaries.get(gateway or "", Summary())
-        return frozenset(part.profile.columns for part in summary.profiles)
+        columns = frozenset(part.profile.columns for part in summary.profiles)
+        return Audience(columns, self.positions.get(gateway or ""))
 
-    def model_for(self, columns: frozenset[Columns]) -> FleetModel:
-        """The models for these columns at any window, since a new device has yet to choose one."""
-        models = [state.model for state in self.profiles if state.model.profile.columns in columns]
-        return FleetModel(self.round, tuple(models[:MAX_PROFILES]))
+    def model_for(self, audience: Audience) -> FleetModel:
+        """The models for its columns at any window, since a new device has yet to choose one."""
+        wanted = [state for state in self.profiles if state.profile.columns in audience.columns]
+        models = (state.model(audience.position, self.positions) for state in wanted[:MAX_PROFILES])
+        return FleetModel(self.round, tuple(models))
+
+    def without(self, gateway: str) -> "FleetState":
+        """Forget a gateway. What it gave is out of the published fields two rounds later."""
+        return replace(self, summaries={k: v for k, v in self.summaries.items() if k != gateway})
+
+    @property
+    def suspects(self) -> dict[str, str]:
+        """The gateways whose normal looks like nothing else in a profile, with the reason."""
+        return {
+            gateway: f"{share:.0%} of what it calls normal is like nothing at other gateways"
+            f" with such columns ({', '.join(state.profile.columns.names[:3])})"
+            for state in self.profiles
+            if state.on_trial
+            for gateway, share in state.on_trial.suspects.items()
+            if gateway in self.summaries
+        }
 
     @property
     def awaits_first_trial(self) -> bool:
         """Whether some profile has a field that cannot be published until it is measured."""
-        return any(s.model.on_trial and not s.model.published for s in self.profiles)
+        return any(s.on_trial and not s.published for s in self.profiles)
 
 
 def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
@@ -58,7 +98,7 @@ def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
     summaries, refused = dict(state.summaries), {}
     for gateway, data in replies.items():
         try:
-            summaries[gateway] = _read(data)
+            summaries[gateway] = read_summary(data)
         except ValueError as error:
             refused[gateway] = str(error)
 
@@ -66,15 +106,17 @@ def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
     for gateway in sorted(summaries):
         for part in summaries[gateway].profiles:
             parts[part.profile][gateway] = part
-    states = {old.model.profile: old for old in state.profiles if old.model.published}
-    earlier = {old.model.profile: old for old in state.profiles}
+    states = {old.profile: old for old in state.profiles if old.published}
+    earlier = {old.profile: old for old in state.profiles}
     for profile in sorted(parts):
-        first = ProfileState(ProfileModel(profile), ClassifierState(profile.columns))
+        first = ProfileState(profile, ClassifierState(profile.columns))
         states[profile] = _advance_profile(earlier.get(profile, first), parts[profile], state)
-    return FleetState(state.seed, state.round + 1, summaries, tuple(states.values()), refused)
+    state = replace(state, summaries=summaries, profiles=tuple(states.values()), refused=refused)
+    return replace(state, round=state.round + 1)
 
 
-def _read(data: bytes) -> Summary:
+def read_summary(data: bytes) -> Summary:
+    """Decode and check what a gateway sent, or raise ValueError."""
     if len(data) > MAX_PROFILES * PROFILE_BYTES:
         raise ValueError(f"its summary has {len(data)} bytes, which is too many")
     return wire.decode(data, Summary, MAX_UNPACKED_BYTES)
@@ -84,19 +126,17 @@ def _advance_profile(
     state: ProfileState, parts: Mapping[str, ProfileSummary], fleet: FleetState
 ) -> ProfileState:
     """Publish the field that gateways have measured, and put the next one on trial."""
-    model, bandwidth = state.model, state.bandwidth
-    if model.on_trial:
-        trials = [part.trial for part in parts.values() if part.trial]
-        trials = [trial for trial in trials if trial.field_version == model.on_trial.version]
-        if trials:
-            published, bandwidth = calibrate(model.on_trial, trials)
-            model = replace(model, published=published, on_trial=None)
-    groups = [part.groups for part in parts.values() if part.groups]
-    if groups and not model.on_trial:
+    if tried := state.on_trial:
+        trials = [p.trial for name, p in parts.items() if p.trial and name not in tried.suspects]
+        if trials := [trial for trial in trials if trial.field_version == tried.field.version]:
+            published, bandwidth = calibrate(tried.field, trials)
+            state = replace(state, published=published, sources=tried.sources)
+            state = replace(state, bandwidth=bandwidth, on_trial=None)
+    groups = {gateway: part.groups for gateway, part in parts.items() if part.groups}
+    if groups and not state.on_trial:
         rng = np.random.default_rng(fleet.seed)  # the same groups give the same particles
-        merged = merge(groups, model.profile.n_numeric, bandwidth, fleet.round + 1, rng)
-        model = replace(model, on_trial=merged)
+        merged = merge(groups, state.profile, state.bandwidth, fleet.round + 1, rng)
+        state = replace(state, on_trial=merged)
 
     labelled = {gateway: part.classes for gateway, part in parts.items() if part.classes}
-    training, offer = classifier.advance(state.classifier, labelled)
-    return ProfileState(replace(model, classifier=offer), training, bandwidth)
+    return replace(state, classifier=classifier.advance(state.classifier, labelled)[0])

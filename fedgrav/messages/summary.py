@@ -14,6 +14,7 @@ MAX_ROWS = 1e6  # no gateway remembers as many
 MAX_LEVEL = 1e6
 MAX_NAME = 128
 MAX_PROFILES = 64
+MAX_TALLIES = 64
 PROFILE_BYTES = 100_000
 
 # Scores are counted in fixed bins. G1 keeps every fleet's potential inside them.
@@ -87,10 +88,31 @@ class ProfileSummary:
 
 
 @dataclass(frozen=True)
+class Health:
+    """Plain counts, for the operator of the fleet."""
+
+    rows: int
+    devices: int
+    open_incidents: int
+    incidents: dict[str, int]  # all so far, by the attack's name or else by their kind
+    model_round: int
+    classifier_version: int
+
+    def __post_init__(self) -> None:
+        counts = self.rows, self.devices, self.open_incidents, *self.incidents.values()
+        versions = self.model_round, self.classifier_version
+        check_array("the counts", [float(n) for n in (*counts, *versions)], (None,), 0, 2**53)
+        check_array("the number of classes", len(self.incidents), (), 0, MAX_TALLIES)
+        for name in self.incidents:
+            check_name(name, "class")
+
+
+@dataclass(frozen=True)
 class Summary:
     """It replaces the gateway's previous one, so a repeat or a lost reply does no harm."""
 
     profiles: tuple[ProfileSummary, ...] = ()
+    health: Health | None = None
 
     def __post_init__(self) -> None:
         check_array("the number of profiles", len(self.profiles), (), 0, MAX_PROFILES)
@@ -99,9 +121,13 @@ class Summary:
 
 
 def check_gateway_name(name: object) -> str:
+    return check_name(name, "gateway")
+
+
+def check_name(name: object, of: str) -> str:
     """`name`, if it is fit to show to an operator."""
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
         raise ValueError(
-            f"{name!r:.40} cannot name a gateway: use 1 to {MAX_NAME} printable characters"
+            f"{name!r:.40} cannot name a {of}: use 1 to {MAX_NAME} printable characters"
         )
     return name

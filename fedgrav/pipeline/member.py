@@ -42,6 +42,11 @@ class Member:
     shares: list[Share] = field(default_factory=list)
     _namers: dict[Columns, Namer | None] = field(default_factory=dict, init=False, repr=False)
 
+    @property
+    def classifier_version(self) -> int:
+        """The highest in use, or 0."""
+        return max((s.classifier.version for s in self.shares if s.classifier), default=0)
+
     def share(self, profile: Profile) -> Share:
         """The profile's share. Once it has one, the gateway asks for the fleet's model."""
         for share in self.shares:
@@ -63,7 +68,8 @@ class Member:
         for detector in detectors:
             self.equip(detector)
             learners.setdefault(detector.learner_.profile, []).append(detector.learner_)
-        shares = sorted(self.shares, key=lambda share: -len(learners.get(share.profile, ())))
+        shares = [share for share in self.shares if share.profile.is_federated]
+        shares.sort(key=lambda share: -len(learners.get(share.profile, ())))
         return Summary(
             tuple(
                 self._summarise(share, offers.get(share.profile), learners.get(share.profile, []))
@@ -82,15 +88,15 @@ class Member:
         if published := self.share(learner.profile).published:
             learner.adopt(FleetView.of(published, learner.profile.n_numeric))
 
-    def newcomer(self, columns: Columns, **parameters: Any) -> Detector | None:
-        """A detector with no history, if the fleet knows devices with these columns."""
+    def newcomer(self, columns: Columns, name: str = "", **parameters: Any) -> Detector | None:
+        """A detector with no history, if the fleet knows devices with these columns and name."""
         known = [
             (float(share.published.score_counts.sum()), share.profile)
             for share in self.shares
-            if share.published and share.profile.columns == columns
+            if share.published and (share.profile.columns, share.profile.name) == (columns, name)
         ]
         if not known:
-            self.share(Profile(columns))
+            self.share(Profile(columns, name=name))
             return None
         learner = Learner(max(known)[1], self.seed)
         detector = Detector.from_learner(learner, columns.names, **parameters)

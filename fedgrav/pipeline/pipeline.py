@@ -97,10 +97,21 @@ class Pipeline:
                 monitor.evidence.end_before(now - IDLE_SOURCE, self.ledger)
         return self.ledger.events()
 
-    def resume(self) -> None:
-        """Say that what comes next does not follow on in time, so that the gap is no silence."""
+    def resume(self, now: float | None = None) -> None:
+        """Say that what comes next does not follow on in time, so that the gap is no silence.
+
+        With `now`, a device that does not come back falls silent, counting from then.
+        """
         for device in self.devices.values():
-            device.cadence.restart()
+            device.cadence.restart(now)
+
+    def configure(self, settings: Settings) -> None:
+        """Go on under other settings. Devices keep what they have learnt, and their windows."""
+        is_renamed, self.settings = settings.profiles != self.settings.profiles, settings
+        for device in self.devices.values() if is_renamed else ():
+            for monitor in device.monitors:
+                if monitor.learner:
+                    monitor.enrol(self._shared)
 
     def accept(self, number: int) -> list[Event]:
         """Take what this incident showed for normal from now on, and close it if it is open."""

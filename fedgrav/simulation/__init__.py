@@ -1,1 +1,1 @@
-"""A fleet in one process, or on Flower's simulation engine, over the user's data or synthetic data."""
+"""A fleet in one process or on Flower's simulation engine, over real or synthetic data."""

@@ -17,7 +17,7 @@ from fedgrav.flower.local import LocalGrid
 from fedgrav.flower.server import server_app
 from fedgrav.fuzzy.classifier import AttackClassifier
 from fedgrav.fuzzy.labelled import class_names
-from fedgrav.messages.classifier import UNKNOWN
+from fedgrav.messages.classifier import NORMAL, UNKNOWN
 from fedgrav.messages.summary import check_gateway_name
 from fedgrav.numerics.outliers import draw_seed
 from fedgrav.simulation.host import SimulationHost
@@ -116,6 +116,7 @@ def simulate(
             sites[name] = site
         except ValueError as error:
             raise ValueError(f"gateway {name!r}: {error}") from error
+    _check_classes([site.history for site in sites.values()])
     results = run(list(sites.values()), SimulationHost(rounds, seed))
     for notice in notices(results):
         warnings.warn(notice, stacklevel=2)
@@ -131,6 +132,14 @@ def run(sites: Sequence[ReplayedSite], host: SimulationHost) -> Results:
     for gateway, reason in host.results.failures.items():
         raise RuntimeError(f"gateway {gateway!r} failed: {reason}")
     return host.results
+
+
+def _check_classes(histories: list[Batch]) -> None:
+    classes = {
+        name for rows in histories if rows.labels is not None for name in rows.labels.categories
+    }
+    if len(classes) == 1 and NORMAL not in classes:
+        raise ValueError(f"the labels have one class, {classes.pop()!r}: label normal rows too")
 
 
 def _batch(X: Any, labels: Any) -> Batch:

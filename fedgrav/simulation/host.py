@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fedgrav.federation.rounds import FleetState
-from fedgrav.flower.server import Replies
+from fedgrav.flower.post import Replies
+from fedgrav.flower.server import Host
 from fedgrav.messages import wire
+from fedgrav.messages.profile import Profile
 from fedgrav.simulation.results import Assessment, Feedback, Results, Round
 
 
 @dataclass
-class SimulationHost:
+class SimulationHost(Host):
     """`on_round` is told of each round's number, and `on_end` of the results."""
 
     rounds: int
@@ -21,6 +23,13 @@ class SimulationHost:
     results: Results = field(default_factory=Results)
     state: FleetState | None = None
 
+    def first_state(self) -> FleetState:
+        return FleetState(self.seed)
+
+    def goes_on(self, state: FleetState) -> bool:
+        # A field is published only once it is measured, which may take one more round.
+        return state.round < self.rounds + state.awaits_first_trial
+
     def round_ended(self, state: FleetState, replies: Replies) -> None:
         sizes = self.results.bytes_up
         for gateway, summary in replies.payloads.items():
@@ -29,8 +38,9 @@ class SimulationHost:
         self.results.failures |= replies.failures
         self.on_round(state.round)
 
-    def run_ended(self, state: FleetState, assessments: Replies) -> None:
-        self.state = state
+    def run_ended(self, state: FleetState, assess: Callable[[], Replies]) -> None:
+        assessments = assess()
+        self.state, self.results.suspects = state, state.suspects
         self.results.failures |= assessments.failures
         for gateway, data in assessments.payloads.items():
             self.results.gateways[gateway] = wire.decode(data, Assessment)
@@ -38,12 +48,13 @@ class SimulationHost:
 
 
 def _feedback(state: FleetState) -> list[Feedback]:
-    parts = [part for summary in state.summaries.values() for part in summary.profiles]
+    classifiers = {one.profile: one.classifier.offer.published for one in state.profiles}
     feedback = []
-    for model in (profile.model for profile in state.profiles):
-        if latest := model.on_trial or (model.published and model.published.field):
-            gateways = sum(part.profile == model.profile and bool(part.groups) for part in parts)
-            classifier = model.classifier and model.classifier.published
+    for one in state.profiles:
+        if one.on_trial:
+            latest, classifier = one.on_trial.field, classifiers.get(Profile(one.profile.columns))
             version = classifier.version if classifier else 0
-            feedback.append(Feedback(gateways, latest.g1, latest.bandwidth, version))
+            feedback.append(
+                Feedback(len(one.on_trial.sources), latest.g1, latest.bandwidth, version)
+            )
     return feedback

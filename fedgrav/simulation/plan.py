@@ -103,7 +103,7 @@ class Plan:
         return site
 
     def _gateways(self, rng: np.random.Generator) -> Iterator[tuple[str, Batch]]:
-        """As the data has them; or else dealt out, by device or in stretches if they are streams."""
+        """As the data has them, or else dealt out: streams by device, or in stretches."""
         batches = self.source.batches
         if not self.nodes and (self.node or len(batches) > 1):
             yield from batches.items()

@@ -75,3 +75,4 @@ class Results:
     bytes_up: dict[str, int] = field(default_factory=dict)
     rounds: list[Round] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+    suspects: dict[str, str] = field(default_factory=dict)

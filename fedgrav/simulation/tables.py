@@ -43,8 +43,9 @@ def show(results: Results, with_classes: bool = True) -> None:
 
 
 def notices(results: Results) -> list[str]:
-    """Failed gateways, and classes that were too small to be sent."""
+    """Failed and suspect gateways, and classes that were too small to be sent."""
     lines = [f"{printable(name)} failed: {why}" for name, why in results.failures.items()]
+    lines += [f"{name!r} is suspect: {printable(why)}." for name, why in results.suspects.items()]
     kept: dict[str, list[str]] = {}
     for gateway, assessment in results.gateways.items():
         for name in assessment.kept_home:
@@ -71,6 +72,7 @@ def to_json(results: Results) -> str:
         "classes": per_class(results),
         "rounds": [asdict(one) for one in results.rounds],
         "failures": results.failures,
+        "suspects": results.suspects,
     }
     return json.dumps(document, indent=1)
 
