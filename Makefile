@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv; only Python 3.11 or later must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+
+export FLWR_TELEMETRY_ENABLED := 0
+export FLWR_DISABLE_UPDATE_CHECK := 1
+export RAY_USAGE_STATS_ENABLED := 0
+
+.PHONY: demo test test-slow lint bench
+.PRECIOUS: .venv/with-%
+
+demo: .venv/with-nothing
+	$(BIN)/fedgrav demo
+
+test: .venv/with-test
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-slow: .venv/with-test
+	$(BIN)/pytest -m slow
+
+lint: .venv/with-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/with-bench
+	$(BIN)/python -m benchmarks "$(DATA)" $(PARTS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedgrav needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/with-%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".$(if $(filter nothing,$*),,[$*])"
+	@touch $@
