@@ -14,9 +14,11 @@ import tempfile
 import types
 import typing
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -59,16 +61,27 @@ def decode(data: bytes, kind: type[Record], max_bytes: int = MAX_BYTES) -> Recor
 
 def write(path: Path, record: Any) -> None:
     """Replace the file at once and durably, readable by its owner alone."""
-    data = encode(record)
+    with replacing(path) as file:
+        file.write(encode(record))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A private file that takes the place of `path` once it is whole and on the disk."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(descriptor)
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def read(path: Path, kind: type[Record]) -> Record:
