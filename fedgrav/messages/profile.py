@@ -7,10 +7,11 @@ from numbers import Integral
 TEXT_BUCKETS = 32
 MAX_WIDTH = 2048
 WINDOW_RANGE = 8, 1024
+NAMELESS = "value"  # the column of a bare number
 
 # Formulas 26, 27 and 28 of the gravity field paper.
 FEATURE_GROUPS = (
-    ("level", "quartile_ratio", "deviation_entropy", "spread", "median_deviation"),
+    ("robust_mean", "quartile_ratio", "deviation_entropy", "spread", "median_deviation"),
     ("roughness", "turn_rate", "autocorrelation", "slope", "crossing_rate", "longest_run"),
     ("band_imbalance", "flatness", "sequency", "spectral_kurtosis"),
 )
@@ -18,9 +19,9 @@ WINDOW_FEATURES = tuple(name for group in FEATURE_GROUPS for name in group)
 
 # What a stream's vector holds for each channel. The more channels, the sooner the list is cut.
 STREAM_ITEMS = (
-    *("reading", "mean", "roughness", "spread", "change", "slope", "autocorrelation"),
+    *("reading", "level", "roughness", "spread", "change", "slope", "autocorrelation"),
     *("turn_rate", "median_deviation", "sequency", "crossing_rate", "flatness", "band_imbalance"),
-    *("deviation_entropy", "quartile_ratio", "spectral_kurtosis", "longest_run", "level"),
+    *("deviation_entropy", "quartile_ratio", "spectral_kurtosis", "longest_run", "robust_mean"),
 )
 STREAM_WIDTH = 54
 FEWEST_ITEMS = 3
@@ -65,10 +66,16 @@ class Profile:
 
     columns: Columns
     window: int = 0  # in rows; 0 where rows are independent
+    name: str = ""  # the user's, to keep apart devices that have the same columns
 
     def __post_init__(self) -> None:
         if self.window:
             check_window(self.window)
+
+    @property
+    def is_federated(self) -> bool:
+        """A lone value might be a pressure at one site and a count at the next."""
+        return bool(self.name) or [name.casefold() for name in self.columns.names] != [NAMELESS]
 
     @property
     def features(self) -> tuple[str, ...]:

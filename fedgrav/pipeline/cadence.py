@@ -37,6 +37,7 @@ class Cadence:
 
     state: Array = field(default_factory=_fresh)
     heard: float | None = None
+    resumed: float | None = None  # when the caller began to listen again, until the next row
 
     @property
     def clock(self) -> float:
@@ -60,6 +61,8 @@ class Cadence:
 
     def follow(self, arrival: Arrival, rows: Array) -> list[Gap]:
         """Mend the times of `rows`, and give the silences that they show."""
+        if self.resumed is not None:
+            self.restart()
         if arrival.now is not None and self.heard is not None and not self.is_overdue(arrival.now):
             self.excuse(arrival.now - self.heard)
         self.heard = arrival.now
@@ -69,7 +72,8 @@ class Cadence:
         return now - (self.clock if self.heard is None else self.heard)
 
     def is_overdue(self, now: float) -> bool:
-        return self.limit < min(self.waited(now), WRONG_CLOCK)
+        waited = self.waited(now) if self.resumed is None else now - self.resumed
+        return self.limit < min(waited, WRONG_CLOCK)
 
     def come_back(self, time: float, now: float | None) -> float | None:
         """A row dated `time` breaks a silence. Gives the end of that, if it can be known."""
@@ -84,9 +88,11 @@ class Cadence:
         """Take gaps as long as this for normal."""
         self.state[LONGEST] = max(self.state[LONGEST], gap)
 
-    def restart(self) -> None:
-        """Take the next row's time as it comes."""
-        self.state[CLOCK], self.state[STRAYS], self.heard = np.nan, 0, None
+    def restart(self, now: float | None = None) -> None:
+        """Take the next row's time as it comes. With `now`, that row is awaited from then on."""
+        self.resumed = None if np.isnan(self.clock) else now
+        if self.resumed is None:
+            self.state[CLOCK], self.state[STRAYS], self.heard = np.nan, 0, None
 
 
 @kernel

@@ -1,6 +1,6 @@
 """One detector at work: it warms up, scores, and has its alarms and its drift weighed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -60,6 +60,7 @@ class Monitor:
     needed: int = 0
     steady: tuple[str, ...] = ()
     is_taught: bool = False
+    period: float = 1.0  # seconds between rows, as of the first fit
     learner: Learner | None = None
     extremes: Extremes | None = None
     drift: Drift | None = None
@@ -68,6 +69,13 @@ class Monitor:
         assert self.learner is not None
         rate = settings.false_alarm_rate
         return Detector.from_learner(self.learner, self.names, false_alarm_rate=rate)
+
+    def enrol(self, shared: Shared) -> None:
+        """Take the profile name that the settings give, and the fleet's field for it."""
+        assert self.learner is not None
+        name = shared.settings.profile_name(self.device)
+        self.learner.profile = replace(self.learner.profile, name=name)
+        shared.member.equip(self.detector(shared.settings))
 
     def teach(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> None:
         """Take rows for normal history. The first fit waits for as many of them as it can."""
@@ -95,7 +103,7 @@ class Monitor:
         """Score rows into `arrival`, weigh them, and learn from them."""
         learner, rate = self.learner, shared.settings.false_alarm_rate
         assert learner is not None
-        rule = Rule.of(alarm_level(rate), learner.profile.window)
+        rule = Rule.of(alarm_level(rate), learner.profile.window, self.period)
         encoded, start = arrival.encode(rows, learner.profile.columns), 0
         channels = encoded[:, : len(learner.profile.columns.numeric)]
         surprises, is_inside = np.empty(len(rows)), np.zeros(len(rows), bool)
@@ -180,8 +188,9 @@ class Monitor:
         history = sample.frame(self.names or _well_filled(sample))
         window = settings.window_for(timed, period)
         detector = Detector(settings.false_alarm_rate, window, settings.seed).fit(history)
-        shared.member.equip(detector)
         self.names, self.learner = tuple(history.columns), detector.learner_
+        self.enrol(shared)
+        self.period = self.period if np.isnan(period) else period
         self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
         if self.learner.profile.window or (timed and not settings.flows):
             self._start_stream(history)
@@ -203,7 +212,8 @@ class Monitor:
         first = arrival.sample(rows[:1])
         if not 0 < _width(first) <= MAX_WIDTH:
             return False
-        if detector := shared.member.newcomer(Columns.of(first.numeric, first.text)):
+        name = shared.settings.profile_name(self.device)
+        if detector := shared.member.newcomer(Columns.of(first.numeric, first.text), name):
             self.learner, columns = detector.learner_, detector.learner_.profile.columns
             self.names = self.steady = columns.names
             if self.learner.profile.window:

@@ -22,7 +22,8 @@ class Settings:
     `window` is a number of rows, a duration such as "5min", "auto" or "none". Left empty, it is
     "auto" for timed readings and "none" for other rows. With `flows`, all rows go to one
     detector, and a batch's devices are the sources by which incidents are grouped. `warm_up` is
-    how many of a device's first rows are assumed normal.
+    how many of a device's first rows are assumed normal. `profiles` pairs MQTT topic patterns
+    with the profile name of the devices that match.
     """
 
     false_alarm_rate: float = 0.001
@@ -31,6 +32,7 @@ class Settings:
     warm_up: int | None = None
     seed: int = 0
     max_devices: int = MAX_DEVICES
+    profiles: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         alarm_level(self.false_alarm_rate)
@@ -47,6 +49,10 @@ class Settings:
     @property
     def is_window_a_duration(self) -> bool:
         return bool(_DURATION.fullmatch(self.window))
+
+    def profile_name(self, device: str) -> str:
+        """That of the first pattern to match, or none."""
+        return next((name for pattern, name in self.profiles if _matches(pattern, device)), "")
 
     def window_for(self, timed: bool, period: float) -> int | str | None:
         """The detector's window, for a device that reports every `period` seconds."""
@@ -65,6 +71,15 @@ class Settings:
         if self.warm_up:
             return max(self.warm_up, fewest_history(window))
         return max(usual, 4 * fewest_history(window))
+
+
+def _matches(pattern: str, topic: str) -> bool:
+    """`+` stands for one level of a topic, and a last `#` for any number of them."""
+    wanted, levels = pattern.split("/"), topic.split("/")
+    if wanted[-1] == "#":
+        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
+    pairs = zip(wanted, levels, strict=False)
+    return len(wanted) == len(levels) and all(part in ("+", level) for part, level in pairs)
 
 
 def fewest_history(window: int | str | None) -> int:
