@@ -7,7 +7,9 @@ import click
 import typer
 
 from fedgrav.cli.detect import detect
+from fedgrav.cli.gateway import gateway
 from fedgrav.cli.simulate import demo, simulate
+from fedgrav.cli.steer import accept, incidents, label, status
 
 app = typer.Typer(
     help="Federated anomaly and intrusion detection for IoT edge gateways.",
@@ -20,6 +22,11 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(detect)
 app.command()(simulate)
+app.command()(gateway)
+app.command()(status)
+app.command()(incidents)
+app.command()(label)
+app.command()(accept)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,0 +1,166 @@
+"""A gateway's options, from a TOML file and the command line."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from fedgrav.pipeline.settings import MAX_DEVICES, Settings
+from fedgrav.sources import Overrides
+
+DEFAULT_METRICS = "127.0.0.1:9464"
+NONE = "none"
+
+
+def _like(pattern: str, advice: str) -> AfterValidator:
+    """Checks a value without quoting it, since it may hold a secret."""
+
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(advice)
+        return value
+
+    return AfterValidator(check)
+
+
+def _check_broker(url: str) -> str:
+    parts = urlsplit(url)
+    if "@" in url:
+        raise ValueError("give the user as mqtt.user, and the password as mqtt.password_file")
+    if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
+        raise ValueError("write it as mqtt://HOST:PORT, or as mqtts://HOST:PORT for TLS")
+    return url
+
+
+def _check_window(window: str | int) -> str:
+    return Settings(window=str(window)).window
+
+
+_FILTER = r"(?=.)(([^+#/\0]*|\+)/)*([^+#/\0]*|\+|#)"
+_PORT = r"([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+_WEB = r"https?://[^\s/]+\S*"
+Filter = Annotated[str, _like(_FILTER, "+ must fill a level of a topic, and # the last one")]
+Topic = Annotated[str, _like(r"[^+#\0]+", "it must be one topic, with no + or #")]
+Address = Annotated[str, _like(rf"{NONE}|\S+:{_PORT}", 'write it as HOST:PORT, or "none"')]
+ProfileName = Annotated[str, _like(r"[\w .-]{1,64}", "use 1 to 64 letters, digits or dashes")]
+WebAddress = Annotated[str, _like(_WEB, "it must start with http:// or https://")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Mqtt(_Section):
+    url: Annotated[str, AfterValidator(_check_broker)]
+    topics: list[Filter] = []
+    incidents_topic: Topic = "fedgrav/incidents"
+    user: str | None = None
+    password_file: FilePath | None = None
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.ca_file or self.cert_file) and not self.url.startswith("mqtts"):
+            raise ValueError("certificates need a url that starts with mqtts://")
+        if self.password() and not self.user:
+            raise ValueError("a password needs a user")
+        return self
+
+    def password(self) -> SecretStr | None:
+        return _secret(self.password_file, "FEDGRAV_MQTT_PASSWORD")
+
+
+class Webhook(_Section):
+    url: WebAddress | None = Field(default=None, repr=False)
+    url_file: FilePath | None = None
+    token_file: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (address := self.address()) and not re.fullmatch(_WEB, address.get_secret_value()):
+            raise ValueError("its address must start with http:// or https://")
+        return self
+
+    def address(self) -> SecretStr | None:
+        return SecretStr(self.url) if self.url else _secret(self.url_file, "FEDGRAV_WEBHOOK_URL")
+
+    def token(self) -> SecretStr | None:
+        return _secret(self.token_file, "FEDGRAV_WEBHOOK_TOKEN")
+
+
+class Config(_Section):
+    """clients/gateway.toml explains each key."""
+
+    state: Path
+    follow: list[Path] = []
+    time: str | None = None
+    device: str | None = None
+    ignore: list[str] = []
+    false_alarm_rate: float = Field(0.001, gt=0, le=0.5)
+    window: Annotated[str | int, AfterValidator(_check_window)] = "auto"
+    max_devices: int = Field(MAX_DEVICES, ge=1)
+    metrics: Address = DEFAULT_METRICS
+    profiles: dict[Filter, ProfileName] = {}
+    mqtt: Mqtt | None = None
+    webhook: Webhook = Field(default_factory=Webhook)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.mqtt and not (self.mqtt.topics or self.follow):
+            raise ValueError("name what to watch with --topic or mqtt.topics, such as 'plant/#'")
+        return self
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(
+            self.false_alarm_rate,
+            str(self.window),
+            max_devices=self.max_devices,
+            profiles=tuple(self.profiles.items()),
+        )
+
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides(self.time, self.device)
+
+
+def load(file: Path | None, given: dict[str, Any]) -> Config:
+    """The file's options, under those `given` by dotted key. Raises ValueError, naming the key."""
+    try:
+        options = tomllib.loads(file.read_text()) if file else {}
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None
+    for key, value in given.items():
+        section, _, name = key.rpartition(".")
+        if value and isinstance(
+            table := options.setdefault(section, {}) if section else options, dict
+        ):
+            table[name] = value
+    try:
+        return Config.model_validate(options)
+    except ValidationError as errors:
+        first = errors.errors()[0]
+        key = ".".join(part for part in first["loc"][:2] if isinstance(part, str))
+        causes = {"extra_forbidden": "there is no such option", "missing": "it is required"}
+        cause = causes.get(first["type"]) or first["msg"].removeprefix("Value error, ")
+        raise ValueError(": ".join(filter(None, [str(file or ""), key, cause]))) from None
+
+
+def _secret(file: Path | None, variable: str) -> SecretStr | None:
+    value = file.read_text().strip() if file else os.environ.get(variable)
+    return SecretStr(value) if value else None

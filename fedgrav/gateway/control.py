@@ -1,0 +1,63 @@
+"""A client of a gateway's gRPC service. Looking falls back on the folder while it is stopped."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import grpc
+
+from fedgrav.gateway import gateway_pb2 as pb
+from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.view import Json, View
+
+SERVICE = "fedgrav.v1.Gateway"
+TIMEOUT = 30.0  # seconds
+
+
+class Control:
+    """Raises ValueError, with one line for the user, when a call fails."""
+
+    def __init__(self, state: Path) -> None:
+        self._state, self._view = state, View(state)
+
+    def status(self) -> Json:
+        is_live = self._view.is_running()
+        return self._call("Status", pb.StatusRequest()) if is_live else self._view.status()
+
+    def incidents(self, limit: int = 100, only_open: bool = False) -> list[Json]:
+        if not self._view.is_running():
+            return self._view.incidents(limit, only_open)
+        return self._call("Incidents", pb.IncidentsRequest(limit=limit, only_open=only_open))
+
+    def label(self, incident: int, attack: str) -> Json:
+        return self._call("Label", pb.LabelRequest(incident=incident, attack=attack))
+
+    def accept(self, incident: int) -> Json:
+        return self._call("Accept", pb.AcceptRequest(incident=incident))
+
+    def score(self, readings: Iterable[pb.Reading]) -> Iterator[pb.Verdict]:
+        with self._channel() as channel:
+            yield from channel.stream_stream(
+                f"/{SERVICE}/Score", pb.Reading.SerializeToString, pb.Verdict.FromString
+            )(iter(readings))
+
+    def _call(self, name: str, request: Any) -> Any:
+        with self._channel() as channel:
+            call: Any = channel.unary_unary(f"/{SERVICE}/{name}", None, pb.Document.FromString)
+            return json.loads(call(request.SerializeToString(), TIMEOUT).json)
+
+    @contextmanager
+    def _channel(self) -> Iterator[grpc.Channel]:
+        if not self._view.is_running():
+            raise ValueError(f"no gateway is running on {self._state}; start it first")
+        address = f"unix:{quote(str(Folder(self._state).socket))}"
+        try:
+            with grpc.insecure_channel(
+                address, [("grpc.max_receive_message_length", -1)]
+            ) as channel:
+                yield channel
+        except grpc.RpcError as error:
+            raise ValueError(error.details()) from None

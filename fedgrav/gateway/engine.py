@@ -1,0 +1,197 @@
+"""The one thread that changes anything: it takes a group, scores it, commits, then answers."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from fedgrav.gateway.brain import FAILED, Result, Step
+from fedgrav.gateway.config import Config
+from fedgrav.gateway.health import Health
+from fedgrav.gateway.inbox import (
+    CAPACITY,
+    Acknowledger,
+    Command,
+    Connected,
+    Inbox,
+    Lines,
+    Published,
+    Submitted,
+)
+from fedgrav.gateway.intake import Intake
+from fedgrav.gateway.journal import Journal
+from fedgrav.gateway.records import Records
+from fedgrav.gateway.store import Store, Unwritable
+from fedgrav.sources.readings import Reading, tabulate
+
+GROUP = 4_000  # readings
+LONGEST_GATHER = 0.1  # seconds
+SHORTEST_ROUND = 0.01  # from one commit to the next, which spares a flash disk
+TICK = 1.0
+
+
+@dataclass
+class Group:
+    """What one commit makes durable, and who waits for it."""
+
+    readings: list[tuple[int, Reading]] = field(default_factory=list)
+    flows: list[tuple[int, Reading]] = field(default_factory=list)
+    packets: dict[Acknowledger, list[int]] = field(default_factory=lambda: defaultdict(list))
+    askers: dict[int, Future[float | str]] = field(default_factory=dict)  # by line
+    commands: list[Command] = field(default_factory=list)
+    answers: list[tuple[Future[Any], Any]] = field(default_factory=list)
+
+
+class Engine:
+    """`can_hear` says whether a device's silence is its own, and not the broker's."""
+
+    def __init__(
+        self, config: Config, store: Store, health: Health, outputs: Sequence[str]
+    ) -> None:
+        self.inbox = Inbox()
+        self.can_hear: Callable[[], bool] = lambda: True
+        self.has_news = {name: threading.Event() for name in outputs}
+        self.last_commit = time.monotonic()
+        self._store, self._health = store, health
+        self._journal = Journal(store, health)
+        self._brain = self._journal.brain
+        self.records = Records(store, self._brain, outputs)
+        self._intake = Intake(config, store, self._brain.sensors)
+        self._line = store.notes.get("lines", self._brain.sensors.n_rows + self._brain.flows.n_rows)
+        self._next_tick = 0.0
+        self._journal.take(Step(time.time(), config.settings, resume=True))
+
+    def run(self) -> None:
+        """Until the inbox says to stop."""
+        while not self.inbox.stopping.is_set():
+            self.inbox.wait(0.2)
+            if len(self.inbox) < CAPACITY // 2:
+                time.sleep(max(self.last_commit + SHORTEST_ROUND - time.monotonic(), 0))
+            if len(self.inbox) or time.monotonic() > self._next_tick:
+                self.turn()
+            if self._journal.is_save_due:
+                self._journal.save()
+
+    def turn(self) -> None:
+        now = time.time()
+        group = self._gather(now)
+        if group.readings or group.flows:
+            self._score(group, now)
+        for step, answer in group.commands:
+            group.answers.append((answer, self._take(step)))
+        self._intake.flush()
+        if group.commands or time.monotonic() > self._next_tick:
+            self._tick(now)
+        self._commit()
+        if self.records.announce():
+            for event in self.has_news.values():
+                event.set()
+        for connection, packet_ids in group.packets.items():
+            connection.acknowledge(packet_ids)
+        for future, value in group.answers:
+            future.set_result(value)
+
+    def drain(self) -> None:
+        """Take in what has already arrived, since nobody will send a QoS 0 message again."""
+        for _ in range(len(self.inbox)):
+            if len(self.inbox):
+                self.turn()
+
+    def finish(self) -> None:
+        """Leave a model file, so that the next start has nothing to replay."""
+        self.records.refresh()
+        self._commit()
+        self._journal.save()
+        self._commit()
+
+    def _gather(self, now: float) -> Group:
+        group, intake, deadline = Group(), self._intake, time.monotonic() + LONGEST_GATHER
+        last_line = self._line + GROUP
+        while self._line < last_line and time.monotonic() < deadline:
+            match item := self.inbox.take():
+                case None:
+                    break
+                case Published():
+                    self._number(intake.message(item, now), group.readings)
+                    if item.packet_id:
+                        group.packets[item.connection].append(item.packet_id)
+                case Submitted():
+                    self._submit(item, group)
+                case Lines():
+                    intake.lines(item)
+                    item.is_taken.set()
+                    self._number(item.readings, group.flows if item.are_flows else group.readings)
+                case Connected():
+                    intake.connected(item)
+                    self._take(Step(now, resume=True))
+                case Command():
+                    group.commands.append(item)
+        return group
+
+    def _number(self, readings: list[Reading], numbered: list[tuple[int, Reading]]) -> None:
+        for reading in readings:
+            self._line += 1
+            numbered.append((self._line, reading))
+
+    def _submit(self, item: Submitted, group: Group) -> None:
+        try:
+            self._number([self._intake.record(item.device, item.time, item.record)], group.readings)
+            group.askers[self._line] = item.answer
+        except ValueError as error:
+            self._intake.refuse(str(error), item.device)
+            group.answers.append((item.answer, str(error)))
+
+    def _score(self, group: Group, now: float) -> None:
+        readings, flows = tuple(tabulate(group.readings)), tuple(tabulate(group.flows))
+        result = self._take(Step(now, readings=readings, flows=flows))
+        scores, devices = result.scores, self._brain.sensors.devices
+        for cause, count in result.refused.items():
+            self._intake.refuse(cause, "while scoring", count)
+        if result.refused:
+            group.readings = [
+                (n, r) for n, r in group.readings if n in scores and r.device in devices
+            ]
+            group.flows = [(n, r) for n, r in group.flows if n in scores]
+        self.records.readings(group.readings, result, now, are_flows=False)
+        self.records.readings(group.flows, result, now, are_flows=True)
+        self._intake.counts["rows"] += len(group.readings) + len(group.flows)
+        self._store.notes["lines"] = self._line
+        if group.askers:
+            taken, cause = dict(group.readings), next(iter(result.refused), FAILED)
+            group.answers += [
+                (a, scores[n] if n in taken else cause) for n, a in group.askers.items()
+            ]
+
+    def _take(self, step: Step) -> Result:
+        result = self._journal.take(step)
+        self.records.incidents(result, is_accepted=step.accept is not None)
+        if step.model and not result.error:
+            self._store.notes["fleet"] = {"round": step.model.round, "time": step.now}
+        return result
+
+    def _tick(self, now: float) -> None:
+        self._next_tick = time.monotonic() + TICK
+        # After a stall, what waits in the inbox would be taken for silence.
+        if self.can_hear() and time.monotonic() - self.last_commit < 5 * TICK:
+            self._take(Step(now, tick=True))
+        self._intake.forget(self.records.refresh())
+        self._store.bound()
+        self._store.notes |= {"updated": now, "problems": self._health.problems()}
+
+    def _commit(self) -> None:
+        """With a full disk, hold everything and keep trying."""
+        while True:
+            try:
+                self._store.commit()
+                break
+            except Unwritable as error:
+                self._health.report("disk", f"{error}; readings wait at their source meanwhile")
+                if self.inbox.stopping.wait(0.5):
+                    raise
+        if time.monotonic() - self.last_commit > 5 * TICK:
+            self._take(Step(time.time(), resume=True))
+        self._health.clear("disk")
+        self.last_commit = time.monotonic()

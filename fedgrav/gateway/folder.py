@@ -1,0 +1,38 @@
+"""What lies where in a gateway's state folder."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_LONGEST_SOCKET_PATH = 103
+
+
+class Folder:
+    """`private` holds readings and is its owner's alone. `spool` is shared with the group."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.spool = root / "spool"
+        self.private = root / "private"
+        self.database = self.private / "gateway.db"
+        self.socket = self.private.absolute() / "grpc.sock"
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Make the folder, and keep any other gateway out of it."""
+        if len(bytes(self.socket)) > _LONGEST_SOCKET_PATH:
+            raise ValueError(f"{self.root}: the path is too long for a socket; use a shorter one")
+        self.root.mkdir(0o750, parents=True, exist_ok=True)
+        for folder, mode in (self.private, 0o700), (self.spool, 0o770):
+            folder.mkdir(mode, exist_ok=True)
+            if folder.stat().st_mode & 0o777 != mode:
+                folder.chmod(mode)
+        with (self.private / "lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ValueError(f"another gateway is already running on {self.root}") from None
+            for half_written in self.private.glob(".*"):
+                half_written.unlink()
+            yield

@@ -1,0 +1,106 @@
+"""Keeps the brain across crashes: a model file now and then, and every step since."""
+
+import time
+from pathlib import Path
+
+from fedgrav.gateway.brain import Brain, Result, Step
+from fedgrav.gateway.health import Health, log
+from fedgrav.gateway.store import Store, damaged
+from fedgrav.messages import wire
+
+SHORTEST_REPLAY = 5.0  # seconds of work that are not yet worth a model file
+WORK_PER_SAVE = 30  # so that saving takes a thirtieth of the time at most
+MOST_BYTES = 1 << 25
+RETRY = 30.0  # seconds after a failed save
+
+
+class Journal:
+    """The last two model files are kept, with the steps since the older, so one may be damaged."""
+
+    def __init__(self, store: Store, health: Health) -> None:
+        self._store, self._health = store, health
+        self._work = self._save_time = self._not_before = 0.0
+        self._bytes = 0
+        self.brain, self._saved = self._load()
+        self._n = self._saved
+        self._replay()
+
+    def take(self, step: Step) -> Result:
+        """Take a step, and have the store's next commit record it."""
+        entry = wire.encode(step)
+        self._store.put("journal", [(self._n + 1, entry)])
+        self._store.notes["steps"] = self._n + 1
+        return self._take(step, len(entry))
+
+    @property
+    def is_save_due(self) -> bool:
+        is_long = self._work > max(SHORTEST_REPLAY, WORK_PER_SAVE * self._save_time)
+        return (is_long or self._bytes > MOST_BYTES) and time.monotonic() > self._not_before
+
+    def save(self) -> None:
+        """Write a model file. Every step so far must have been committed."""
+        if self._n == self._saved:
+            return
+        start = time.monotonic()
+        try:
+            self.brain.save(self._path(self._n))
+        except OSError as error:
+            self._health.report("model file", f"cannot be written ({error.strerror}); will retry")
+            self._not_before = start + RETRY
+            return
+        self._health.clear("model file")
+        for number in self._numbers():
+            if number < self._saved:
+                self._path(number).unlink()
+        self._store.drop("journal", "n <= ?", [self._saved])
+        self._saved, self._save_time = self._n, time.monotonic() - start
+        self._work = self._bytes = 0
+
+    def _take(self, step: Step, size: int) -> Result:
+        start = time.thread_time()
+        result = self.brain.take(step)
+        self._n, self._bytes = self._n + 1, self._bytes + size
+        self._work += time.thread_time() - start
+        return result
+
+    def _load(self) -> tuple[Brain, int]:
+        """The newest sound model file from which the journal leads on."""
+        last = self._store.notes.get("steps", 0)
+        first = next(self._store.ask("SELECT ifnull(min(n), ?) FROM journal", last + 1))[0]
+        faults: dict[Path, ValueError] = {}
+        for number in [*self._numbers(), 0]:
+            if number < first - 1 or (faults and not number and not last):
+                break
+            try:
+                brain = Brain.load(self._path(number)) if number else Brain()
+            except ValueError as error:
+                faults[self._path(number)] = error
+                continue
+            for path, fault in faults.items():
+                log.warning("%s; it is set aside, and rebuilt from what came before", fault)
+                path.replace(path.with_name("damaged-model"))
+            return brain, number
+        cause = next(iter(faults.values()), f"{self._store.path.parent} has lost its model files")
+        raise ValueError(
+            f"{cause}, and no older model can stand in. Restore the folder, or move it away to"
+            " learn afresh"
+        )
+
+    def _replay(self) -> None:
+        for number, entry in self._store.ask("SELECT * FROM journal WHERE n > ?", self._n):
+            try:
+                if number != self._n + 1:
+                    raise ValueError("its journal has a gap")
+                self._take(wire.decode(entry, Step), len(entry))
+            except ValueError as error:
+                raise damaged(self._store.path, error) from None
+        if self._n > self._saved:
+            log.info("replayed %d steps that came after the last model file", self._n - self._saved)
+
+    def _path(self, number: int) -> Path:
+        return self._store.path.with_name(f"model-{number}.zip")
+
+    def _numbers(self) -> list[int]:
+        """Those of the model files, newest first."""
+        names = (path.stem[6:] for path in self._store.path.parent.glob("model-*.zip"))
+        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)

@@ -1,0 +1,101 @@
+"""Writes down for people and outputs what the brain has found: verdicts, devices and incidents."""
+
+import math
+from collections.abc import Sequence
+
+import orjson
+
+from fedgrav.gateway.brain import Brain, Result
+from fedgrav.gateway.health import log
+from fedgrav.gateway.store import Store
+from fedgrav.pipeline import Incident
+from fedgrav.pipeline.wording import as_record
+from fedgrav.sources.problems import printable
+from fedgrav.sources.readings import Reading
+
+KEPT_EVENTS = 50_000  # the most that wait for an output
+FLOW_LOG = "flow log"  # its name among the devices
+
+
+class Records:
+    """Everything goes into the store's next commit. `sent` is the last event each output sent."""
+
+    def __init__(self, store: Store, brain: Brain, outputs: Sequence[str]) -> None:
+        self._store, self._brain = store, brain
+        self.n_events = store.last("events")
+        earlier = store.notes.get("sent", {})
+        self.sent = store.notes["sent"] = {
+            name: earlier.get(name, self.n_events) for name in outputs
+        }
+        self._devices = {name for (name,) in store.ask("SELECT name FROM devices")}
+        self._latest: dict[str, tuple[float, float]] = {}
+        self._open: dict[int, bytes] = {}
+        self._dropped = store.notes.get("dropped_events", 0)
+        self._news: list[str] = []
+
+    def readings(
+        self, numbered: Sequence[tuple[int, Reading]], result: Result, now: float, are_flows: bool
+    ) -> None:
+        rows, scores, dump = [], result.scores, orjson.dumps
+        for line, (device, time, numbers, text) in numbered:
+            record = dump(numbers | text if text else numbers)
+            rows.append((line, device, now if math.isnan(time) else time, scores[line], record))
+            self._latest[FLOW_LOG if are_flows else device] = now, scores[line]
+        self._store.put("readings", rows)
+
+    def incidents(self, result: Result, is_accepted: bool) -> None:
+        for change, incident in result.events:
+            record = self._put(incident)
+            name = printable(incident.device)
+            text = f"incident {incident.id} {change} ({name}): {record['summary']}"
+            self.n_events += 1
+            body = {"event": self.n_events, "change": change, "text": text, **record}
+            self._store.put("events", [(self.n_events, orjson.dumps(body))])
+            self._news.append(text)
+        if result.incident:
+            self._put(result.incident, is_accepted)
+        self._store.notes["incidents"] = self._brain.sensors.ledger.count
+
+    def announce(self) -> bool:
+        """Log the events that have just become durable, and say whether there were any."""
+        news, self._news = self._news, []
+        for text in news:
+            log.warning("%s", text)
+        return bool(news)
+
+    def refresh(self) -> set[str]:
+        """Bring devices and open incidents up to date. Gives the devices that are forgotten."""
+        for incident in self._brain.sensors.ledger.open.values():
+            self._put(incident)
+        self._bound_events()
+        devices = dict(self._brain.sensors.devices)
+        for flow_log in self._brain.flows.devices.values():
+            devices[FLOW_LOG] = flow_log
+        rows = [
+            (name, device.n_rows, device.rows_needed, *latest)
+            for name, latest in self._latest.items()
+            if (device := devices.get(name))
+        ]
+        self._store.put("devices", rows)
+        forgotten = (self._devices | self._latest.keys()) - devices.keys()
+        for table, key in ("devices", "name"), ("roles", "device"):
+            self._store.drop(table, f"{key} = ?", *([name] for name in forgotten))
+        self._devices, self._latest = set(devices), {}
+        return forgotten
+
+    def _put(self, incident: Incident, is_accepted: bool = False) -> dict:
+        record = as_record(incident) | {"accepted": is_accepted}
+        encoded = orjson.dumps(record)
+        if self._open.pop(incident.id, None) != encoded:
+            self._store.put("incidents", [(incident.id, incident.is_open, encoded)])
+        if incident.is_open:
+            self._open[incident.id] = encoded
+        return record
+
+    def _bound_events(self) -> None:
+        too_old, sent = self.n_events - KEPT_EVENTS, min(self.sent.values(), default=self.n_events)
+        if (n_lost := too_old - max(sent, self._dropped)) > 0:
+            self._store.notes["counts"]["undelivered"] += n_lost
+            self._store.notes["dropped_events"] = self._dropped = too_old
+        # The last one stays, to number the next.
+        self._store.drop("events", "n <= ?", [max(too_old, min(sent, self.n_events - 1))])

@@ -1,0 +1,128 @@
+"""Puts a gateway together, runs it, and takes it apart again."""
+
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from fedgrav.gateway import feeders, metrics, outputs, rpc
+from fedgrav.gateway.broker import Broker
+from fedgrav.gateway.config import NONE, Config, Mqtt
+from fedgrav.gateway.engine import Engine
+from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.health import Health, log
+from fedgrav.gateway.store import Store
+from fedgrav.gateway.view import Json, View
+
+STALLED = 120.0  # seconds without a commit
+EVENTS_AT_ONCE = 20  # over MQTT
+
+
+def run(config: Config) -> None:
+    """Serve until SIGTERM or SIGINT. Raises ValueError or OSError if it cannot."""
+    folder = Folder(config.state)
+    with folder.claim(), closing(Store(folder.database)) as store:
+        service = Service(config, folder, store)
+        for number in signal.SIGTERM, signal.SIGINT:
+            # On a thread, since a handler must not take a lock that the code under it may hold.
+            signal.signal(number, lambda *_: threading.Thread(target=service.stop).start())
+        service.run()
+
+
+class Service:
+    def __init__(self, config: Config, folder: Folder, store: Store) -> None:
+        self._config, self._folder, self._store = config, folder, store
+        self._health, self._view = Health(), View(folder.root)
+        self._webhook = outputs.webhook(config.webhook)
+        names = [
+            name for name, is_on in [("mqtt", config.mqtt), ("webhook", self._webhook)] if is_on
+        ]
+        self._engine = Engine(config, store, self._health, names)
+        self._inbox = self._engine.inbox
+        self._threads: list[threading.Thread] = []
+        self._failure: Exception | None = None
+
+    def run(self) -> None:
+        broker = self._broker(self._config.mqtt) if self._config.mqtt else None
+        self._engine.turn()  # the client's name is stored before the broker hears it
+        with ExitStack() as stack:
+            self._serve_metrics(stack)
+            calls = rpc.Calls(self._inbox, self._view, self.status, self._config.false_alarm_rate)
+            server = rpc.serve(self._folder.socket, calls)
+            stack.callback(lambda: server.stop(0.5).wait())
+            if broker:
+                broker.start()
+                stack.callback(broker.stop)
+            stack.callback(self.stop)
+            self._start_threads(broker)
+            log.info("running on %s", self._folder.root)
+            self._engine.run()
+            self._engine.drain()
+        for thread in self._threads:
+            thread.join(1)
+        self._engine.drain()
+        self._engine.finish()
+        if self._failure:
+            raise self._failure
+        log.info("stopped")
+
+    def stop(self) -> None:
+        self._inbox.stopping.set()
+        for has_news in self._engine.has_news.values():
+            has_news.set()
+
+    def status(self) -> Json:
+        """The stored counters, with the problems of this moment, which a full disk cannot store."""
+        problems = self._health.problems()
+        if (waited := time.monotonic() - self._engine.last_commit) > STALLED:
+            problems.append(f"engine: nothing has been stored for {waited:.0f} s")
+        return self._view.status() | {"problems": problems}
+
+    def _broker(self, options: Mqtt) -> Broker:
+        new = {"name": f"fedgrav{secrets.token_hex(8)}", "topics": []}
+        session = self._store.notes.setdefault("session", new)
+        broker = Broker(options, session, self._inbox, self._health)
+        if options.topics:
+            self._engine.can_hear = broker.is_connected
+        return broker
+
+    def _serve_metrics(self, stack: ExitStack) -> None:
+        if (address := self._config.metrics) == NONE:
+            return
+        try:
+            server = stack.enter_context(metrics.listen(address, self.status))
+        except OSError as error:
+            if "metrics" in self._config.model_fields_set:
+                raise ValueError(f"metrics: cannot listen on {address}: {error.strerror}") from None
+            log.warning("no metrics: %s is taken; name another address with --metrics", address)
+            return
+        self._start(server.serve_forever, 0.1)
+        stack.callback(server.shutdown)
+
+    def _start_threads(self, broker: Broker | None) -> None:
+        inbox, health = self._inbox, self._health
+        bookmarks = dict(self._store.ask("SELECT * FROM bookmarks"))
+        for path in dict.fromkeys(path.absolute() for path in self._config.follow):
+            self._start(feeders.follow, path, bookmarks.get(str(path)), self._config, inbox, health)
+        self._start(feeders.serve_spool, self._folder.spool, inbox, health)
+        shared = self._engine, self._view, health
+        if broker:
+            self._start(outputs.deliver, "mqtt", broker.publish, EVENTS_AT_ONCE, *shared)
+        if self._webhook:
+            self._start(outputs.deliver, "webhook", self._webhook, 1, *shared)
+
+    def _start(self, work: Callable[..., None], *arguments: Any) -> None:
+        """A thread that fails stops the gateway, which would otherwise look well and be deaf."""
+
+        def guarded() -> None:
+            try:
+                work(*arguments)
+            except Exception as error:
+                self._failure = error
+                self.stop()
+
+        self._threads.append(threading.Thread(target=guarded, daemon=True))
+        self._threads[-1].start()

@@ -1,0 +1,102 @@
+"""A read-only view of a gateway's state folder, whether or not the service is running."""
+
+import json
+import socket
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from fedgrav.gateway.folder import Folder
+
+FORMAT = 1
+COUNTERS = "rows", "qos0", "redelivered", "bad_values", "lost_sessions", "file_gaps", "undelivered"
+
+Json = dict[str, Any]
+
+
+class View:
+    """Gives plain dicts and lists. It holds nothing open, so any thread may use it."""
+
+    def __init__(self, state: Path) -> None:
+        self._folder = Folder(state)
+        if not self._folder.database.exists():
+            raise ValueError(f"no gateway has run in {state}")
+
+    def status(self) -> Json:
+        """The counters, and how things stand."""
+        notes = {key: json.loads(value) for key, value in self._ask("SELECT * FROM notes")}
+        ((devices, warming_up, n_open, last_event),) = self._ask(
+            """SELECT (SELECT count(*) FROM devices),
+                (SELECT count(*) FROM devices WHERE rows_needed),
+                (SELECT count(*) FROM incidents WHERE open),
+                (SELECT ifnull(max(n), 0) FROM events)"""
+        )
+        counts, is_running = notes.get("counts", {}), self.is_running()
+        return {
+            "running": is_running,
+            "updated": notes.get("updated"),
+            **{name: counts.get(name, 0) for name in COUNTERS},
+            "refused": notes.get("refused", {}),
+            "skipped": notes.get("skipped", {}),
+            "devices": devices,
+            "warming_up": warming_up,
+            "open_incidents": n_open,
+            "incidents": notes.get("incidents", 0),
+            "waiting": {name: max(last_event - n, 0) for name, n in notes.get("sent", {}).items()},
+            "fleet": notes.get("fleet"),
+            "problems": notes.get("problems", []) if is_running else [],
+        }
+
+    def devices(self) -> list[Json]:
+        """Each device by name, with the rows that it has sent and that its warm-up still needs."""
+        names = "name", "rows", "rows_needed", "heard", "score"
+        rows = self._ask(f"SELECT {', '.join(names)} FROM devices ORDER BY name")
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def incidents(self, limit: int = 100, only_open: bool = False) -> list[Json]:
+        """The open ones and then the others, newest first."""
+        query = "SELECT record FROM incidents WHERE open >= ? ORDER BY open DESC, id DESC LIMIT ?"
+        return [json.loads(record) for (record,) in self._ask(query, only_open, limit)]
+
+    def incident(self, number: int) -> Json | None:
+        rows = self._ask("SELECT record FROM incidents WHERE id = ?", number)
+        return json.loads(rows[0][0]) if rows else None
+
+    def readings(self, device: str, last_line: int | None = None, limit: int = 1000) -> list[Json]:
+        """A device's latest readings that are still kept, oldest first.
+
+        An incident's `first_line` and `last_line` count in the same numbers as their `line`.
+        """
+        rows = self._ask(
+            """SELECT line, time, score, record FROM readings
+                WHERE line <= ? AND device = ? ORDER BY line DESC LIMIT ?""",
+            *(2**62 if last_line is None else last_line, device, limit),
+        )
+        return [
+            {"line": line, "time": time, "score": score, "values": json.loads(record)}
+            for line, time, score, record in reversed(rows)
+        ]
+
+    def events(self, after: int, limit: int) -> list[tuple[int, bytes]]:
+        """The numbered openings and closings of incidents, as the outputs send them."""
+        return self._ask("SELECT n, body FROM events WHERE n > ? ORDER BY n LIMIT ?", after, limit)
+
+    def is_running(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            return not probe.connect_ex(str(self._folder.socket))
+
+    def _ask(self, query: str, *values: object) -> list[Any]:
+        path = self._folder.database
+        try:
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+                check_format(db, path)
+                return db.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+def check_format(db: sqlite3.Connection, path: Path) -> None:
+    if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+        raise ValueError(f"{path} has format {found}, and this fedgrav reads format {FORMAT}")

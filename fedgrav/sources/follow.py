@@ -1,0 +1,202 @@
+"""Follows a growing file across rotation, truncation and restarts, each line once."""
+
+import os
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from fedgrav.sources.batch import Batch, Cells
+from fedgrav.sources.convert import Converter, to_sample
+from fedgrav.sources.delimited import DelimitedParser
+from fedgrav.sources.layout import Layout, find_layout
+from fedgrav.sources.limits import MAX_LINE_LENGTH
+from fedgrav.sources.lines import Block
+from fedgrav.sources.recognise import recognise
+from fedgrav.sources.records import is_json_lines, parse_lines
+from fedgrav.sources.roles import Overrides, Roles
+from fedgrav.sources.times import AmbiguousDates
+
+READ_BYTES = 1 << 17
+MARK_BYTES = 512
+FIRST_ROWS = 2  # lines of a table that it takes to tell a header from a row
+
+_ROW = re.compile(r"^[^#\r\n]", re.MULTILINE)
+
+
+@dataclass
+class Place:
+    """How far a file has been read. The file is known by `mark`, since it may move or be copied."""
+
+    inode: int = 0
+    offset: int = 0
+    mark: int = 0
+    line: int = 1
+    is_mid_line: bool = False  # of one that is too long
+
+
+@dataclass
+class Bookmark:
+    """All that a follower needs in order to go on where another stopped."""
+
+    place: Place = field(default_factory=Place)
+    layout: Layout | None = None  # None for JSON Lines
+    roles: Roles | None = None
+
+
+class Progress(NamedTuple):
+    """`is_gap` says that the file was replaced, so that lines may have gone unread."""
+
+    batch: Batch | None = None
+    bad_lines: int = 0
+    other_lines: int = 0
+    is_gap: bool = False
+
+
+class Follower:
+    """After each `read`, `bookmark` stands just past the lines that it gave."""
+
+    def __init__(self, path: Path, overrides: Overrides, bookmark: Bookmark | None = None) -> None:
+        self.path, self.bookmark = path, bookmark or Bookmark()
+        self._overrides = overrides
+        self._file: BinaryIO | None = None
+        self._converter: Converter | None = None
+        stem, suffix = re.escape(path.stem), re.escape(path.suffix)
+        self._rotated = re.compile(rf"{stem}({suffix}[-._]\d[-\d._:T]*|[-._]\d[-\d._:T]*{suffix})")
+
+    def read(self) -> Progress | None:
+        """The next whole lines, or None for now. Raises OSError, or ValueError for its format."""
+        if not ((self._file and self._is_where_we_left(self._file)) or self._find_again()):
+            is_gap = self.bookmark.place.offset > 0
+            self._begin(self.path)
+            return Progress(is_gap=is_gap)
+        # Looked for first: once the next file has lines, this one has had its last.
+        successor = self._successor()
+        data = self._peek(READ_BYTES)
+        if b"\n" not in data:
+            data = self._peek(MAX_LINE_LENGTH + 1)
+        if progress := self._take(data, is_last=bool(successor)):
+            return progress
+        if not successor:
+            return None
+        self._begin(successor)
+        return Progress(bad_lines=bool(data.strip()))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _peek(self, size: int) -> bytes:
+        assert self._file is not None
+        return os.pread(self._file.fileno(), size, self.bookmark.place.offset)
+
+    def _take(self, data: bytes, is_last: bool) -> Progress | None:
+        place = self.bookmark.place
+        if data and (place.is_mid_line or (len(data) > MAX_LINE_LENGTH and b"\n" not in data)):
+            rest, end, _ = data.partition(b"\n")
+            was_counted, place.is_mid_line = place.is_mid_line, not end
+            self._advance(rest + end)
+            return Progress(bad_lines=not was_counted)
+        data = data[: data.rfind(b"\n") + 1]
+        text = data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
+        if not text or (place.line == 1 and not self._settle_layout(text, is_last)):
+            return None
+        block, layout = Block(text, place.line), self.bookmark.layout
+        parts = DelimitedParser(layout).read([block]) if layout else [parse_lines(block)]
+        cells, *unclosed = parts
+        batch = self._convert(cells) if len(cells.lines) else None
+        self._advance(data)
+        n_bad = sum(row.bad for row in cells.unread)
+        n_lost = sum(len(part.lines) + len(part.unread) for part in unclosed)
+        return Progress(batch, n_bad + n_lost, len(cells.unread) - n_bad)
+
+    def _settle_layout(self, text: str, is_last: bool) -> bool:
+        """Learn the layout from a file's first lines, if they are enough to show it."""
+        known = self.bookmark.layout
+        if is_json_lines(text):
+            self.bookmark.layout = None
+            return True
+        if len(_ROW.findall(text)) < (1 if "#fields" in text else FIRST_ROWS) and not is_last:
+            return False
+        layout = find_layout(text)
+        # A writer whose file was emptied under it does not write its header again.
+        goes_on = known and not layout.header and len(layout.names) == len(known.names)
+        self.bookmark.layout = replace(known, preamble=0) if known and goes_on else layout
+        return True
+
+    def _convert(self, cells: Cells) -> Batch:
+        bookmark, layout = self.bookmark, self.bookmark.layout
+        if not bookmark.roles:
+            sample = to_sample(cells, layout.separator if layout else None)
+            bookmark.roles = recognise(sample, self._overrides, not layout or bool(layout.header))
+        self._converter = self._converter or Converter(bookmark.roles, self._overrides)
+        try:
+            return self._converter.convert(cells)
+        except AmbiguousDates as date:
+            bookmark.roles = self._converter = None
+            raise ValueError(
+                f"the date {date} could have its day or its month first;"
+                " say which with --time COL:dmy or --time COL:mdy"
+            ) from None
+
+    def _advance(self, data: bytes) -> None:
+        assert self._file is not None
+        place = self.bookmark.place
+        place.offset += len(data)
+        place.line += data.count(b"\n")
+        place.mark = _mark(self._file, place.offset)
+
+    def _begin(self, path: Path) -> None:
+        self._hold(path.open("rb"))
+        assert self._file is not None
+        self.bookmark.place = Place(os.fstat(self._file.fileno()).st_ino)
+
+    def _hold(self, file: BinaryIO) -> None:
+        self.close()
+        self._file = file
+
+    def _is_where_we_left(self, file: BinaryIO) -> bool:
+        return _mark(file, self.bookmark.place.offset) == self.bookmark.place.mark
+
+    def _find_again(self) -> bool:
+        """Open the file that was being read, under whatever name it or its copy has now."""
+        place, files = self.bookmark.place, self._files()
+        same = [path for path, status in files if status.st_ino == place.inode]
+        for path in same + [path for path, _ in files if place.offset]:
+            file = path.open("rb")
+            if self._is_where_we_left(file):
+                self._hold(file)
+                place.inode = os.fstat(file.fileno()).st_ino
+                return True
+            file.close()
+        return False
+
+    def _successor(self) -> Path | None:
+        """The file that was written next after the open one."""
+        assert self._file is not None
+        own = os.fstat(self._file.fileno())
+        with suppress(FileNotFoundError):
+            if os.path.samestat(own, self.path.stat()):
+                return None
+        for path, status in self._files():
+            is_later = path == self.path or status.st_mtime_ns > own.st_mtime_ns
+            if is_later and status.st_size and not os.path.samestat(own, status):
+                return path
+        return None
+
+    def _files(self) -> list[tuple[Path, os.stat_result]]:
+        """The rotated files, oldest first, and then the live one."""
+        found = []
+        for path in self.path.parent.iterdir():
+            if path == self.path or self._rotated.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    found.append((path, path.stat()))
+        return sorted(found, key=lambda pair: (pair[0] == self.path, pair[1].st_mtime_ns))
+
+
+def _mark(file: BinaryIO, offset: int) -> int:
+    """A checksum of a file's first bytes and of those just before `offset`."""
+    size = min(offset, MARK_BYTES)
+    return zlib.crc32(b"".join(os.pread(file.fileno(), size, at) for at in (0, offset - size)))
