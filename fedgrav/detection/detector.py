@@ -101,7 +101,7 @@ class Detector(OutlierDetector):
         learner = self._start(frame, window)
         table = Table(frame, learner.profile.columns)
         chosen = learner.rules.sample(len(table), np.random.default_rng(learner.seed))
-        learner.fit(self._vectors_at(table, chosen), chosen, len(table))
+        learner.fit(self._vectors_at(table, chosen), chosen, len(table), self.false_alarm_rate)
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:

@@ -8,48 +8,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.features.scaling import Scaling, standardise
+from fedgrav.detection.wander import Tolerance
+from fedgrav.features.scaling import ROUNDING, Scaling
 from fedgrav.numerics.calibration import Curve, either, surprise_of
 from fedgrav.numerics.compiled import Array, kernel
 
-OUTSIDE = 0.05  # the share of the rows beyond each end of the range
 SHARE = 0.3  # of the false alarms
 
 
 class Envelope(NamedTuple):
-    """The ranges are in scaled units."""
+    """The lines of `bounds` are the low and high ends, and the gains below and above them."""
 
-    scaling: Scaling
-    low: Array
-    high: Array
+    bounds: Array
     curve: Curve
 
     @classmethod
-    def fit(cls, vectors: Array, scaling: Scaling) -> "Envelope":
-        rows = scaling.apply(vectors)
-        ordered, trim = np.sort(rows, axis=0), int(OUTSIDE * len(rows))
-        low, high = ordered[trim].copy(), ordered[-1 - trim].copy()
-        return cls(scaling, low, high, Curve.fit(_excess(rows, low, high)))
+    def fit(cls, vectors: Array, tolerance: Tolerance, scaling: Scaling) -> "Envelope":
+        """An item that never varied has the scale that it has in the model."""
+        _, low, high, *scales = tolerance
+        gains = 1 / np.where(scales > ROUNDING * np.abs(high), scales, scaling.scale)
+        bounds = np.vstack([low, high, gains])
+        return cls(bounds, Curve.fit(excess(vectors, bounds)))
 
 
 @kernel
 def with_envelope(surprises: Array, vectors: Array, envelope: Envelope) -> Array:
     """The model's `surprises`, fused with those of the envelope."""
-    excess = _excess(standardise(vectors, envelope.scaling), envelope.low, envelope.high)
-    return either(surprises, surprise_of(excess, envelope.curve), SHARE)
+    return either(surprises, surprise_of(excess(vectors, envelope.bounds), envelope.curve), SHARE)
 
 
 @kernel
-def _excess(rows: Array, low: Array, high: Array) -> Array:
-    """How far each row's worst item lies outside its range, on the log scale of the fields."""
-    out, gaps = np.empty(len(rows)), np.empty(len(low), np.float32)
-    bits = gaps.view(np.int32)  # in the same order as the gaps, and their maximum vectorises
-    for i in range(len(rows)):
-        for k in range(len(low)):
-            below, above = low[k] - rows[i, k], rows[i, k] - high[k]
-            gaps[k] = below if below > 0 else above if above > 0 else 0
+def excess(vectors: Array, bounds: Array) -> Array:
+    """How far each vector's worst finite item lies outside its range, on a log scale."""
+    out, gaps = np.empty(len(vectors)), np.empty(vectors.shape[1])
+    bits = gaps.view(np.int64)  # in the same order as the gaps, and their maximum vectorises
+    for i in range(len(vectors)):
+        for k in range(len(gaps)):
+            below = (bounds[0, k] - vectors[i, k]) * bounds[2, k]
+            above = (vectors[i, k] - bounds[1, k]) * bounds[3, k]
+            gap = below if below > above else above
+            gaps[k] = gap if (gap > 0) & (gap < np.inf) else 0.0
         worst = bits[0]
         for k in range(len(bits)):
             worst = max(worst, bits[k])
-        out[i] = np.log1p(np.int32(worst).view(np.float32))
+        out[i] = np.log1p(np.int64(worst).view(np.float64))
     return out

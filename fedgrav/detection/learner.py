@@ -7,7 +7,7 @@ import numpy as np
 
 from fedgrav.detection.envelope import Envelope, with_envelope
 from fedgrav.detection.fleet import FleetView, blend, fleet_surprise
-from fedgrav.detection.memory import UNFAMILIAR, Memory
+from fedgrav.detection.memory import UNFAMILIAR, Memory, is_landmark
 from fedgrav.detection.model import History, Model, fit_model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
 from fedgrav.detection.rules import RowRules
@@ -47,6 +47,8 @@ class Learner:
     envelope: Envelope | None = None
     fleet: FleetView | None = None
     curve: Curve | None = None  # the last calibration, of the own model or of the blend
+    caution: float = 1.0
+    false_alarms: int = 0  # alarms on plausible rows since the last refit
     precedents: Precedents | None = None
     words: dict[str, list[str]] = field(default_factory=dict)  # of text columns, for explanations
 
@@ -83,11 +85,11 @@ class Learner:
             surprises[odd] = np.minimum(surprises[odd], self._unexcused(moved))
         return surprises
 
-    def fit(self, vectors: Array, positions: Array, n_rows: int) -> None:
+    def fit(self, vectors: Array, positions: Array, n_rows: int, rate: float) -> None:
         """Learn the vectors at `positions` of a history of `n_rows`, which needs no judging."""
         self.is_cold, self.n_seen = False, n_rows
         self.queue = [self._remember(vectors, positions + 1)]
-        self._refit(alarm=np.inf)
+        self._refit(rate)
 
     def room(self, false_alarm_rate: float) -> int:
         """How many more rows complete the block, and so may change the model."""
@@ -109,7 +111,7 @@ class Learner:
             self.queue
             and self.rules.is_refit_due(self.memory, self.queue, self.fitted_at, self.n_seen, rate)
         ):
-            self._refit(alarm_level(rate))
+            self._refit(rate)
 
     def accept(self, vectors: Array) -> None:
         """Take vectors like these for normal from now on."""
@@ -166,6 +168,7 @@ class Learner:
             if not is_plausible.any() and self.rules.may_drift(self.n_seen):
                 self._stray(rows, rate)
                 return
+            self.false_alarms += int((surprises[is_plausible] > alarm_level(rate)).sum())
             rows.surprises[:] = surprises[sampled]
             rows.teaches[:] = rows.surprises <= review_level(rate)
             rows = rows if is_plausible.all() else rows[is_plausible[sampled]]
@@ -183,7 +186,7 @@ class Learner:
         before = Memory.join([self.memory[-STAGES:], *self.queue[-2:]])[-STAGES:]
         if is_drift(*(self._scaling().apply(self.vectors(part)) for part in (before, held))):
             self.queue, self.strayed = [*self.queue, held], None
-            self._refit(alarm_level(rate))
+            self._refit(rate)
 
     def _remember(self, vectors: Array, arrivals: Array) -> Memory:
         """Vectors as the memory holds them, all set to teach."""
@@ -198,7 +201,10 @@ class Learner:
             shared=np.zeros(len(vectors), bool),
         )
 
-    def _refit(self, alarm: float) -> None:
+    def _refit(self, rate: float) -> None:
+        alarm, waited = alarm_level(rate), self.n_seen - self.fitted_at if self.memory else 0
+        self.caution = self.rules.next_caution(self.caution, waited, self.false_alarms, rate)
+        self.false_alarms = 0
         rng, queued, self.queue = self._rng(), Memory.join(self.queue), []
         memory = queued if self.memory is None else self._merged(self.memory, queued, alarm, rng)
         since = np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0]
@@ -210,12 +216,13 @@ class Learner:
             teaches=memory.teaches,
             is_latest=memory.arrivals >= min(since, queued.arrivals[0]),
         )
-        stretches = self.rules.stretches(vectors, memory.arrivals)
+        tolerance = self.rules.tolerance(vectors, memory.arrivals)
+        stretches = tolerance.stretches if tolerance else np.ones(self.profile.width)
         self.model, surprises = fit_model(
             history, self.profile.n_numeric, rng, stretches, self.rules.n_particles
         )
-        if self.profile.window:
-            self.envelope = Envelope.fit(vectors, self.model.scaling)
+        if tolerance:
+            self.envelope = Envelope.fit(vectors, tolerance, self.model.scaling)
             surprises = with_envelope(surprises, vectors, self.envelope)
         self.memory, self.fitted_at = replace(memory, surprises=surprises), self.n_seen
         # Rows in review are judged again, and teach from the next refit on if they pass.
@@ -229,13 +236,18 @@ class Learner:
         both = Memory.join([old, new])
         if len(both) <= self.rules.capacity:
             return both
-        rows = self._scaling().apply(self.vectors(both))
-        return both[self.rules.retained(both, rows, len(old), rng)]
+        kept = is_landmark(both.arrivals, self.rules.capacity)
+        rivals, room = both[~kept], self.rules.capacity - int(kept.sum())
+        rows = self._scaling().apply(self.vectors(rivals))
+        kept[
+            np.flatnonzero(~kept)[self.rules.retained(rivals, rows, self.fitted_at, room, rng)]
+        ] = True
+        return both[kept]
 
     def _calibrate(self, memory: Memory) -> Array:
         surprises = self._blended(memory.surprises, self.vectors(memory))
         curve = Curve.fit(surprises)
-        self.curve = curve._replace(tail_scale=curve.tail_scale * self.rules.caution)
+        self.curve = curve._replace(tail_scale=curve.tail_scale * self.caution)
         return surprise_of(surprises, self.curve)
 
     def _blended(self, own: Array, vectors: Array) -> Array:

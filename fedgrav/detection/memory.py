@@ -12,7 +12,8 @@ MEMORY_CELLS = 3_000_000
 ROW_RANGE = 2_048, 24_576
 REGIONS = 16
 UNFAMILIAR = np.log(20)  # a surprise
-RESERVED = 0.25  # of a stream's memory, shared out evenly among the regions
+LANDMARK_SHARE = 0.25
+_GOLDEN = (5**0.5 - 1) / 2
 CROWDED = 3  # times a region's usual share of the rows
 
 
@@ -59,22 +60,19 @@ def by_region(
     quotas = old + np.where(crowded, np.bincount(regions, is_new & is_unfamiliar), room * new)
     quotas *= min(limit / quotas.sum(), 1)
 
-    return np.flatnonzero(_places(regions, rng.random(len(rows))) <= quotas[regions] + 1e-6)
+    order = np.lexsort((rng.random(len(rows)), regions))
+    ranks = np.arange(len(rows)) - np.searchsorted(regions[order], regions[order])
+    return np.sort(order[ranks + 1 <= quotas[regions[order]] + 1e-6])
 
 
-def by_rank(rows: Array, ranks: Array, limit: int, rng: np.random.Generator) -> Array:
-    """The `limit` lowest ranked of the scaled `rows`, but a few of each region whatever its rank.
-
-    So a flood in one region cannot flush the others.
-    """
-    regions = kmeans(rows, REGIONS, rng, steps=1).labels
-    is_reserved = _places(regions, ranks) <= RESERVED * limit / REGIONS
-    return np.sort(np.lexsort((ranks, ~is_reserved))[:limit])
+def is_landmark(arrivals: Array, limit: int) -> Array:
+    """The rows that no flood can displace: as many from each doubling of the detector's age."""
+    keys, count = turns(arrivals) * arrivals, int(LANDMARK_SHARE * limit)
+    landmarks: Array = keys < np.partition(keys, count)[count]
+    return landmarks
 
 
-def _places(regions: Array, ranks: Array) -> Array:
-    """Each row's place within its region, from 1."""
-    order = np.lexsort((ranks, regions))
-    places = np.empty(len(order), int)
-    places[order] = np.arange(1, len(order) + 1) - np.searchsorted(regions[order], regions[order])
-    return places
+def turns(arrivals: Array) -> Array:
+    """From 0 to 1. Rows below any cut are evenly spread, and in step with no machine's cycle."""
+    fractions: Array = arrivals * _GOLDEN % 1
+    return fractions

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity
+from fedgrav.detection.wander import Tolerance
 from fedgrav.gravity.particles import PARTICLES
 from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import random_folds
@@ -12,6 +13,7 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.outliers import alarm_level, fewest_rows, review_level
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
+MOSTLY = 0.75
 BLOCK_RANGE = 16, 256
 TRUSTED_ROWS = 1024  # from a cold start; a model of fewer would shut out every rare kind of row
 
@@ -22,7 +24,6 @@ class RowRules:
 
     profile: Profile
     n_particles = PARTICLES
-    caution = 1.0  # how much wider the tail of the scores is taken to be than it was measured
 
     @property
     def capacity(self) -> int:
@@ -48,10 +49,11 @@ class RowRules:
         """Which of the rows that came since the last refit to remember."""
         return np.ones(len(arrivals), bool)
 
-    def retained(self, both: Memory, rows: Array, n_old: int, rng: np.random.Generator) -> Array:
-        """Which of the old and the new rows to keep. `rows` holds them scaled."""
-        is_new = np.arange(len(both)) >= n_old
-        return by_region(rows, is_new, both.surprises > UNFAMILIAR, self.capacity, rng)
+    def retained(
+        self, rivals: Memory, rows: Array, since: int, limit: int, rng: np.random.Generator
+    ) -> Array:
+        """Which `rivals` to keep. `rows` holds them scaled; those after `since` are new."""
+        return by_region(rows, rivals.arrivals > since, rivals.surprises > UNFAMILIAR, limit, rng)
 
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
         return random_folds(len(arrivals), np.random.default_rng([seed, arrivals[-1]]))
@@ -61,7 +63,12 @@ class RowRules:
         plausible = surprises <= alarm_level(rate) + MILD_ALARM
         alarms = np.count_nonzero(plausible & (surprises > alarm_level(rate)))
         # Too many are a fault, whose milder rows are no more normal than the rest.
-        return plausible & (alarms <= 3 * (rate + 1 / n_remembered) * len(surprises) + 2)
+        is_fault = alarms > 3 * (rate + 1 / n_remembered) * len(surprises) + 2
+        return plausible & (not is_fault and not is_mostly_odd(surprises, rate))
+
+    def next_caution(self, caution: float, waited: int, alarms: int, rate: float) -> float:
+        """How much wider the tail of the scores is taken to be than it was measured."""
+        return 1.0
 
     def is_refit_due(
         self, memory: Memory, queue: list[Memory], fitted_at: int, n_seen: int, rate: float
@@ -69,13 +76,18 @@ class RowRules:
         """When the memory would double, or when rows in review pile up, as they do under drift."""
         return sum(map(len, queue)) >= len(memory) or are_odd(queue[-2:], rate, len(memory))
 
-    def stretches(self, vectors: Array, arrivals: Array) -> Array:
-        """Each item's scale, in its own deviations."""
-        return np.ones(vectors.shape[1])
+    def tolerance(self, vectors: Array, arrivals: Array) -> Tolerance | None:
+        """How far each item may move, where the order of the rows says so."""
+        return None
 
     def may_drift(self, n_seen: int) -> bool:
         """Whether a lasting alarm may yet turn out to be drift that outran the model."""
         return False
+
+
+def is_mostly_odd(surprises: Array, rate: float) -> bool:
+    """Whether a block has moved as a whole, though perhaps not far enough to alarm."""
+    return int(np.count_nonzero(surprises > review_level(rate))) > MOSTLY * len(surprises)
 
 
 def are_odd(blocks: list[Memory], rate: float, n_remembered: int) -> bool:

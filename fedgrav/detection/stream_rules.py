@@ -1,14 +1,14 @@
 """Which readings of a stream a detector learns, and when it refits. docs/streams.md says why."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
-from fedgrav.detection.memory import Memory, by_rank
-from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd
-from fedgrav.detection.wander import stretches
+from fedgrav.detection.memory import Memory, turns
+from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
+from fedgrav.detection.wander import Tolerance
 from fedgrav.numerics.calibration import FOLDS
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import alarm_level, fewest_rows
+from fedgrav.numerics.outliers import alarm_level, fewest_rows, review_level
 
 MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100
@@ -16,23 +16,24 @@ HELD_ROWS = 256
 LONGEST_BLOCK = 512
 TIME_BLOCKS = 6  # in a history, dealt to the folds in turn
 GROWTH_RANGE = 1 / 4, 3  # the wait for a refit, in ages of the stream: under drift, and without
+CAUTION_RANGE = 1.8, 4.0
+AIM = 0.25  # of the false alarm rate, so that a day seldom exceeds it
+STEERING_GAIN = 0.2
 
 # These are counted in windows.
 WARM_UP_WINDOWS = 8
 TRUSTED_WINDOWS = 32
 WAIT_RANGE = 64, 2048  # what those two waits grow to
+STEERING_WAIT = 256
 DRIFT_WINDOWS = 256  # how long an alarm must go on moving to be taken for drift,
 YOUTH = 2**13  # and until when: a day and a half of readings each second
 HORIZON = 2**17  # the age at which a reading is 1/e as likely to be remembered
-
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 class StreamRules(RowRules):
     """Neighbouring rows say much the same: few are remembered, and folds are blocks of time."""
 
     n_particles = 64
-    caution = 2.0  # its false alarms come in runs, and its future is never quite like its past
 
     @property
     def capacity(self) -> int:
@@ -52,15 +53,17 @@ class StreamRules(RowRules):
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         whole = np.arange(self.profile.window - 1, n_rows)
-        return whole[_turns(whole + 1) < self.capacity / len(whole)]
+        return whole[turns(whole + 1) < self.capacity / len(whole)]
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
-        return _turns(arrivals) < 0.75 * self.capacity / self._wait(fitted_at)
+        return turns(arrivals) < 0.75 * self.capacity / self._wait(fitted_at)
 
-    def retained(self, both: Memory, rows: Array, n_old: int, rng: np.random.Generator) -> Array:
+    def retained(
+        self, rivals: Memory, rows: Array, since: int, limit: int, rng: np.random.Generator
+    ) -> Array:
         """Evenly over time, so that all of a cycle stays known, until old rows fade."""
-        ages = (both.arrivals[-1] - both.arrivals) / (HORIZON * self.profile.window)
-        return by_rank(rows, np.log(_turns(both.arrivals)) + ages, self.capacity, rng)
+        ages = (rivals.arrivals[-1] - rivals.arrivals) / (HORIZON * self.profile.window)
+        return np.argsort(np.log(turns(rivals.arrivals)) + ages)[:limit]
 
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
         if fitted_at:
@@ -71,12 +74,20 @@ class StreamRules(RowRules):
 
     def is_plausible(self, surprises: Array, rate: float, n_remembered: int) -> Array:
         alarm, window = alarm_level(rate), self.profile.window
-        if surprises.max() <= alarm:
+        if surprises.max() <= review_level(rate):
             return np.ones(len(surprises), bool)
-        plausible = maximum_filter1d(surprises, 2 * window + 1) <= alarm + MILD_ALARM
-        alarms = np.count_nonzero(surprises > alarm)
-        clear: Array = plausible & (alarms <= len(surprises) / 2)
-        return clear
+        is_lasting = minimum_filter1d(surprises, 2 * window + 1, mode="nearest") > alarm
+        is_fault = is_lasting | (surprises > alarm + MILD_ALARM)
+        # The windows that lead up to a fault, or still hold it, are no better.
+        is_near: Array = maximum_filter1d(is_fault, 4 * window + 1)
+        return ~is_near & (not is_mostly_odd(surprises, rate))
+
+    def next_caution(self, caution: float, waited: int, alarms: int, rate: float) -> float:
+        """Steered by the false alarms of a long wait, which come in runs that no fit foresees."""
+        if waited >= STEERING_WAIT * self.profile.window:
+            run = self.profile.window / 2
+            caution *= ((alarms + run) / (AIM * rate * waited + run)) ** STEERING_GAIN
+        return float(np.clip(caution, *CAUTION_RANGE))
 
     def is_refit_due(
         self, memory: Memory, queue: list[Memory], fitted_at: int, n_seen: int, rate: float
@@ -86,8 +97,8 @@ class StreamRules(RowRules):
             return False
         return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(memory))
 
-    def stretches(self, vectors: Array, arrivals: Array) -> Array:
-        return stretches(vectors, arrivals, self.profile)
+    def tolerance(self, vectors: Array, arrivals: Array) -> Tolerance:
+        return Tolerance.of(vectors, arrivals, self.profile, HORIZON * self.profile.window)
 
     def may_drift(self, n_seen: int) -> bool:
         return n_seen < YOUTH * self.profile.window
@@ -100,10 +111,4 @@ def thinned(rows: Memory) -> Memory:
     """About HELD_ROWS of `rows` at most, evenly over the time that they span."""
     if len(rows) <= HELD_ROWS:
         return rows
-    return rows[_turns(rows.arrivals) < HELD_ROWS / (np.ptp(rows.arrivals) + 1)]
-
-
-def _turns(arrivals: Array) -> Array:
-    """From 0 to 1. Rows below any cut are evenly spread, and in step with no machine's cycle."""
-    turns: Array = arrivals * _GOLDEN % 1
-    return turns
+    return rows[turns(rows.arrivals) < HELD_ROWS / (np.ptp(rows.arrivals) + 1)]

@@ -64,7 +64,7 @@ class WindowFeatures(TransformerMixin, BaseEstimator):
         return self.fused_scaling_.apply(self._weighted(features)).astype(float)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Such as "pressure_level"."""
+        """Such as "pressure_spread"."""
         check_is_fitted(self)
         columns = _check_feature_names_in(self, input_features)
         return np.array([f"{c}_{feature}" for c in columns for feature in WINDOW_FEATURES], object)

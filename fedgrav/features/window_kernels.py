@@ -1,6 +1,6 @@
 """The 15 features of one window of one channel (formulas 26-28). docs/streams.md defines them.
 
-Each is 0 for a window that does not vary, but for its level.
+Each is 0 for a window that does not vary, but for its mean.
 """
 
 import numpy as np
@@ -39,8 +39,6 @@ def describe(window: Array, wanted: int, scratch: Array, out: Array) -> None:
     if wanted & 0b000_0100_0001_0110:
         _order_statistics(z, deviation, scratch[1], out)
         out[2], out[10] = _deviation_entropy(z), _longest_run(z)
-    for k in (3, 4, 5, 8):
-        out[k] = np.sqrt(out[k])
     if wanted & 0b111_1000_0000_0000:
         _spectrum(z, scratch[1], scratch[2], out)
 

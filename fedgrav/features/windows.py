@@ -10,8 +10,8 @@ from fedgrav.numerics.compiled import Array, kernel
 
 STEPS_PER_WINDOW = 4
 PHASES = 8
-_SOURCES = (*WINDOW_FEATURES, "reading", "change", "mean")
-_READING, _CHANGE, _MEAN = range(len(WINDOW_FEATURES), len(_SOURCES))
+_SOURCES = (*WINDOW_FEATURES, "reading", "change", "level")
+_READING, _CHANGE, _LEVEL = range(len(WINDOW_FEATURES), len(_SOURCES))
 
 
 class Windows(NamedTuple):
@@ -96,7 +96,7 @@ def _slide(
                 describe(line[end - length : end], wanted, scratch, features)
                 due = step
             features[_READING], features[_CHANGE] = value, value - line[end - 2]
-            features[_MEAN] = _recent_mean(line[end - length : end])
+            features[_LEVEL] = _recent_mean(line[end - length : end])
             for k in range(len(sources)):
                 vectors[i, k * channels + channel] = features[sources[k]]
         counts[channel] += end - length
