@@ -101,7 +101,7 @@ def merge(
 def calibrate(field: FleetField, trials: Sequence[Trial]) -> tuple[CalibratedField, float]:
     """The field with the scores that gateways counted in it, and the next global bandwidth."""
     strays = vote.strays([trial.score_counts[0] for trial in trials])
-    trials = [trial for trial, is_stray in zip(trials, strays, strict=True) if not is_stray]
+    trials = [trial for place, trial in enumerate(trials) if place not in strays]
     counts = np.zeros(trials[0].score_counts.shape, np.float32)
     for trial, factor in zip(trials, vote.capped([t.n_rows for t in trials]), strict=True):
         counts += np.float32(factor) * trial.score_counts

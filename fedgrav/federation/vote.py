@@ -13,7 +13,7 @@ DISHONEST_SHARE = 0.3
 JURY = 20  # gateways that each group is compared with, so that cost grows in line with the fleet
 LONELY = 2.0  # times the distance at which groups usually find their seconders
 SUSPECT_SHARE = 0.3
-STRAY_SHARE = 0.15  # of a gateway's rows, past which its scores do not calibrate the fleet
+STRAY_FACTOR, STRAY_ROWS, STRAY_SHARE = 4, 8, 0.02
 
 
 def capped(n_rows: Sequence[float]) -> Array:
@@ -61,8 +61,11 @@ def suspects(lonely_shares: Mapping[str, float]) -> dict[str, float]:
     return {name: lonely_shares[name] for name in chosen if lonely_shares[name] >= SUSPECT_SHARE}
 
 
-def strays(near_counts: Sequence[Array]) -> Array:
-    """Which gateways have many rows that score higher than nearly all rows of the others."""
-    shares = [np.cumsum(counts, dtype=np.float32) / counts.sum() for counts in near_counts]
-    high = seconded(np.array([np.searchsorted(below, 0.99) for below in shares]))
-    return np.array([1 - below[high] > STRAY_SHARE for below in shares])
+def strays(score_counts: Sequence[Array]) -> Array:
+    """The places of gateways with far more high scores than the others', which would lift the
+    fleet's threshold above whatever they alone call normal."""
+    beyond = np.cumsum(np.array(score_counts)[:, ::-1], axis=1, dtype=np.float32)
+    n_rows = beyond[:, -1:]
+    excess = (beyond - STRAY_FACTOR * n_rows * seconded(beyond / n_rows)).max(axis=1)
+    worst = np.argsort(-excess)[: n_dishonest(len(excess))]
+    return worst[excess[worst] > np.maximum(STRAY_ROWS, STRAY_SHARE * n_rows[worst, 0])]

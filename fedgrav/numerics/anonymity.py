@@ -11,16 +11,17 @@ def flatten_rare(rows: Array, min_group: int) -> Array:
     """Clip each column so that fewer than `min_group` rows cannot stand out in it.
 
     One row alone in a column would otherwise be that column of the scatter matrix, whole. Where
-    so few differ from the usual value the column becomes constant; elsewhere extremes are pulled
-    in to one span beyond what `min_group` rows reach. Give it twice `min_group` rows or more,
-    so that enough of them share the usual value.
+    so few differ from the usual value the column becomes constant; elsewhere a value that is
+    over a span beyond what `min_group` rows reach is pulled in to that reach. Give it twice
+    `min_group` rows or more, so that enough of them share the usual value.
     """
     ordered = np.sort(rows, axis=0)
     depth = min(min_group, max(len(rows) // 3, 1))
     low, high = ordered[depth - 1], ordered[-depth]
     usual = ordered[len(rows) // 2]
     rare = (rows != usual).sum(axis=0) < min_group
-    return np.where(rare, usual, np.clip(rows, 2 * low - high, 2 * high - low))
+    is_extreme = (rows < 2 * low - high) | (rows > 2 * high - low)
+    return np.where(rare, usual, np.where(is_extreme, np.clip(rows, low, high), rows))
 
 
 def form_groups(rows: Array, n_groups: int, min_group: int, rng: np.random.Generator) -> Array:

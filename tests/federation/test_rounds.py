@@ -1,0 +1,176 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedgrav import Detector
+from fedgrav.federation.rounds import FleetState, advance
+from fedgrav.messages import wire
+from fedgrav.messages.summary import Summary
+from fedgrav.pipeline.member import Member
+
+ATTACK = np.array([0.9, -0.9, 0.9, -0.9])
+
+
+def readings(n_rows, seed, centre=0.0):
+    values = centre + np.random.default_rng(seed).normal(0, 0.1, (n_rows, 4))
+    return pd.DataFrame(values, columns=list("abcd"))
+
+
+class Gateway:
+    def __init__(self, rows):
+        self.detector, self.member = Detector(random_state=0).fit(rows), Member()
+
+    def answer(self, state, name):
+        return self.member.exchange(state.model_for(state.audience(name)), [self.detector])
+
+
+def federate(gateways, lie=lambda name, summary: summary, rounds=3, state=None):
+    state = state or FleetState(seed=0)
+    for _ in range(rounds):
+        answers = {name: lie(name, one.answer(state, name)) for name, one in gateways.items()}
+        state = advance(state, {name: wire.encode(summary) for name, summary in answers.items()})
+    return state
+
+
+def newcomer(state, name="0"):
+    member, model = Member(), state.model_for(state.audience(name))
+    member.exchange(model, [])
+    return member.newcomer(model.profiles[0].profile.columns)
+
+
+def honest(n_gateways=10):
+    return {str(n): Gateway(readings(600, n)) for n in range(n_gateways)}
+
+
+def forged(record, **changes):
+    """A copy that skips the checks that a message makes of itself."""
+    copy = object.__new__(type(record))
+    copy.__dict__.update(vars(record) | changes)
+    return copy
+
+
+def with_groups(summary, **changes):
+    part = summary.profiles[0]
+    groups = forged(
+        part.groups, **{name: f(getattr(part.groups, name)) for name, f in changes.items()}
+    )
+    return Summary((forged(part, groups=groups),))
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return federate(honest())
+
+
+def test_a_round_of_empty_gateways_leaves_the_last_model(clean):
+    after = advance(clean, dict.fromkeys(clean.summaries, wire.encode(Summary())))
+    assert after.profiles[0].published is clean.profiles[0].published
+
+
+def test_a_repeated_summary_counts_once(clean):
+    again = advance(clean, {"0": wire.encode(clean.summaries["0"])})
+    assert again.profiles[0].on_trial.field.counts.sum() == pytest.approx(10 * 400)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"centres": lambda centres: centres * np.nan}, "centres must be finite"),
+        ({"centres": lambda centres: centres[:, :2]}, "centres has the shape"),
+        ({"counts": lambda counts: counts * 1e12}, "counts must be finite and lie between"),
+        ({"mean": lambda mean: mean[:3]}, "shape"),
+    ],
+)
+def test_a_broken_summary_is_refused_and_its_gateway_named(clean, changes, cause):
+    after = advance(clean, {"3": wire.encode(with_groups(clean.summaries["3"], **changes))})
+    assert list(after.refused) == ["3"]
+    assert cause in after.refused["3"]
+    assert after.summaries["3"] is clean.summaries["3"]
+
+
+def test_a_gateways_say_is_capped():
+    def boast(name, summary):
+        return with_groups(summary, counts=lambda c: c * 1000) if name == "0" else summary
+
+    state = federate(honest(), boast).profiles[0]
+    counts = state.published.field.counts
+    assert state.sources["0"] @ counts / counts.sum() == pytest.approx(2 / 11, abs=0.01)
+
+
+@pytest.mark.parametrize("n_infected", [1, 3])
+def test_infected_gateways_are_named_and_their_attack_stays_an_attack(n_infected):
+    gateways = honest()
+    for n in range(n_infected):
+        gateways[str(n)] = Gateway(pd.concat([readings(600, n), readings(3000, 50 + n, ATTACK)]))
+    state = federate(gateways)
+    assert set(state.suspects) == {str(n) for n in range(n_infected)}
+    for detector in newcomer(state), gateways["9"].detector:
+        assert (detector.predict(readings(200, 99, ATTACK)) == -1).all()
+        assert np.mean(detector.predict(readings(5000, 99)) == -1) < 0.004
+
+
+def test_a_small_attack_at_one_gateway_is_normal_only_there():
+    gateways = honest()
+    gateways["0"] = Gateway(pd.concat([readings(540, 0), readings(60, 50, ATTACK)]))
+    state, attacks = federate(gateways), readings(200, 99, ATTACK)
+    assert not state.suspects
+    assert np.mean(gateways["0"].detector.predict(attacks) == -1) < 0.1
+    assert (gateways["9"].detector.predict(attacks) == -1).all()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"deviation": lambda d: d * 1e5},
+        {"deviation": lambda d: d * 0},
+        {"mean": lambda mean: mean + 1e5},
+        {"local_deviation": np.ones_like, "factors": lambda f: np.ones((1, 4), "f2")},
+        {"spreads": lambda s: s * 0 + 1000, "masses": np.ones_like},
+    ],
+)
+def test_a_liar_bends_neither_the_metric_nor_g1_nor_the_bandwidth(clean, changes):
+    def lie(name, summary):
+        if name != "0":
+            return summary
+        part = with_groups(summary, **changes).profiles[0]
+        trial = part.trial and replace(part.trial, sum_p=1e90, sum_p_log_p=7e92)
+        return Summary((replace(part, trial=trial),))
+
+    bent, true = (s.profiles[0].published.field for s in (federate(honest(), lie), clean))
+    lengths = [np.linalg.svd(f.whitener / f.deviation[:, None])[1] for f in (bent, true)]
+    np.testing.assert_allclose(*lengths, rtol=0.35)
+    assert (bent.g1, bent.bandwidth) == pytest.approx((true.g1, true.bandwidth), rel=0.25)
+
+
+def test_g1_and_the_bandwidth_change_how_a_gateway_scores(clean):
+    state, rows = clean.profiles[0], readings(100, 99)
+    for name in "g1", "bandwidth":
+        field = replace(state.published.field, **{name: 2 * getattr(state.published.field, name)})
+        changed = replace(state, published=replace(state.published, field=field))
+        scores = newcomer(replace(clean, profiles=(changed,))).anomaly_score(rows)
+        assert np.abs(scores - newcomer(clean).anomaly_score(rows)).max() > 0.01
+
+
+def test_nearer_gateways_particles_weigh_more():
+    sides = {str(n): 1 if n < 4 else -1 for n in range(8)}
+    gateways = {name: Gateway(readings(600, int(name), side / 2)) for name, side in sides.items()}
+    positions = {name: (50.0 + int(name) / 100, 10.0 * side) for name, side in sides.items()}
+    state = federate(gateways, state=FleetState(0, positions=positions))
+    for name in "0", "7":
+        detector = newcomer(state, name)
+        near, far = (detector.surprise(readings(500, 9, k * sides[name] / 2)) for k in (1, -1))
+        assert near.mean() < far.mean() / 2
+
+
+def test_a_removed_gateway_leaves_the_model():
+    gateways = honest(4)
+    state = federate(gateways).without("3")
+    del gateways["3"]
+    assert set(federate(gateways, rounds=2, state=state).profiles[0].sources) == {"0", "1", "2"}
+
+
+def test_the_servers_state_can_be_stored(clean):
+    stored = wire.decode(wire.encode(clean), FleetState)
+    assert wire.encode(advance(stored, {})) == wire.encode(advance(clean, {}))

@@ -1,0 +1,106 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedgrav.flower.client import client_app
+from fedgrav.flower.local import FIRST_NODE, LocalGrid
+from fedgrav.flower.server import server_app
+from fedgrav.simulation.fleet import run
+from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.plan import Plan
+from fedgrav.simulation.tables import to_json
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def plan(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(2400, 4)), columns=list("wxyz")).assign(label="normal")
+    rows.loc[::10, ["x", "label"]] = [[9 + noise, "flood"] for noise in rng.normal(size=240)]
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    return Plan(str(tmp_path / "rows.csv"), nodes=3, rounds=3)
+
+
+class SlowGrid(LocalGrid):
+    """The first node's answers arrive a round late, and the second node's never do."""
+
+    def pull_messages(self, message_ids):
+        ready = []
+        for id_ in message_ids:
+            metadata = self._replies[id_].metadata
+            is_current = metadata.group_id == self.current
+            if not {FIRST_NODE: is_current, FIRST_NODE + 1: True}.get(metadata.src_node_id):
+                ready.append(id_)
+        return super().pull_messages(ready)
+
+    def push_messages(self, messages):
+        self.current = messages[0].metadata.group_id
+        return super().push_messages(messages)
+
+
+def serve(grid_type, sites, host):
+    client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
+    grid_type(client, len(sites)).serve(server_app(lambda *_: host))
+    return host.results
+
+
+def test_rounds_end_on_time_with_late_and_absent_gateways(plan):
+    sites = [plan.started(holdings) for holdings in plan.holdings]
+    host = SimulationHost(rounds=4, seed=0, deadline=0.3)
+    results = serve(SlowGrid, sites, host)
+    assert len(results.rounds) == 4
+    assert set(host.state.summaries) == {"gateway 1", "gateway 3"}
+    assert sites[2].member.newcomer(sites[2].columns) is not None
+
+
+def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
+    sites, replies = [plan.started(holdings) for holdings in plan.holdings], []
+    sites[1].exchange = lambda model: float("reading 73219 is s3cret")
+
+    class Tapped(LocalGrid):
+        def pull_messages(self, message_ids):
+            replies.extend(pulled := super().pull_messages(message_ids))
+            return pulled
+
+    results = serve(Tapped, sites, SimulationHost(rounds=2, seed=0))
+    assert len(results.failures) == 1
+    assert set(results.gateways) == {"gateway 1", "gateway 3"}
+    errors = {reply.error.reason for reply in replies if reply.has_error()}
+    assert errors == {"see the gateway's own log"}
+
+
+def test_flwr_run_gives_what_the_simulation_in_process_does(plan, tmp_path, offline):
+    if not find_spec("ray"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the ray extra to run this")
+    (tmp_path / "ray_bootstrap_config.yaml").touch()  # or Ray looks for a cloud to report
+    environment = os.environ | {
+        "HOME": str(tmp_path),
+        "FLWR_HOME": str(tmp_path / "flwr"),
+        "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    config = f"data='{plan.data}' rounds=3 out='{tmp_path}'"
+    command = ["flwr", "run", ".", "--stream", "--federation-config", "num-supernodes=3"]
+    done = subprocess.run(
+        [*offline, *command, "--run-config", config],
+        cwd=ROOT,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert "mean of 3" in done.stdout, done.stdout + done.stderr
+    expected = run([plan.started(h) for h in plan.holdings], SimulationHost(plan.rounds, plan.seed))
+    found = json.loads((tmp_path / "results.json").read_text())["gateways"]
+    for name, gateway in json.loads(to_json(expected))["gateways"].items():
+        assert found[name]["federated"] == pytest.approx(gateway["federated"], abs=0.01)
+        assert found[name]["confusion"] == gateway["confusion"]
