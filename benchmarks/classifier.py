@@ -25,6 +25,7 @@ from fedgrav.messages import wire
 
 SEEDS = range(3)
 SVC_ROWS = 60_000
+PEER_TEST_ROWS = 30_000
 MIN_CLASS_ROWS = 150
 
 
@@ -116,6 +117,7 @@ def peers(data: Path) -> pd.DataFrame:
     records = []
     for name, load in datasets.PAPER_SETS.items():
         train, test = split(load(data), 0)
+        test = take(test, slice(PEER_TEST_ROWS))
         models = {
             "SVC": peer(SVC(), train, SVC_ROWS),
             "random forest": peer(RandomForestClassifier(random_state=0), train),
@@ -163,7 +165,7 @@ def left_out(data: Path) -> pd.DataFrame:
 def fleet_size(data: Path) -> pd.DataFrame:
     """Processor time for 15 rounds, server and gateways together, at 500 WSN-DS rows each."""
     train, records = split(datasets.wsn_ds(data), 0)[0], []
-    for n_gateways in 10, 40, 400:
+    for n_gateways in 10, 100:
         gateways = deal(take(train, slice(500 * n_gateways)), n_gateways)
         records.append({"gateways": n_gateways, "seconds": timed(federate, gateways, 15, 0)[1]})
     return mean_by(records, "gateways")
