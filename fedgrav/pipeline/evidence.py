@@ -2,49 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Opinion, elected
 from fedgrav.pipeline.incidents import Incident, Ledger
-from fedgrav.pipeline.reasons import Reason
+from fedgrav.pipeline.reasons import Reason, updated
 from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.rule import CLOSE_BY, Rule
 
 SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
 SAMPLE_ROWS = 1_024
 EXPLAIN_AGAIN = 2.0  # when a row is this many times as surprising as the one explained
+LOOK_AGAIN = frozenset(2**k for k in range(7, 40))  # and at these counts of alarms
 SURE_ROWS = 3  # of a known attack, close together, are enough
 MAX_SUBJECTS = 2_000
 OTHERS = "(other sources)"
-
-
-class Rule(NamedTuple):
-    """How much it takes to open an incident, and how long a calm closes one."""
-
-    alarm: float
-    floor: float  # an alarm counts for its surprise above this
-    leak: float  # what each calm row takes away
-    enough: float
-    gross: float  # a surprise that is enough by itself
-    patience: int
-
-    @classmethod
-    def of(cls, alarm: float, window: int) -> "Rule":
-        if not window:
-            return cls(alarm, alarm - 2, leak=0.25, enough=12, gross=alarm + 8, patience=100)
-        # One odd reading shows in every row of its window, so a window counts as one witness.
-        return cls(alarm, alarm, 3, enough=12 * window, gross=alarm + 10, patience=4 * window)
-
-    @property
-    def suspect(self) -> float:
-        """A surprise that is enough if the reading is also far from all earlier ones."""
-        return self.alarm + 1
-
-    def score(self, surprise: Any) -> Any:
-        """As a detector gives it: from 0 to 1, and above 0.5 for an alarm."""
-        return surprise / (surprise + self.alarm)
 
 
 @dataclass
@@ -53,7 +27,8 @@ class Episode:
 
     draft: Incident | None  # passes to the ledger on opening
     evidence: float = 0.0
-    calm: int = 0  # rows since the last alarm
+    calm: int = 0  # rows since the last that counted
+    plain: int = 0  # rows since the last odd one
     explained: float = 0.0
     votes: dict[str, int] = field(default_factory=dict)  # what its rows were called
 
@@ -66,13 +41,16 @@ class Episode:
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows that one model has scored. `explain` takes a position among them."""
+    """Consecutive rows that one model has scored. `explain` takes a position among them.
+
+    Weighing fills in `is_inside`, and raises to alarms the `surprises` that carry an incident on.
+    """
 
     arrival: Arrival
     rows: Array
     surprises: Array
     is_gross: Array  # enough for an incident by itself
-    is_inside: Array  # of an open incident; filled in as the rows are weighed
+    is_inside: Array  # of an open incident
     rule: Rule
     n_columns: int
     explain: Callable[[int], tuple[Reason, ...]]
@@ -92,10 +70,10 @@ class Evidence:
     def weigh_sources(self, block: Block, ledger: Ledger) -> None:
         """Weigh a block of flows by source. Past a limit, further sources count as one."""
         sources = block.arrival.devices[block.rows].tolist()
-        alarmed = (block.surprises > block.rule.alarm).tolist()
+        is_odd = (block.surprises > block.rule.odd).tolist()
         positions: dict[str, list[int]] = {}
         for position, source in enumerate(sources):
-            if source in self.episodes or source in positions or alarmed[position]:
+            if source in self.episodes or source in positions or is_odd[position]:
                 positions.setdefault(source, []).append(position)
         for source, own in positions.items():
             if source not in self.episodes and len(self.episodes) >= MAX_SUBJECTS:
@@ -104,15 +82,14 @@ class Evidence:
 
     def weigh(self, subject: str, block: Block, positions: Array, ledger: Ledger) -> None:
         """Take in the rows at these positions of the block, which are all the subject's."""
-        alarms = np.flatnonzero(block.surprises[positions] > block.rule.alarm).tolist()
+        odd = np.flatnonzero(block.surprises[positions] > block.rule.odd).tolist()
         done = 0
         kept: list[int] = []
-        for index in [*alarms, len(positions)]:
+        for index in [*odd, len(positions)]:
             if index > done and subject in self.episodes:
                 self._calm(subject, block, positions[done:index], kept, ledger)
             if index < len(positions):
-                kept.append(int(positions[index]))
-                self._alarm(subject, block, kept[-1], ledger)
+                self._odd(subject, block, positions.item(index), kept, ledger)
             done = index + 1
         self._keep(subject, block, kept, ledger)
 
@@ -143,6 +120,7 @@ class Evidence:
         episode, alarms = self.episodes[subject], self._incident(subject, ledger).alarms
         left = episode.bearable_calm(block.rule, alarms) - episode.calm
         episode.calm += len(positions)
+        episode.plain += len(positions)
         block.is_inside[positions[:left]] = not episode.draft
         if len(positions) >= left:
             if not episode.draft:
@@ -150,16 +128,31 @@ class Evidence:
             kept.clear()
             self.end(subject, ledger, block.arrival.first_row + block.rows[positions[left - 1]])
 
-    def _alarm(self, subject: str, block: Block, position: int, ledger: Ledger) -> None:
+    def _odd(
+        self, subject: str, block: Block, position: int, kept: list[int], ledger: Ledger
+    ) -> None:
+        if subject not in self.episodes:
+            draft = Incident.at("anomaly", subject, block.arrival, block.rows.item(position))
+            self.episodes[subject] = Episode(draft)
+        episode, rule = self.episodes[subject], block.rule
+        is_slight = not episode.draft and block.surprises.item(position) <= rule.alarm
+        if is_slight and episode.plain > CLOSE_BY:
+            self._calm(subject, block, np.array([position]), kept, ledger)
+        else:
+            block.surprises[position] += is_slight * (rule.alarm - rule.odd)
+            kept.append(position)
+            self._count(subject, block, position, ledger)
+            block.is_inside[position] = not episode.draft
+        episode.plain = 0
+
+    def _count(self, subject: str, block: Block, position: int, ledger: Ledger) -> None:
         arrival, rule = block.arrival, block.rule
         row, surprise = block.rows.item(position), block.surprises.item(position)
-        if subject not in self.episodes:
-            self.episodes[subject] = Episode(Incident.at("anomaly", subject, arrival, row))
         episode, incident = self.episodes[subject], self._incident(subject, ledger)
         incident.reach(arrival, row)
         incident.alarms += 1
         incident.score = max(incident.score or 0, rule.score(surprise))
-        episode.evidence += surprise - rule.floor - rule.leak * episode.calm
+        episode.evidence += rule.gain(surprise) - rule.leak * episode.calm
         episode.calm = 0
         if block.opinion:
             name = block.opinion.names[position]
@@ -170,6 +163,8 @@ class Evidence:
             return
         if surprise > EXPLAIN_AGAIN * episode.explained:
             incident.reasons, episode.explained = block.explain(position), surprise
+        elif incident.alarms in LOOK_AGAIN:
+            incident.reasons = updated(incident.reasons, block.explain(position))
         if episode.draft:
             episode.draft = None
             ledger.begin(self.key(subject), incident, arrival.first_row + row)

@@ -6,23 +6,21 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table
 from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import alarm_level
 from fedgrav.pipeline.attacks import Opinion
 from fedgrav.pipeline.census import ROUND, STEADY, WORTH_WATCHING
-from fedgrav.pipeline.drift import Drift
-from fedgrav.pipeline.evidence import Block, Evidence, Rule
-from fedgrav.pipeline.extremes import Extremes
+from fedgrav.pipeline.evidence import Block, Evidence
 from fedgrav.pipeline.incidents import Incident, Ledger
+from fedgrav.pipeline.levels import Levels
 from fedgrav.pipeline.member import Member
 from fedgrav.pipeline.reasons import reasons_for
 from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.rule import Rule
 from fedgrav.pipeline.settings import Settings, fewest_history
 
 HISTORY_CELLS = 4_000_000  # held for a first fit; what is taught beyond them is learnt as it comes
@@ -62,8 +60,7 @@ class Monitor:
     is_taught: bool = False
     period: float = 1.0  # seconds between rows, as of the first fit
     learner: Learner | None = None
-    extremes: Extremes | None = None
-    drift: Drift | None = None
+    levels: Levels | None = None
 
     def detector(self, settings: Settings) -> Detector:
         assert self.learner is not None
@@ -103,38 +100,17 @@ class Monitor:
         """Score rows into `arrival`, weigh them, and learn from them."""
         learner, rate = self.learner, shared.settings.false_alarm_rate
         assert learner is not None
-        rule = Rule.of(alarm_level(rate), learner.profile.window, self.period)
+        rule = Rule.of(rate, learner.profile.window, self.period)
         encoded, start = arrival.encode(rows, learner.profile.columns), 0
-        channels = encoded[:, : len(learner.profile.columns.numeric)]
-        surprises, is_inside = np.empty(len(rows)), np.zeros(len(rows), bool)
-        namer = shared.member.namer(learner.profile.columns)
+        surprises, is_inside = np.empty(len(rows)), np.empty(len(rows), bool)
         while start < len(rows):
-            # An alarm is explained by the model that raised it, so before its block is learnt.
             part = slice(start, start := start + learner.room(rate))
-            vectors = learner.advance(encoded[part])
-            own, opinion = learner.surprise(vectors), None
-            if namer:
-                opinion = Opinion.of(namer, encoded[part], rate)
-            surprises[part] = joined = opinion.joined_with(own, rule.alarm) if opinion else own
-            is_gross = own >= rule.gross
-            if self.extremes:
-                is_gross |= self.extremes.follow(np.sinh(channels[part]), own > rule.suspect)
-            if self.evidence.episodes or joined.max() > rule.alarm:
-                explain = partial(reasons_for, learner, arrival, rows[part], vectors)
-                scored = rows[part], joined, is_gross, is_inside[part]
-                self._weigh(
-                    Block(arrival, *scored, rule, len(self.names), explain, opinion), shared
-                )
-            if opinion and opinion.is_sure.any():
-                # However usual a known attack looks, it must be too far off to be learnt.
-                learner.learn(np.where(opinion.is_sure[:, None], np.inf, vectors), rate)
-            else:
-                learner.learn(vectors, rate, own)
+            block = self._watch_block(arrival, rows[part], encoded[part], rule, shared)
+            surprises[part], is_inside[part] = block.surprises, block.is_inside
         arrival.scores[rows] = np.fmax(arrival.scores[rows], rule.score(surprises))
-        if self.drift:
-            # A fault is neither drift nor its yardstick.
-            values = np.where((is_inside | (surprises > rule.alarm))[:, None], np.nan, channels)
-            self._follow_drift(arrival, rows, values, shared.ledger)
+        if self.levels:
+            is_faulty = is_inside | (surprises > rule.alarm)
+            self.levels.follow(arrival, rows, encoded, is_faulty, shared.ledger)
 
     def label(self, incident: Incident, name: str, member: Member) -> None:
         """Give an incident's rows to the fleet's classifier, as the attack `name`."""
@@ -150,19 +126,10 @@ class Monitor:
             return
         for sample in incident.samples:
             self.detector(shared.settings).accept(sample.frame(self.names))
-            if self.drift and self.extremes:
-                values = _numbers(sample.frame(self.names), self.learner)
-                self.extremes.follow(values, np.zeros(len(values), bool))
-                self.drift.accept(np.arcsinh(values))
         if ledger.open.get(self.evidence.key(incident.device)) is incident:
             self.evidence.end(incident.device, ledger, 0)
-        if self.drift and ledger.open.get(self._drift_key) is incident:
-            self.drift.start_afresh()
-            ledger.finish(self._drift_key, 0)
-
-    @property
-    def _drift_key(self) -> str:
-        return f"drift/{self.evidence.name}/{self.device}"
+        if self.levels:
+            self.levels.accept(incident, ledger)
 
     def _history_wanted(self, arrival: Arrival, shared: Shared, period: float) -> int:
         window = shared.settings.window_for(arrival.timed, period)
@@ -193,17 +160,12 @@ class Monitor:
         self.period = self.period if np.isnan(period) else period
         self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
         if self.learner.profile.window or (timed and not settings.flows):
-            self._start_stream(history)
+            self._start_stream(sample)
 
-    def _start_stream(self, history: pd.DataFrame) -> None:
+    def _start_stream(self, history: Sample) -> None:
         assert self.learner is not None
         if numeric := self.learner.profile.columns.numeric:
-            values = _numbers(history, self.learner)
-            self.extremes = Extremes.empty(len(numeric))
-            self.extremes.follow(values, np.zeros(len(values), bool))
-            self.drift = Drift.around(np.arcsinh(values[0]))
-            self.drift.follow(np.arcsinh(values), numeric)
-            self.drift.is_adrift = False
+            self.levels = Levels.of(self.device, self.evidence.name, numeric, history)
 
     def _join_fleet(self, arrival: Arrival, rows: Array, shared: Shared) -> bool:
         """Start with the fleet's model, if it knows devices whose rows are like this first one."""
@@ -217,31 +179,43 @@ class Monitor:
             self.learner, columns = detector.learner_, detector.learner_.profile.columns
             self.names = self.steady = columns.names
             if self.learner.profile.window:
-                self._start_stream(first.frame())
+                self._start_stream(first)
         return self.learner is not None
 
-    def _weigh(self, block: Block, shared: Shared) -> None:
+    def _watch_block(
+        self, arrival: Arrival, rows: Array, encoded: Array, rule: Rule, shared: Shared
+    ) -> Block:
+        """Rows are weighed before they are learnt, so the model that alarms also explains."""
+        learner, rate = self.learner, shared.settings.false_alarm_rate
+        assert learner is not None
+        vectors, namer = learner.advance(encoded), shared.member.namer(learner.profile.columns)
+        own, opinion = (
+            learner.surprise(vectors),
+            Opinion.of(namer, encoded, rate) if namer else None,
+        )
+        surprises = opinion.joined_with(own, rule.alarm) if opinion else own.copy()
+        is_gross = own >= rule.gross
+        if self.levels:
+            is_gross |= self.levels.spikes(encoded, own > rule.suspect)
+        explain = partial(reasons_for, learner, arrival, rows, vectors)
+        scored = rows, surprises, is_gross, np.zeros(len(rows), bool)
+        block = Block(arrival, *scored, rule, len(self.names), explain, opinion)
+        if not self.evidence.episodes and surprises.max() <= rule.odd:
+            learner.learn(vectors, rate, own)
+            return block
         if shared.settings.flows:
             self.evidence.weigh_sources(block, shared.ledger)
         else:
-            self.evidence.weigh(self.device, block, np.arange(len(block.rows)), shared.ledger)
-
-    def _follow_drift(self, arrival: Arrival, rows: Array, values: Array, ledger: Ledger) -> None:
-        assert self.drift is not None and self.learner is not None
-        for position, reasons in self.drift.follow(values, self.learner.profile.columns.numeric):
-            row = rows.item(position)
-            if reasons:
-                notice = Incident.at("drift", self.device, arrival, row, reasons)
-                ledger.begin(self._drift_key, notice, arrival.first_row + row)
-            else:
-                ledger.open[self._drift_key].reach(arrival, row)
-                ledger.finish(self._drift_key, arrival.first_row + row)
-        if self.drift.is_adrift:
-            ledger.open[self._drift_key].reach(arrival, rows.item(-1))
-
-
-def _numbers(frame: pd.DataFrame, learner: Learner) -> Array:
-    return frame[list(learner.profile.columns.numeric)].to_numpy(float).copy(order="C")
+            self.evidence.weigh(self.device, block, np.arange(len(rows)), shared.ledger)
+        # However usual they look, a known attack and a run of odd rows must not be learnt.
+        is_barred = block.is_inside & (surprises > rule.alarm) & (not learner.profile.window)
+        if opinion:
+            is_barred |= opinion.is_sure
+        if is_barred.any():
+            learner.learn(np.where(is_barred[:, None], np.inf, vectors), rate)
+        else:
+            learner.learn(vectors, rate, own)
+        return block
 
 
 def _well_filled(sample: Sample) -> list[str]:

@@ -11,6 +11,7 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.rows import Arrival
 
 MOST_REASONS = 3
+OVERSHADOWS = 4  # times as far beyond its usual range
 
 
 class Reason(NamedTuple):
@@ -29,7 +30,7 @@ class Reason(NamedTuple):
         if not isinstance(self.seen, float) or self.low is None or self.high is None:
             return math.nan
         beyond = max(self.seen - self.high, self.low - self.seen, 0)
-        return beyond / max(self.high - self.low, 1e-300)
+        return beyond / (self.high - self.low or max(abs(self.high), 1) / 10)
 
 
 def reasons_for(
@@ -41,6 +42,14 @@ def reasons_for(
     reasons = list(map(_plain, found))
     # A number within its usual range tells the reader nothing, unless nothing else does.
     return tuple([reason for reason in reasons if reason.excess != 0] or reasons[:1])
+
+
+def updated(known: tuple[Reason, ...], later: tuple[Reason, ...]) -> tuple[Reason, ...]:
+    """The first reasons point best to the cause, so a later one comes in only if far worse."""
+    bar = OVERSHADOWS * max([1, *(reason.excess for reason in known if reason.excess > 0)])
+    worse = [reason for reason in later if reason.excess > bar][:1]
+    kept = [reason for reason in known if not worse or reason.column != worse[0].column]
+    return (*worse, *kept)[:MOST_REASONS]
 
 
 def _plain(found: explanation.Reason) -> Reason:

@@ -104,6 +104,20 @@ def test_independent_rows_make_incidents_by_their_lines():
     assert (outlier.first_line, outlier.reasons[0].column) == (4_000, "a")
 
 
+def test_a_run_of_rows_that_are_only_odd_is_an_incident_and_is_not_learnt():
+    rng = np.random.default_rng(0)
+    readings = pd.DataFrame(rng.normal(size=(9_000, 3)), columns=list("abc"))
+    pipeline = Pipeline()
+    pipeline.feed(batch_of(readings[:3_000], timed=False))
+    [detector] = pipeline.detectors()
+    others = readings[3_000:]
+    odd = others[detector.verdict(others) == "review"]
+    middling = odd.iloc[[np.argsort(detector.anomaly_score(odd))[len(odd) * 3 // 4]] * 6_000]
+    scores, events = pipeline.feed(batch_of(middling, first=3_000, timed=False))
+    assert [(change, one.first_line) for change, one in events] == [("opened", 3_000)]
+    assert (scores[50:] > 0.5).all()
+
+
 def test_flows_share_one_detector_and_are_grouped_by_source():
     rng = np.random.default_rng(0)
     readings = pd.DataFrame({"bytes": rng.lognormal(6, 0.5, 6_000), "protocol": "tcp"})

@@ -54,6 +54,21 @@ def test_batching_changes_nothing(sizes):
     assert_same(*in_chunks(Pipeline(), eventful(), sizes))
 
 
+def test_batching_changes_nothing_in_a_flow_log():
+    rng = np.random.default_rng(0)
+    readings = pd.DataFrame(rng.normal(size=(3_000, 3)), columns=list("abc"))
+    sources = rng.choice(list("pqrs"), 3_000)
+    readings.loc[(sources == "p") & (np.arange(3_000) // 600 == 2), "a"] += 5
+    flows, choices = batch_of(readings, devices=sources), Settings(flows=True)
+    whole, (scores, events) = (
+        Pipeline(choices).feed(flows),
+        in_chunks(Pipeline(choices), flows, [1, 7, 60]),
+    )
+    np.testing.assert_allclose(scores, whole.scores, atol=1e-4)
+    assert outline(events) == outline(whole.events)
+    assert [(change, one.device) for change, one in events] == [("opened", "p"), ("closed", "p")]
+
+
 @pytest.mark.parametrize("cut", [101, 2_207])  # in the warm-up; mid-window and mid-incident
 def test_a_saved_pipeline_goes_on_as_if_unbroken(cut, tmp_path):
     pipeline = Pipeline()

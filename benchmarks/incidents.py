@@ -1,0 +1,196 @@
+"""Incidents: how few are false, how many faults they catch, and how fast `detect` finds them."""
+
+import io
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from benchmarks.measures import SEEDS, mean_by
+from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.pipeline.settings import STREAM_WARM_UP
+from fedgrav.sources import Batch, concatenate, open_source
+
+DAY = 86_400
+START = 1_800_000_000.0
+PATIENCE = 64  # calm rows that end a peer's incident, as they do fedgrav's
+
+DETECT = [sys.executable, "-c", "from fedgrav.cli import main; main()", "detect"]
+FOREST = [
+    sys.executable,
+    "-c",
+    "import sys, pandas; from sklearn.ensemble import IsolationForest;"
+    "X = pandas.read_csv(sys.argv[1]).select_dtypes('number');"
+    "IsolationForest().fit(X).score_samples(X)",
+]
+
+
+def _healthy(n_rows: int, channels: int, memory: float, cycle: float, seed: int) -> pd.DataFrame:
+    """A row a second: noise of deviation 1, correlated in time and across channels, on a cycle."""
+    rng = np.random.default_rng(seed)
+    shocks = rng.normal(size=(n_rows, channels))
+    noise = lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks, axis=0)
+    noise[:, 1:] = 0.6 * noise[:, :1] + 0.8 * noise[:, 1:]
+    wave = cycle * np.sin(2 * np.pi * (np.arange(n_rows) / DAY + rng.random()))
+    return pd.DataFrame(50 + noise + wave[:, None]).add_prefix("sensor_")
+
+
+def healthy(data: Path) -> pd.DataFrame:
+    """False incidents and notices of a healthy device at 1 Hz, over 14 days with learning on."""
+    records, rows = [], np.arange(14 * DAY)
+    for channels, memory, cycle in [(1, 0.5, 1), (4, 0.9, 2), (4, 0.99, 2), (8, 0.9, 3)]:
+        for seed in SEEDS:
+            batch = Batch(_healthy(len(rows), channels, memory, cycle, seed), rows, START + rows)
+            scores, events = Pipeline(Settings(seed=seed)).feed(batch)
+            late = Counter(
+                one.first_line >= 2 * DAY for change, one in events if change == "opened"
+            )
+            records.append(
+                {
+                    "device": f"{channels} channels, autocorrelation {memory}, cycle {cycle}",
+                    "first two days": late[False],
+                    "a week, after them": late[True] * 7 / 12,
+                    "alarmed rows a day": np.count_nonzero(scores > 0.5) / 14,
+                }
+            )
+    return mean_by(records, "device")
+
+
+def _spans_of_fedgrav(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    pipeline = Pipeline(Settings(seed=seed))
+    found = [one for change, one in pipeline.feed(batch).events if change == "closed"]
+    found += [one for one in pipeline.incidents() if one.is_open]
+    for name, chosen in [
+        ("fedgrav, anomalies", [one for one in found if one.kind == "anomaly"]),
+        ("fedgrav, with drift and silence", found),
+    ]:
+        yield name, np.array([(one.start, one.end) for one in chosen]).reshape(-1, 2)
+
+
+def _spans_of_river(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    """A row alarms if its score passes the 99.9% quantile of all those before it."""
+    from river import anomaly, preprocessing
+
+    model, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=seed), []
+    for row in batch.readings.to_dict("records"):
+        scores.append(model.score_one(row))
+        model.learn_one(row)
+    thresholds = pd.Series(scores).expanding(STREAM_WARM_UP).quantile(0.999).shift()
+    alarms = np.flatnonzero(np.array(scores) > thresholds)
+    runs = np.split(alarms, np.flatnonzero(np.diff(alarms) > PATIENCE) + 1)
+    spans = [batch.times[run[[0, -1]]] for run in runs if len(run)]
+    yield "River's half-space trees", np.array(spans).reshape(-1, 2)
+
+
+def nab(data: Path) -> pd.DataFrame:
+    """NAB: labelled windows that an incident overlaps, and incidents that overlap none."""
+    labelled = json.loads((data / "nab/labels/combined_windows.json").read_text())
+    records = []
+    for path in sorted((data / "nab").glob("*/*.csv")):
+        batch = concatenate(list(open_source(path)))
+        stamps = np.array(labelled[f"{path.parent.name}/{path.name}"], "datetime64[us]")
+        windows = stamps.astype(np.int64).reshape(-1, 2) / 1e6
+        for seed in SEEDS:
+            for name, spans in [*_spans_of_fedgrav(batch, seed), *_spans_of_river(batch, seed)]:
+                meets = (spans[:, :1] <= windows[:, 1]) & (spans[:, 1:] >= windows[:, 0])
+                records.append(
+                    {
+                        "detector": name,
+                        "windows": len(windows),
+                        "caught": meets.any(axis=0).sum(),
+                        "false incidents": (~meets.any(axis=1)).sum(),
+                        "days": np.ptp(batch.times) / DAY,
+                        "days in incidents": np.diff(spans).sum() / DAY,
+                    }
+                )
+    table = pd.DataFrame(records).groupby("detector", sort=False).sum() / len(SEEDS)
+    return table.assign(**{"false a day": table["false incidents"] / table["days"]})
+
+
+def iot23(data: Path) -> pd.DataFrame:
+    """IoT-23, with half of the benign flows as --train: the other flows that incidents cover."""
+    lines = np.array((data / "formats/zeek/iot23-34-1.conn.log.labeled").read_text().splitlines())
+    is_header = np.char.startswith(lines, "#")
+    benign = np.flatnonzero(np.char.find(np.char.lower(lines), "benign") >= 0)
+    halves = [("a random half", np.random.default_rng(s).permutation(benign)) for s in SEEDS]
+    records = []
+    for name, order in [*halves, ("the first half", benign)]:
+        is_taught = np.isin(np.arange(len(lines)), order[: len(order) // 2])
+        flows, incidents = _detect_flows(lines[is_header | is_taught], lines[~is_taught])
+        is_inside = np.zeros(len(flows), bool)
+        for one in incidents:
+            is_during = flows.line.between(one["first_line"], one["last_line"])
+            is_inside |= (is_during & (flows.device == one["device"])).to_numpy()
+        is_benign, alarms = (flows.label == "normal").to_numpy(), flows.score.to_numpy() > 0.5
+        records.append(
+            {
+                "trained on": name,
+                "incidents": len(incidents),
+                "malicious inside": is_inside[~is_benign].mean(),
+                "benign inside": is_inside[is_benign].mean(),
+                "malicious alarmed": alarms[~is_benign].mean(),
+                "benign alarmed": alarms[is_benign].mean(),
+            }
+        )
+    return mean_by(records, "trained on")
+
+
+def _detect_flows(history: np.ndarray, log: np.ndarray) -> tuple[pd.DataFrame, list[dict]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, lines in [("history", history), ("log", log)]:
+            Path(folder, name).write_text("\n".join(lines) + "\n")
+        command = [*DETECT, "log", "--train", "history", "--json", "--scores", "scores"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        return pd.read_csv(Path(folder, "scores")), list(map(json.loads, io.StringIO(done.stdout)))
+
+
+def million(data: Path) -> pd.DataFrame:
+    """`detect` on a CSV of 8 readings a row, beside pandas with scikit-learn's isolation forest."""
+    records = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "readings.csv")
+        for n_rows, n_devices in [(1_000_000, 1), (1_000_000, 20), (4_000_000, 20)]:
+            _write_plant(path, n_rows, n_devices)
+            record = {"rows": n_rows, "devices": n_devices}
+            for name, command in [("detect", DETECT), ("forest", FOREST)]:
+                runs = [_seconds_and_megabytes([*command, str(path)]) for _ in range(2)]
+                record[f"{name}, s"], record[f"{name}, MB"] = min(runs)
+            records.append(record)
+    table = mean_by(records, "rows", "devices")
+    return table.assign(ratio=table["forest, s"] / table["detect, s"])
+
+
+def _write_plant(path: Path, n_rows: int, n_devices: int) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    each = n_rows // n_devices
+    times = pd.date_range("2026-01-01", periods=each, freq="s", unit="s")
+    frames = [
+        _healthy(each, 8, 0.8, 1, seed).round(3).assign(time=times, device=f"pump-{seed}")
+        for seed in range(n_devices)
+    ]
+    table = pd.concat(frames).sort_index(kind="stable")
+    csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), path)
+
+
+def _seconds_and_megabytes(command: list[str]) -> tuple[float, float]:
+    """A child's peak memory starts at its parent's, hence the small go-between."""
+    go_between = (
+        "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", go_between, *command])
+    seconds, megabytes = map(float, printed.split())
+    return seconds, megabytes
+
+
+TABLES = healthy, nab, iot23, million

@@ -1,0 +1,45 @@
+"""How much evidence opens an incident, and how long a calm closes one."""
+
+from typing import Any, NamedTuple
+
+from fedgrav.numerics.outliers import alarm_level, review_level
+
+SLIGHT = 0.5  # what an odd row counts for if it is no alarm
+CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
+
+
+class Rule(NamedTuple):
+    """All but `patience` are in units of surprise."""
+
+    alarm: float
+    odd: float  # a row counts from here on,
+    floor: float  # for its surprise above this
+    leak: float  # what each calm row takes away
+    enough: float
+    gross: float  # a surprise that is enough by itself
+    patience: int  # calm rows
+
+    @classmethod
+    def of(cls, false_alarm_rate: float, window: int, period: float) -> "Rule":
+        alarm = alarm_level(false_alarm_rate)
+        if not window:
+            # A few freaks in the history can put the threshold above a whole attack. Rows in
+            # review are one in a hundred, so dozens together give it away all the same.
+            review = review_level(false_alarm_rate)
+            return cls(alarm, review, alarm - 2, 0.25, enough=12, gross=alarm + 8, patience=100)
+        # One odd reading shows in every row of its window, so a window counts as one witness.
+        # A device that reports seldom has fewer chances in a week to be odd by luck.
+        enough = window * max(10 / max(period, 1) ** 0.28, 1.75)
+        return cls(alarm, alarm, alarm, 3, enough, gross=alarm + 10, patience=4 * window)
+
+    @property
+    def suspect(self) -> float:
+        """A surprise that is enough if the reading is also far from all earlier ones."""
+        return self.alarm + 1
+
+    def gain(self, surprise: float) -> float:
+        return surprise - self.floor if surprise > self.alarm else SLIGHT
+
+    def score(self, surprise: Any) -> Any:
+        """As a detector gives it: from 0 to 1, and above 0.5 for an alarm."""
+        return surprise / (surprise + self.alarm)
