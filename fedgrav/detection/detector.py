@@ -16,7 +16,6 @@ from fedgrav.detection.explanation import Explainer, Reason, common_words
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
-from fedgrav.features.windows import interludes
 from fedgrav.messages import wire
 from fedgrav.messages.profile import Profile, check_window
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
@@ -126,10 +125,7 @@ class Detector(OutlierDetector):
         For a stream `X` is a run of consecutive readings from any time; the stream does not move.
         """
         self._check_ready()
-        learner, rows = self.learner_, self._table(X).encode()
-        if learner.profile.window:
-            rows = interludes(rows, learner.calm(), learner.profile)
-        learner.accept(rows)
+        self.learner_.accept(self._table(X).encode())
         return self
 
     def surprise(self, X: Any) -> Array:

@@ -14,7 +14,7 @@ from fedgrav.detection.rules import RowRules
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
 from fedgrav.detection.wander import STAGES, is_drift
 from fedgrav.features.scaling import Scaling
-from fedgrav.features.windows import Windows
+from fedgrav.features.windows import Windows, interludes
 from fedgrav.incremental.forest import TREE_ROWS
 from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import Curve, surprise_of
@@ -37,6 +37,7 @@ class Learner:
     fitted_at: int = 0  # n_seen at the last refit
     is_cold: bool = True  # it was given no history, so it must trust its first rows
     windows: Windows | None = None
+    calm: Windows | None = None  # as they last stood after a plausible block
     waiting: list[Array] = field(default_factory=list)
     n_waiting: int = 0
     queue: list[Memory] = field(default_factory=list)
@@ -71,12 +72,6 @@ class Learner:
         vectors, self.windows = self.describe(rows, self.windows)
         return vectors
 
-    def calm(self) -> Array:
-        """Normal encoded rows, to stand before and after a run of readings that is accepted."""
-        channels, n_numeric = len(self.profile.columns.numeric), self.profile.n_numeric
-        vectors = self._typical()[None] if self.memory is None else self.vectors(self.memory)
-        return np.delete(vectors, np.s_[channels:n_numeric], axis=1)[-4 * self.profile.window :]
-
     def surprise(self, vectors: Array) -> Array:
         """The calibrated surprise of each vector. Changes nothing."""
         surprises = self._unexcused(vectors)
@@ -87,7 +82,7 @@ class Learner:
 
     def fit(self, vectors: Array, positions: Array, n_rows: int, rate: float) -> None:
         """Learn the vectors at `positions` of a history of `n_rows`, which needs no judging."""
-        self.is_cold, self.n_seen = False, n_rows
+        self.is_cold, self.n_seen, self.calm = False, n_rows, self.windows
         self.queue = [self._remember(vectors, positions + 1)]
         self._refit(rate)
 
@@ -113,9 +108,14 @@ class Learner:
         ):
             self._refit(rate)
 
-    def accept(self, vectors: Array) -> None:
-        """Take vectors like these for normal from now on."""
-        scaling = self._scaling()
+    def accept(self, rows: Array) -> None:
+        """Take encoded rows like these for normal from now on."""
+        vectors, scaling, profile = rows, self._scaling(), self.profile
+        if profile.window:
+            known = self._typical()[None] if self.memory is None else self.vectors(self.memory)
+            usual = np.delete(known, np.s_[len(profile.columns.numeric) : profile.n_numeric], 1)
+            ripple = (self.calm or Windows.of(profile)).readings
+            vectors = interludes(rows, usual, ripple, profile)
         newer = Precedents.of(vectors, scaling, self._rng())
         self.precedents = self.precedents.join(newer, scaling) if self.precedents else newer
 
@@ -162,6 +162,7 @@ class Learner:
         else:
             sampled = self.rules.is_sampled(arrivals, self.fitted_at)
         rows = self._remember(block[sampled], arrivals[sampled])
+        is_plausible = np.ones(len(block), bool)
         if self.memory is not None and not is_trusted:
             surprises = self.surprise(block) if surprises is None else surprises
             is_plausible = self.rules.is_plausible(surprises, rate, len(self.memory))
@@ -172,7 +173,7 @@ class Learner:
             rows.surprises[:] = surprises[sampled]
             rows.teaches[:] = rows.surprises <= review_level(rate)
             rows = rows if is_plausible.all() else rows[is_plausible[sampled]]
-        self.strayed = None
+        self.strayed, self.calm = None, self.windows if is_plausible[-1] else self.calm
         if len(rows):
             self.queue.append(rows)
 
@@ -237,11 +238,9 @@ class Learner:
         if len(both) <= self.rules.capacity:
             return both
         kept = is_landmark(both.arrivals, self.rules.capacity)
-        rivals, room = both[~kept], self.rules.capacity - int(kept.sum())
-        rows = self._scaling().apply(self.vectors(rivals))
-        kept[
-            np.flatnonzero(~kept)[self.rules.retained(rivals, rows, self.fitted_at, room, rng)]
-        ] = True
+        rivals, room = np.flatnonzero(~kept), self.rules.capacity - int(kept.sum())
+        rows = self._scaling().apply(self.vectors(both[rivals]))
+        kept[rivals[self.rules.retained(both[rivals], rows, self.fitted_at, room, rng)]] = True
         return both[kept]
 
     def _calibrate(self, memory: Memory) -> Array:

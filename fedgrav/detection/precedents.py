@@ -16,7 +16,7 @@ from fedgrav.numerics.products import pairwise
 
 PER_ACCEPT = 64
 MAX_PRECEDENTS = 256
-LATITUDE = 2.0  # a precedent reaches this many deviations of the rows that it stands for
+LATITUDE = 4.0  # a precedent reaches this many deviations of the rows that it stands for
 
 
 class Precedents(NamedTuple):

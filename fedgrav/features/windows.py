@@ -9,7 +9,7 @@ from fedgrav.messages.profile import WINDOW_FEATURES, Profile
 from fedgrav.numerics.compiled import Array, kernel
 
 STEPS_PER_WINDOW = 4
-PHASES = 8
+TAKES = 16
 _SOURCES = (*WINDOW_FEATURES, "reading", "change", "level")
 _READING, _CHANGE, _LEVEL = range(len(WINDOW_FEATURES), len(_SOURCES))
 
@@ -53,18 +53,30 @@ class Windows(NamedTuple):
         return vectors, Windows(*state, self.sources, self.step)
 
 
-def interludes(run: Array, calm: Array, profile: Profile) -> Array:
-    """The vectors of a `run` of rows amid `calm` ones, with its onset and its end.
+def interludes(run: Array, usual: Array, ripple: Array, profile: Profile) -> Array:
+    """The vectors of a `run` of rows amid calm ones, with its onset and its end.
 
-    A recurrence may start anywhere between two steps, so the edges are taken at several phases.
+    A recurrence may start anywhere between two steps, and from any of the `usual` rows, so the
+    edges are taken several times over. `ripple` is a calm window, by channel.
     """
-    length, start = profile.window, Windows.of(profile)
+    length, start, channels = profile.window, Windows.of(profile), len(ripple)
     edges = run if len(run) <= 4 * length else np.vstack([run[: 2 * length], run[-2 * length :]])
+    noise = np.zeros((2 * length, run.shape[1]))
+    wave = np.nan_to_num(ripple.T - ripple.mean(axis=1))
+    noise[:, :channels] = np.vstack([wave, wave[::-1]])
+    low, high = np.fmin.reduce(usual), np.fmax.reduce(usual)
     parts = []
-    for phase in np.unique(np.linspace(0, start.step - 1, PHASES).astype(int)):
-        around = calm[(np.arange(3 * length) + phase * length) % len(calm)]
-        before, after = around[: length + phase], around[-length - start.step :]
-        stream = np.vstack([before, edges if phase else run, after])
+    for take in range(TAKES):
+        calm, phase = (
+            usual[take * 5 % TAKES * len(usual) // TAKES],
+            take * max(start.step // TAKES, 1),
+        )
+        # A channel that the run leaves in its usual range most likely does not jump at all.
+        may_stay = take < TAKES * 3 // 4
+        first, last = (np.where(may_stay & (low <= r) & (r <= high), r, calm) for r in run[[0, -1]])
+        around = np.roll(noise, take, axis=0)
+        before = first + around[: length + phase % start.step]
+        stream = np.vstack([before, edges if take else run, last + around[: length + start.step]])
         parts.append(start.slide(stream)[0][len(before) :])
     return np.concatenate(parts)
 
