@@ -7,6 +7,7 @@ import click
 import typer
 
 from fedgrav.cli.detect import detect
+from fedgrav.cli.fleet import fleet, server
 from fedgrav.cli.gateway import gateway
 from fedgrav.cli.simulate import demo, simulate
 from fedgrav.cli.steer import accept, incidents, label, status
@@ -27,6 +28,8 @@ app.command()(status)
 app.command()(incidents)
 app.command()(label)
 app.command()(accept)
+app.add_typer(fleet, name="fleet")
+app.command()(server)
 
 
 @app.callback(invoke_without_command=True)

@@ -24,6 +24,10 @@ def gateway(
     follow: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A growing file to watch. May be repeated.")
     ] = None,
+    join: Annotated[
+        Path | None,
+        Option(metavar="BUNDLE", help="Federate, with a file from `fedgrav fleet add`."),
+    ] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Post incidents here.")] = None,
     metrics: Annotated[
         str | None,
@@ -43,6 +47,7 @@ def gateway(
     # Its matrices are small, and a pool of spinning threads only takes cores from the sensors.
     for pool in "OMP", "OPENBLAS":
         os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
+    from fedgrav.deploy.uplink import Uplink
     from fedgrav.gateway import service
     from fedgrav.gateway.config import load
 
@@ -54,17 +59,18 @@ def gateway(
     }
     given |= {
         "follow": follow,
+        "join": join,
         "metrics": metrics,
         "time": time,
         "device": device,
         "ignore": ignore,
     }
     settings = load(config, given)
-    _log_to_stderr()
-    service.run(settings)
+    log_to_stderr()
+    service.run(settings, Uplink(settings.join) if settings.join else None)
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     """fedgrav's own lines only: a library's might quote a webhook's address."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%F %T"))

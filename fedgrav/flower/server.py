@@ -1,42 +1,51 @@
 """The ServerApp: one exchange with each gateway a round, up to a deadline."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Protocol
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
 
-from flwr.app import Context, Message
+from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedgrav.federation.rounds import FleetState, advance
-from fedgrav.flower.client import ASSESS, EXCHANGE, envelope, label, payload
-from fedgrav.messages import wire
-from fedgrav.messages.summary import check_gateway_name
+from fedgrav.flower.client import ASSESS, EXCHANGE
+from fedgrav.flower.post import Post, Replies, poll
 
-POLL_SECONDS = 0.05
 START_SECONDS = 120
-LIFETIME = 3  # deadlines after which Flower gives up on an answer
+SETTLING_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Replies:
-    """What came back in one round, by gateway."""
+class Host(ABC):
+    """Whoever runs the server: it sets the pace and the length of a run, and hears how it goes."""
 
-    payloads: dict[str, bytes]
-    failures: dict[str, str]
-
-
-class Host(Protocol):
-    """Whoever runs the server: it sets the length of a run, and hears how it goes."""
-
-    rounds: int
     deadline: float  # in seconds, for each round
-    seed: int
 
+    @abstractmethod
+    def first_state(self) -> FleetState: ...
+
+    @abstractmethod
+    def goes_on(self, state: FleetState) -> bool: ...
+
+    def admit(self, state: FleetState, replies: Replies) -> tuple[FleetState, Replies]:
+        """Both without the gateways that have no place in the fleet."""
+        return state, replies
+
+    def has_quorum(self, replies: Replies) -> bool:
+        return True
+
+    @abstractmethod
     def round_ended(self, state: FleetState, replies: Replies) -> None: ...
 
-    def run_ended(self, state: FleetState, assessments: Replies) -> None: ...
+    def pause(self, state: FleetState) -> float:
+        """The seconds until the next round."""
+        return 0.0
+
+    @abstractmethod
+    def run_ended(self, state: FleetState, assess: Callable[[], Replies]) -> None:
+        """`assess` asks each gateway how it fares with the last model."""
 
 
 def server_app(open_host: Callable[[Mapping[str, Any], Callable[[], int]], Host]) -> ServerApp:
@@ -49,81 +58,25 @@ def server_app(open_host: Callable[[Mapping[str, Any], Callable[[], int]], Host]
     @app.main()
     def main(grid: Grid, context: Context) -> None:
         host = open_host(context.run_config, lambda: _count_nodes(grid))
-        post, state = _Post(grid, host.deadline), FleetState(host.seed)
-        # A field is published only once it is measured, which may take one more round.
-        while state.round < host.rounds + state.awaits_first_trial:
-            replies = post.ask(EXCHANGE, state)
-            state = advance(state, replies.payloads)
-            host.round_ended(state, replace(replies, failures=replies.failures | state.refused))
-        host.run_ended(state, post.ask(ASSESS, state))
+        with closing(Post(grid, host.deadline)) as post:
+            state = host.first_state()
+            while host.goes_on(state):
+                state, replies = host.admit(state, post.ask(EXCHANGE, state))
+                if host.has_quorum(replies):
+                    state = advance(state, replies.payloads)
+                    replies = replace(replies, failures=replies.failures | state.refused)
+                host.round_ended(state, replies)
+                post.welcome(state, host.pause(state))
+            host.run_ended(state, lambda: post.ask(ASSESS, state))
 
     return app
 
 
-def _wait_for_nodes(grid: Grid, end: float) -> list[int]:
-    while not (nodes := sorted(grid.get_node_ids())) and time.monotonic() < end:
-        time.sleep(POLL_SECONDS)
-    return nodes
-
-
 def _count_nodes(grid: Grid) -> int:
     """Flower's simulation engine registers its nodes one by one, just as the app starts."""
-    before, count = -1, len(_wait_for_nodes(grid, time.monotonic() + START_SECONDS))
+    poll(lambda: list(grid.get_node_ids()), START_SECONDS)
+    before, count = -1, len(list(grid.get_node_ids()))
     while count != before:
-        time.sleep(10 * POLL_SECONDS)
+        time.sleep(SETTLING_SECONDS)
         before, count = count, len(list(grid.get_node_ids()))
     return count
-
-
-class _Post:
-    """Sends questions and collects answers. A late answer counts in the round that it reaches."""
-
-    def __init__(self, grid: Grid, deadline: float) -> None:
-        self._grid, self._deadline = grid, deadline
-        self._names: dict[int, str] = {}
-        self._nodes: dict[str, int] = {}
-        self._open: dict[str, tuple[int, str]] = {}  # each unanswered message's node and action
-
-    def ask(self, action: str, state: FleetState) -> Replies:
-        end = time.monotonic() + self._deadline
-        nodes = _wait_for_nodes(self._grid, end)
-        busy = {node for node, asked in self._open.values() if asked == action}
-        sent = self._send(action, state, [node for node in nodes if node not in busy])
-
-        replies = Replies({}, {})
-        while True:
-            for message in self._grid.pull_messages(list(self._open)):
-                node, asked = self._open.pop(message.metadata.reply_to_message_id)
-                if asked == action:
-                    self._file(message, node, replies)
-            if sent.isdisjoint(self._open) or time.monotonic() >= end:
-                return replies
-            time.sleep(POLL_SECONDS)
-
-    def _send(self, action: str, state: FleetState, nodes: list[int]) -> set[str]:
-        encoded = cache(lambda columns: wire.encode(state.model_for(columns)))
-        messages = [
-            Message(
-                envelope(encoded(state.columns_of(self._names.get(node)))),
-                dst_node_id=node,
-                message_type=f"query.{action}",
-                ttl=LIFETIME * self._deadline,
-                group_id=str(state.round),
-            )
-            for node in nodes
-        ]
-        ids = self._grid.push_messages(messages) if messages else ()
-        sent = {id_: (node, action) for id_, node in zip(ids, nodes, strict=True) if id_}
-        self._open |= sent
-        return set(sent)
-
-    def _file(self, message: Message, node: int, replies: Replies) -> None:
-        try:
-            if message.has_error():
-                raise ValueError(f"it did not answer (Flower's error {message.error.code})")
-            data, name = payload(message), check_gateway_name(label(message, "gateway"))
-            if self._names.get(node, name) != name or self._nodes.setdefault(name, node) != node:
-                raise ValueError(f"it calls itself {name!r}, which is not its name")
-            self._names[node], replies.payloads[name] = name, data
-        except ValueError as error:
-            replies.failures[self._names.get(node, f"node {node}")] = str(error)

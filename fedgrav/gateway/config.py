@@ -108,6 +108,7 @@ class Config(_Section):
 
     state: Path
     follow: list[Path] = []
+    join: FilePath | None = None
     time: str | None = None
     device: str | None = None
     ignore: list[str] = []

@@ -1,5 +1,6 @@
 """Puts a gateway together, runs it, and takes it apart again."""
 
+import gc
 import secrets
 import signal
 import threading
@@ -20,8 +21,10 @@ from fedgrav.gateway.view import Json, View
 STALLED = 120.0  # seconds without a commit
 EVENTS_AT_ONCE = 20  # over MQTT
 
+Uplink = Callable[[Folder, Health, threading.Event], None]  # serves the spool until the event
 
-def run(config: Config) -> None:
+
+def run(config: Config, uplink: Uplink | None = None) -> None:
     """Serve until SIGTERM or SIGINT. Raises ValueError or OSError if it cannot."""
     folder = Folder(config.state)
     with folder.claim(), closing(Store(folder.database)) as store:
@@ -29,7 +32,7 @@ def run(config: Config) -> None:
         for number in signal.SIGTERM, signal.SIGINT:
             # On a thread, since a handler must not take a lock that the code under it may hold.
             signal.signal(number, lambda *_: threading.Thread(target=service.stop).start())
-        service.run()
+        service.run(uplink)
 
 
 class Service:
@@ -45,7 +48,7 @@ class Service:
         self._threads: list[threading.Thread] = []
         self._failure: Exception | None = None
 
-    def run(self) -> None:
+    def run(self, uplink: Uplink | None = None) -> None:
         broker = self._broker(self._config.mqtt) if self._config.mqtt else None
         self._engine.turn()  # the client's name is stored before the broker hears it
         with ExitStack() as stack:
@@ -58,6 +61,8 @@ class Service:
                 stack.callback(broker.stop)
             stack.callback(self.stop)
             self._start_threads(broker)
+            if uplink:
+                self._start(uplink, self._folder, self._health, self._inbox.stopping)
             log.info("running on %s", self._folder.root)
             self._engine.run()
             self._engine.drain()

@@ -1,0 +1,52 @@
+"""A gateway's SuperNode and its ClientApp, as `python -m fedgrav.deploy.courier`.
+
+It only carries bytes between the server and the gateway's spool, and imports no numba.
+"""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedgrav.deploy.addresses import Address
+from fedgrav.deploy.bundle import Bundle
+from fedgrav.deploy.files import write_private
+from fedgrav.flower.client import client_app
+from fedgrav.flower.node import run_node
+from fedgrav.gateway import spool
+
+
+@dataclass
+class SpoolSite:
+    """A running gateway."""
+
+    folder: Path
+    name: str = ""  # the server goes by the name that the key was enrolled under
+
+    def exchange(self, model: bytes) -> bytes:
+        return spool.exchange(self.folder, model)
+
+    def assess(self, model: bytes) -> bytes:
+        raise ValueError("only a simulated gateway tells the server of its incidents")
+
+
+app = client_app(lambda node: nullcontext(SpoolSite(Path(node.node_config["spool"]))))
+
+
+def main(bundle_file: Path, spool_folder: Path) -> None:
+    """Flower wants the key and the authority as files, which go in the current folder."""
+    bundle = Bundle.read(bundle_file)
+    link = Path("spool")  # Flower's syntax for a node's config cannot quote every path
+    link.unlink(missing_ok=True)
+    link.symlink_to(spool_folder)
+    options = [
+        f"--node-config=spool='{link.name}'",
+        f"--superlink={Address.parse(bundle.server)}",
+        f"--root-certificates={write_private(Path('ca.crt'), bundle.authority)}",
+        f"--auth-supernode-private-key={write_private(Path('node.key'), bundle.private_key)}",
+    ]
+    run_node(app, options, Address.spare().port, Path("runtime.secret"))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,46 @@
+"""Files that only their owner can read, and locks."""
+
+import fcntl
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fedgrav.messages import wire
+
+Record = TypeVar("Record")
+
+
+def write_private(path: Path, text: str) -> Path:
+    """Replace the file at once."""
+    with wire.replacing(path) as file:
+        file.write(text.encode())
+    return path
+
+
+def read_toml(path: Path, kind: type[Record]) -> Record:
+    """A dataclass that checks its own values, from a file with its fields for keys."""
+    try:
+        table: dict[str, Any] = tomllib.loads(path.read_text())
+        types = {field.name: field.type for field in fields(kind)}  # type: ignore[arg-type]
+        for key, value in table.items():
+            if key not in types:
+                raise ValueError(f"{key}: there is no such key")
+            if type(value) not in (types[key], int if types[key] is float else None):
+                raise ValueError(f"{key}: it must be {'text' if types[key] is str else 'a number'}")
+        return kind(**table)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+@contextmanager
+def locked(path: Path, complaint: str) -> Iterator[None]:
+    """Hold a lock that ends with the process, or raise ValueError."""
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(complaint) from None
+        yield

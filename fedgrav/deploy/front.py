@@ -1,0 +1,90 @@
+"""nginx, the only part of the server that the network can reach.
+
+Flower's control API has no authentication and shares the SuperLink's port with the fleet's, so
+only the routes that a SuperNode needs are passed on, and only for enrolled keys.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fedgrav.deploy.addresses import Address
+from fedgrav.deploy.bundle import CHECK_ROUTE, KEY_HEADER, key_header
+from fedgrav.deploy.files import write_private
+from fedgrav.deploy.fleet import Fleet
+
+FLEET_ROUTES = (
+    *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
+    *("pull-messages", "push-messages", "pull-object", "push-object", "confirm-message-received"),
+)
+
+# Paths are relative to nginx's folder, so that the fleet's own path needs no quoting.
+_CONFIG = """\
+# Written by `fedgrav server`, which overwrites any change.
+daemon off;
+pid nginx.pid;
+error_log stderr crit;
+worker_rlimit_nofile 16384;
+worker_shutdown_timeout 30s;
+events {{ worker_connections 8192; }}
+
+http {{
+    access_log off;
+    server_tokens off;
+
+    # Bodies are held in memory, since a worker may be another user who cannot write here.
+    client_max_body_size 8m;
+    client_body_buffer_size 8m;
+    proxy_max_temp_file_size 0;
+{temporary_paths}
+
+    map_hash_bucket_size 2048;
+    map_hash_max_size 65536;
+    map $http_{header} $is_stranger {{
+        default 1;
+{keys}
+    }}
+
+    upstream superlink {{
+        server {superlink};
+        keepalive 32;
+        keepalive_timeout 3s;  # before the SuperLink would hang up
+    }}
+
+    server {{
+        listen {front} ssl{dual_stack};
+        ssl_protocols TLSv1.3;
+        ssl_certificate ../server.crt;
+        ssl_certificate_key ../server.key;
+
+        proxy_http_version 1.1;
+        proxy_set_header Connection "";
+        proxy_ssl_verify on;
+        proxy_ssl_name localhost;
+        proxy_ssl_trusted_certificate ../ca.crt;
+
+        if ($is_stranger) {{ return 401; }}
+        location / {{ return 404; }}
+        location = {check_route} {{ return 204; }}
+{routes}
+    }}
+}}
+"""
+
+
+def configure(fleet: Fleet, front: Address, superlink: Address, public_keys: Iterable[str]) -> Path:
+    """Write nginx's configuration."""
+    kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+    # With a path after the upstream, nginx sends that path, and never the client's own spelling.
+    route = "        location = /v1/fleet/{0} {{ proxy_pass https://superlink/v1/fleet/{0}; }}"
+    config = _CONFIG.format(
+        temporary_paths="\n".join(f"    {kind}_temp_path unused;" for kind in kinds),
+        header=KEY_HEADER.replace("-", "_"),
+        keys="\n".join(f'        "{key_header(key)}" 0;' for key in public_keys),
+        superlink=superlink,
+        front=front,
+        dual_stack=" ipv6only=off" if front.host == "::" else "",
+        check_route=CHECK_ROUTE,
+        routes="\n".join(map(route.format, FLEET_ROUTES)),
+    )
+    fleet.nginx.mkdir(0o700, exist_ok=True)
+    return write_private(fleet.nginx / "nginx.conf", config)

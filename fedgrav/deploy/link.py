@@ -1,0 +1,104 @@
+"""One life of the server's processes: the SuperLink, its SuperExec, and nginx before them."""
+
+import secrets
+import signal
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from importlib import metadata
+from pathlib import Path
+
+import tomli_w
+
+from fedgrav.deploy import front
+from fedgrav.deploy.addresses import Address
+from fedgrav.deploy.children import Child
+from fedgrav.deploy.files import write_private
+from fedgrav.deploy.fleet import Fleet
+from fedgrav.flower.control import Control
+
+
+class Link:
+    """The SuperLink keeps its state in memory, so all that it has gathered ends with it.
+
+    Methods raise ConnectionError if a process has ended or does not answer.
+    """
+
+    def __init__(self, fleet: Fleet, listen: Address, stack: ExitStack) -> None:
+        self._fleet, self._listen, self._stack = fleet, listen, stack
+        self._address = Address.spare()
+        self._children: dict[str, Child] = {}
+        self._admitted: Mapping[str, str] | None = None
+        self._secret = write_private(fleet.flower / "superexec.secret", secrets.token_hex())
+        self.control = Control(str(self._address), fleet.authority.read_text())
+        stack.callback(self.control.close)
+        self._start_superlink()
+
+    @property
+    def age(self) -> float:
+        return self._children["superlink"].age
+
+    def check(self) -> None:
+        for name, child in self._children.items():
+            if child.has_ended():
+                raise ConnectionError(f"{name} has ended; its log is {child.log}")
+
+    def admit(self, names: Mapping[str, str]) -> None:
+        """Let in these public keys, each under its name, and no others."""
+        if names == self._admitted:
+            return
+        self.control.enrol(names)
+        config = front.configure(self._fleet, self._listen, self._address, names)
+        if self._admitted is None:
+            self._start_superexec()
+            self._start("nginx", ["nginx", "-p", str(config.parent), "-c", str(config)])
+        else:
+            self._children["nginx"].signal(signal.SIGHUP)
+        self._admitted = names
+
+    def submit(self) -> int:
+        """Start a run of the fleet's app, and return its id."""
+        return self.control.start(_write_app(self._fleet))
+
+    def _start_superlink(self) -> None:
+        fleet = self._fleet
+        options = {
+            "--host": self._address.host,
+            "--port": self._address.port,
+            "--ssl-ca-certfile": fleet.authority,
+            "--ssl-certfile": fleet.certificate,
+            "--ssl-keyfile": fleet.key,
+            "--isolation": "process",
+            "--superexec-auth-secret-file": self._secret,
+        }
+        switches = "--enable-supernode-auth", "--disable-runtime-dependency-installation"
+        self._start("superlink", ["flower-superlink", *switches, *_spelt(options)])
+        # For whoever runs `flwr` with this folder as FLWR_HOME.
+        connection = {"address": str(self._address), "root-certificates": str(fleet.authority)}
+        config = {"superlink": {"default": "fleet", "fleet": connection}}
+        write_private(fleet.flower / "config.toml", tomli_w.dumps(config))
+
+    def _start_superexec(self) -> None:
+        options = {
+            "--runtime-api-address": self._address,
+            "--root-certificates": self._fleet.authority,
+            "--superexec-auth-secret-file": self._secret,
+        }
+        self._start("superexec", ["flower-superexec", *_spelt(options)])
+
+    def _start(self, name: str, command: list[str]) -> None:
+        child = Child(command, self._fleet.root / f"{name}.log")
+        self._children[name] = self._stack.enter_context(closing(child))
+
+
+def _spelt(options: Mapping[str, object]) -> list[str]:
+    return [f"{name}={value}" for name, value in options.items()]
+
+
+def _write_app(fleet: Fleet) -> Path:
+    """A Flower app with no code: it only names the installed one."""
+    components = {"serverapp": "fedgrav.deploy.host:app", "clientapp": "fedgrav.deploy.courier:app"}
+    app = {"publisher": "fedgrav", "components": components, "config": {"state": str(fleet.root)}}
+    project = {"name": "fedgrav-fleet", "version": metadata.version("fedgrav")}
+    fleet.app.mkdir(0o700, exist_ok=True)
+    text = tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})
+    return write_private(fleet.app / "pyproject.toml", text).parent

@@ -1,0 +1,126 @@
+"""`fedgrav server`: keeps Flower's processes and one run alive, and tells how the fleet fares."""
+
+import logging
+import shutil
+import signal
+import socket
+import time
+from contextlib import ExitStack
+
+from fedgrav.deploy import metrics
+from fedgrav.deploy.addresses import Address
+from fedgrav.deploy.children import keep_flower_home, program
+from fedgrav.deploy.files import locked
+from fedgrav.deploy.fleet import Fleet
+from fedgrav.deploy.history import History, Round
+from fedgrav.deploy.link import Link
+from fedgrav.deploy.settings import NONE, RUN_SECONDS, Settings
+
+TICK_SECONDS = 1.0
+RETRY_SECONDS = 3.0
+START_SECONDS = 120
+
+_log = logging.getLogger(__name__)
+
+
+def serve(fleet: Fleet) -> None:
+    """Until SIGTERM or SIGINT. Raises ValueError or OSError if it cannot start."""
+    settings = fleet.settings()
+    with locked(fleet.root / "server.lock", f"another server is running on {fleet.root}"):
+        keep_flower_home(fleet.flower)
+        for name in "nginx", "setpriv":
+            program(name)
+        _check_free(settings.front)
+        fleet.certify(Address.parse(settings.address))
+        if settings.metrics != NONE:
+            metrics.serve(Address.parse(settings.metrics), History(fleet.root))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            _Supervisor(fleet, settings).run()
+        except KeyboardInterrupt:
+            _log.info("stopped")
+
+
+def _check_free(address: Address) -> None:
+    """A killed server's nginx may take a moment to let go of the port."""
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    for tries_left in reversed(range(5)):
+        try:
+            socket.create_server(address, family=family).close()
+            break
+        except OSError as error:
+            if not tries_left:
+                raise ValueError(f"cannot listen for gateways: {error.strerror}") from None
+            time.sleep(TICK_SECONDS)
+
+
+class _Supervisor:
+    def __init__(self, fleet: Fleet, settings: Settings) -> None:
+        self._fleet, self._settings, self._history = fleet, settings, History(fleet.root)
+        self._told = next(iter(self._history.rounds(1)), None)  # the last round in the log
+        self._progress = time.monotonic()
+        self._enrolment_time, self._names = -1.0, dict[str, str]()
+
+    def run(self) -> None:
+        while True:
+            shutil.rmtree(self._fleet.flower / "apps", ignore_errors=True)
+            try:
+                with ExitStack() as stack:
+                    self._keep_running(Link(self._fleet, self._settings.front, stack))
+            except ConnectionError as error:
+                _log.error("%s; starting Flower again", error)
+                time.sleep(RETRY_SECONDS)
+
+    def _keep_running(self, link: Link) -> None:
+        """Returns between two runs, once the SuperLink is old enough to be renewed."""
+        self._wait_for(link)
+        _log.info("listening on %s for %d gateways", self._settings.front, len(self._names))
+        while link.age < RUN_SECONDS:
+            run, self._progress = link.submit(), time.monotonic()
+            while not (outcome := link.control.outcome(run)):
+                time.sleep(TICK_SECONDS)
+                link.check()
+                link.admit(self._enrolled())
+                self._tell_of_rounds()
+                if time.monotonic() - self._progress > self._settings.overdue_seconds:
+                    raise ConnectionError("no round has ended for too long")
+            level = logging.INFO if outcome == "completed" else logging.ERROR
+            _log.log(level, "the run has ended (%s); submitting it again", outcome)
+            time.sleep(RETRY_SECONDS)
+
+    def _wait_for(self, link: Link) -> None:
+        while True:
+            link.check()
+            try:
+                return link.admit(self._enrolled())
+            except ConnectionError:
+                if link.age > START_SECONDS:
+                    raise
+                time.sleep(TICK_SECONDS / 4)
+
+    def _enrolled(self) -> dict[str, str]:
+        """Names by public key. A file's time is coarse, so a recent one proves nothing."""
+        changed = self._fleet.gateways.stat().st_mtime
+        if changed != self._enrolment_time or abs(time.time() - changed) < 3 * TICK_SECONDS:
+            self._enrolment_time = changed
+            self._names = {one.public_key: name for name, one in self._fleet.enrolled().items()}
+        return self._names
+
+    def _tell_of_rounds(self) -> None:
+        for latest in self._history.rounds(8):
+            if not self._told or latest.number > self._told.number:
+                _tell(latest, self._told, len(self._names))
+                self._told, self._progress = latest, time.monotonic()
+
+
+def _tell(latest: Round, before: Round | None, n_enrolled: int) -> None:
+    """One line for a round, and one for each trouble that is new."""
+    verdict = "" if latest.had_quorum else ", too few to move the model on"
+    _log.info("round %d: %d of %d answered%s", latest.number, latest.answered, n_enrolled, verdict)
+    if latest.note:
+        _log.error("%s", latest.note)
+    for name, why in latest.failures.items():
+        if not before or before.failures.get(name) != why:
+            _log.warning("%s: %r", name, why)  # it may quote what the gateway sent
+    for name in sorted(latest.suspects.keys() - (before.suspects if before else {}).keys()):
+        _log.warning("%s is suspect: %r", name, latest.suspects[name])
