@@ -10,7 +10,7 @@ import numpy as np
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table
-from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
+from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns, Profile
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Opinion
 from fedgrav.pipeline.census import ROUND, STEADY, WORTH_WATCHING
@@ -96,6 +96,21 @@ class Monitor:
         wanted = self._history_wanted(arrival, shared, period)
         return self._gather(arrival, rows, wanted, shared, period)
 
+    def wanted_profile(self, settings: Settings) -> Profile | None:
+        """While it warms up, the profile whose fleet model would let it score now."""
+        if self.names or self.is_taught or not self.history:
+            return None
+        if not 0 < _width(latest := self.history[-1]) <= MAX_WIDTH:
+            return None
+        columns = Columns.of(latest.numeric, latest.text)
+        return Profile(columns, name=settings.profile_name(self.device))
+
+    def cut_warm_up_short(self, shared: Shared) -> None:
+        """Go on with the fleet's model for its wanted profile, and learn the rows so far."""
+        history, latest, self.history = Sample.join(self.history), self.history[-1], []
+        self._start_as_newcomer(latest, shared)
+        self.detector(shared.settings).partial_fit(history.frame(self.names))
+
     def watch(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
         """Score rows into `arrival`, weigh them, and learn from them."""
         learner, rate = self.learner, shared.settings.false_alarm_rate
@@ -174,13 +189,16 @@ class Monitor:
         first = arrival.sample(rows[:1])
         if not 0 < _width(first) <= MAX_WIDTH:
             return False
+        self._start_as_newcomer(first, shared)
+        return self.learner is not None
+
+    def _start_as_newcomer(self, first: Sample, shared: Shared) -> None:
         name = shared.settings.profile_name(self.device)
         if detector := shared.member.newcomer(Columns.of(first.numeric, first.text), name):
             self.learner, columns = detector.learner_, detector.learner_.profile.columns
             self.names = self.steady = columns.names
             if self.learner.profile.window:
                 self._start_stream(first)
-        return self.learner is not None
 
     def _watch_block(
         self, arrival: Arrival, rows: Array, encoded: Array, rule: Rule, shared: Shared

@@ -13,7 +13,8 @@ from fedgrav.fuzzy.labelled import class_names
 from fedgrav.messages import wire
 from fedgrav.messages.classifier import UNKNOWN, check_classes
 from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import MAX_TALLIES, Health, Summary
+from fedgrav.messages.profile import Profile
+from fedgrav.messages.summary import MAX_PROFILES, MAX_TALLIES, Health, ProfileSummary, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.incidents import Event, Incident, Ledger
@@ -139,7 +140,7 @@ class Pipeline:
     def exchange(self, model: FleetModel) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary."""
         self.member.teach_normal(model, self.detectors())
-        summary = self.member.exchange(model, self.detectors())
+        summary = self._with_newcomers(self.member.exchange(model, self.detectors()))
         health = Health(
             rows=self.n_rows,
             devices=len(self.devices),
@@ -189,6 +190,20 @@ class Pipeline:
     @property
     def _shared(self) -> Shared:
         return Shared(self.settings, self.ledger, self.member)
+
+    def _with_newcomers(self, summary: Summary) -> Summary:
+        """Devices that are warming up take the fleet's model if it has come, or else ask for it."""
+        shares = self.member.shares
+        known = {replace(share.profile, window=0) for share in shares if share.published}
+        wanted: Counter[Profile] = Counter()
+        for monitor in (device.monitors[0] for device in self.devices.values()):
+            if (profile := monitor.wanted_profile(self.settings)) in known:
+                monitor.cut_warm_up_short(self._shared)
+            elif profile and profile.is_federated:
+                wanted[profile] += 1
+        told = {part.profile for part in summary.profiles}
+        asks = [ProfileSummary(one) for one, _ in wanted.most_common() if one not in told]
+        return replace(summary, profiles=(*summary.profiles, *asks)[:MAX_PROFILES])
 
     def _deal(self, arrival: Arrival) -> Iterator[tuple[Device, Array]]:
         """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""
