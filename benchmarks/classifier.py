@@ -165,7 +165,7 @@ def left_out(data: Path) -> pd.DataFrame:
 def fleet_size(data: Path) -> pd.DataFrame:
     """Processor time for 15 rounds, server and gateways together, at 500 WSN-DS rows each."""
     train, records = split(datasets.wsn_ds(data), 0)[0], []
-    for n_gateways in 10, 100:
+    for n_gateways in 100, 200:
         gateways = deal(take(train, slice(500 * n_gateways)), n_gateways)
         records.append({"gateways": n_gateways, "seconds": timed(federate, gateways, 15, 0)[1]})
     return mean_by(records, "gateways")
