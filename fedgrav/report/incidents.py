@@ -1,0 +1,145 @@
+"""An incident as a card: where, since when, why, what to do, and the chart that shows it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fedgrav.messages.classifier import NORMAL, UNKNOWN
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import Incident, Reason
+from fedgrav.pipeline.incidents import SEVERITIES
+from fedgrav.pipeline.wording import describe, duration, moment
+from fedgrav.report import figures
+from fedgrav.report.figures import ALARM, INK, MAIN, Clock
+from fedgrav.report.page import Card, Chart, Verdict
+from fedgrav.report.series import Excerpt, is_nearby
+from fedgrav.sources.problems import counted, listed
+
+PANEL_HEIGHT = 120  # pixels
+_TITLE_SHARE = 0.24  # of a panel
+_USUAL, _SPAN = "var(--usual)", "var(--span)"
+_KEY = ("usual", "usual"), ("span", "the incident"), ("dashes", "alarm threshold")
+_BANDS = {"value": "its usual range", "level": "its usual average"}
+_ADVICE = {
+    "anomaly": "Check {what} on site, and ask what changed when it began.",
+    "attack": "Treat it as an attack ({attack}): find where it comes from, and cut that off.",
+    "silence": "Check the device's power and its link.",
+    "drift": "Check {what} for wear or a sensor that needs calibrating.",
+    "columns": "Check whether the device's firmware or settings were changed.",
+}
+
+
+def card(incident: Incident, excerpt: Excerpt | None, gateway: str = "") -> Card:
+    """Without an `excerpt` it has no chart."""
+    attack = _attack(incident)
+    what = listed([reason.column for reason in incident.reasons], 3) or "the readings"
+    return Card(
+        number=incident.id,
+        severity=incident.severity,
+        state="still open" if incident.is_open else "",
+        where=" · ".join(filter(None, [gateway, incident.device])),
+        when=_when(incident),
+        reasons=describe(incident),
+        attack=attack,
+        advice=_ADVICE["attack" if attack else incident.kind].format(what=what, attack=attack),
+        chart=_chart(incident, excerpt) if excerpt and len(excerpt.lines) else None,
+    )
+
+
+def trouble(severities: Counter[str], worst: Card, where: str = "") -> Verdict:
+    """The verdict on a run that had incidents."""
+    counts = ", ".join(f"{severities[s]:,} {s}" for s in SEVERITIES[::-1] if severities[s])
+    headline = f"{counted(severities.total(), 'incident')}{where} ({counts})"
+    return Verdict("bad", headline, f"The worst: {gist(worst)}")
+
+
+def gist(card: Card) -> str:
+    """Why, where and when, in a sentence."""
+    why = f"{card.attack} attack, " * bool(card.attack) + card.reasons[0]
+    return f"{why}{f', at {card.where}' * bool(card.where)} ({card.when})."
+
+
+def badness(incident: Incident) -> tuple[int, bool, int]:
+    """A key that sorts the worst last."""
+    return SEVERITIES.index(incident.severity), bool(_attack(incident)), incident.alarms
+
+
+def _attack(incident: Incident) -> str:
+    return "" if incident.attack in (None, UNKNOWN, NORMAL) else incident.attack
+
+
+def _when(incident: Incident) -> str:
+    if incident.start is None or incident.end is None:
+        first, last = incident.first_line, incident.last_line
+        return f"lines {first:,} to {last:,}" if last > first else f"line {first:,}"
+    start, lasted = moment(incident.start), incident.end - incident.start
+    if " " not in start:  # a count, in units that are not known
+        return f"time {start}" + f" to {moment(incident.end)}" * (lasted > 0)
+    return f"{start} UTC" + f", for {duration(lasted)}" * (lasted >= 1)
+
+
+def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
+    """A panel for each reading at fault, and the score under them."""
+    is_timed = incident.start is not None and not np.isnan(excerpt.times).all()
+    places = excerpt.times if is_timed else excerpt.lines
+    ends = (incident.start, incident.end) if is_timed else (incident.first_line, incident.last_line)
+    is_inside = (incident.first_line <= excerpt.lines) & (excerpt.lines <= incident.last_line)
+    shown = np.flatnonzero(is_nearby(places) | (is_inside & ~np.isnan(places)))
+    shown = shown[np.argsort(places[shown], kind="stable")]
+    clock = Clock(places[shown], None if is_timed else "line")
+    x, span = clock.values(places[shown]), clock.values(np.array(ends, float))
+
+    reasons = [reason for reason in incident.reasons if reason.column in excerpt.readings]
+    traces, shapes, layout = [], [_span(*span)], _panels(reasons)
+    for number, reason in enumerate(reasons, 2):
+        values, yref = excerpt.readings[reason.column], f"y{number}"
+        traces.append(figures.line(x, values[shown], figures.label(reason.column), yaxis=yref))
+        shapes += _usual(reason, values[excerpt.lines < incident.first_line], yref)
+    traces += figures.score_lines(x, excerpt.scores[shown])
+    figure = figures.figure(
+        traces,
+        PANEL_HEIGHT * (len(reasons) + 1) + 60,
+        xaxis=clock.axis(),
+        shapes=[*shapes, figures.threshold()],
+        hovermode="x",
+        **layout,
+    )
+    title = listed([*(reason.column for reason in reasons), "score"])
+    return Chart(f"{title}, around the incident", figure, key=_KEY[not reasons :])
+
+
+def _panels(reasons: list[Reason]) -> dict[str, Any]:
+    """The axes and titles, from the top. The score's axis comes last, and is the chart's first."""
+    share, layout = 1 / (len(reasons) + 1), dict[str, Any](annotations=[])
+    for place, reason in enumerate([*reasons, None]):
+        bottom = max(1 - share * (place + 1), 0)
+        domain = [bottom, bottom + share * (1 - _TITLE_SHARE)]
+        if reason:
+            band = _BANDS.get(reason.aspect, "its range just before")
+            title = f"<b>{figures.label(reason.column)}</b>  against {band}"
+            layout[f"yaxis{place + 2}"] = figures.axis(domain=domain, fixedrange=True, nticks=4)
+        else:
+            title, layout["yaxis"] = "<b>anomaly score</b>", figures.score_axis(domain=domain)
+        corner = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "yanchor": "bottom"}
+        words = {"text": title, "font": {"color": INK}, "showarrow": False}
+        layout["annotations"].append({**corner, **words, "y": domain[1]})
+    return layout
+
+
+def _usual(reason: Reason, before: Array, yref: str) -> list[dict[str, Any]]:
+    """The range that the reason quotes, or, if that is not of values, the range just before."""
+    low, high = reason.low, reason.high
+    if reason.aspect not in _BANDS or low is None or high is None:
+        if not len(before := before[np.isfinite(before)]):
+            return []
+        low, high = float(before.min()), float(before.max())
+    across = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
+    edge = {"width": 1 if low == high else 0, "color": MAIN}
+    return [{**across, "yref": yref, "y0": low, "y1": high, "fillcolor": _USUAL, "line": edge}]
+
+
+def _span(start: Any, end: Any) -> dict[str, Any]:
+    upright = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+    edge = {"color": ALARM, "width": 1, "dash": "dot"}
+    return {**upright, "x0": start, "x1": end, "fillcolor": _SPAN, "line": edge}
