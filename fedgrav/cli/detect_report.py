@@ -81,9 +81,12 @@ class Report:
         source, devices = self.source, len(self.pipeline.devices)
         title = f"{source.name}: {counted(self.n_rows, 'row')}"
         title += f" from {devices:,} devices" if devices > 1 and not self.has_model else ""
-        notes = [*(source.describe() if self.n_rows else ()), *self._problems()]
-        notes += self._assumptions() if self.n_scored else []
-        return [title, *(f"  {note}" for note in notes), "", *self._findings(), *self._accuracy()]
+        notes = (f"  {note}" for note in self.notes())
+        return [title, *notes, "", *self._findings(), *self._accuracy()]
+
+    def notes(self) -> list[str]:
+        notes = [*(self.source.describe() if self.n_rows else ()), *self._problems()]
+        return notes + (self._assumptions() if self.n_scored else [])
 
     def _problems(self) -> list[str]:
         lines = self.source.problems.describe()

@@ -4,7 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -63,7 +63,8 @@ def run(request: Request) -> None:
         outputs.finish(pipeline)
     if request.out and pipeline.devices:
         pipeline.save(request.out / MODEL_FILE)
-    print(*report.lines(), sep="\n", file=sys.stderr if request.json else sys.stdout)
+    lines = [*report.lines(), *outputs.last_words]
+    print(*lines, sep="\n", file=sys.stderr if request.json else sys.stdout)
 
 
 def _check(request: Request) -> None:
@@ -152,6 +153,8 @@ def _feed(pipeline: Pipeline, batch: Batch, n_taught: int, outputs: "_Outputs") 
     outputs.report.n_rows += len(batch)
     if outputs.scores:
         outputs.scores.write(batch, scores)
+    if outputs.recording:
+        outputs.recording.add(batch, scores)
     outputs.tell(events)
 
 
@@ -165,10 +168,14 @@ class _Outputs:
     """Where scores and incidents go. Each incident is written once, when all of it is known."""
 
     def __init__(self, request: Request, source: Source, report: Report, stack: ExitStack) -> None:
-        self.source, self.report, self.scores = source, report, None
+        self.source, self.report, self.scores, self.recording = source, report, None, None
+        self.last_words: list[str] = []
         self._files: list[TextIO] = [sys.stdout] if request.json else []
         if request.out:
+            from fedgrav.report.recording import Recording  # only --out waits for its import
+
             request.out.mkdir(parents=True, exist_ok=True)
+            self.recording = stack.enter_context(closing(Recording(request.out)))
             self._files.append(stack.enter_context((request.out / INCIDENT_FILE).open("w")))
         if request.scores:
             file = stack.enter_context(request.scores.open("wb"))
@@ -187,6 +194,11 @@ class _Outputs:
         for incident in pipeline.incidents():
             if incident.is_open:
                 self._write(incident)
+        if self.recording:
+            report, worst = self.report, [incident for _, incident in self.report.worst]
+            name, notes = self.source.name, report.notes()
+            path = self.recording.write(name, pipeline, worst, report.severities, notes)
+            self.last_words = [f"\nThe report is in {path}; open it in a browser."]
 
     def _write(self, incident: Incident) -> None:
         self.report.note(incident)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 from typer import Argument, Option
 
@@ -56,9 +56,16 @@ def simulate(
         print(tables.to_json(results))
     else:
         tables.show(results)
+    if out:
+        _point_to_report(out, sys.stderr)
 
 
-def demo(seed: options.Seed = 0, out: options.Out = None) -> None:
+def demo(
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="A folder for the report and the results.")
+    ] = Path("fedgrav-demo"),
+) -> None:
     """Federate six synthetic pumping stations, offline, and show what they find.
 
     Example: fedgrav demo --out results
@@ -83,6 +90,13 @@ def demo(seed: options.Seed = 0, out: options.Out = None) -> None:
         f"Only station-1 had labelled a {synthetic.ATTACK}. It was named at",
         f"{', '.join(named) or 'no other station'}.",
     )
+    _point_to_report(out, sys.stdout)
+
+
+def _point_to_report(out: Path, stream: TextIO) -> None:
+    from fedgrav.report.page import REPORT_FILE
+
+    print(f"\nThe report is in {out / REPORT_FILE}; open it in a browser.", file=stream)
 
 
 def _run(plan: "Plan", out: Path | None) -> "Results":
@@ -91,7 +105,7 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
 
     from fedgrav.simulation.fleet import run
     from fedgrav.simulation.host import SimulationHost
-    from fedgrav.simulation.tables import to_json
+    from fedgrav.simulation.page import write_results
 
     if out:
         out.mkdir(parents=True, exist_ok=True)
@@ -103,5 +117,5 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         results = run(sites, host)
         progress.update(rounds, completed=plan.rounds + 1)
     if out:
-        (out / "results.json").write_text(to_json(results))
+        write_results(out, plan, host)
     return results

@@ -9,10 +9,11 @@ from typing import Any
 from fedgrav.flower.client import Node
 from fedgrav.messages import wire
 from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.page import write_results
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.results import Results
 from fedgrav.simulation.site import ReplayedSite, StreamState, TableState
-from fedgrav.simulation.tables import show, to_json
+from fedgrav.simulation.tables import show
 
 
 @contextmanager
@@ -36,14 +37,14 @@ def open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> Simu
     def report(results: Results) -> None:
         show(results, with_classes=bool(plan.data))
         if config.get("out"):
-            Path(config["out"]).mkdir(parents=True, exist_ok=True)
-            Path(config["out"], "results.json").write_text(to_json(results))
+            print(f"The report is in {write_results(Path(config['out']), plan, host)}")
         if results.failures:
             raise RuntimeError(f"{len(results.failures)} gateways failed")
 
-    return SimulationHost(
+    host = SimulationHost(
         plan.rounds, plan.seed, on_round=lambda n: print(f"round {n} done"), on_end=report
     )
+    return host
 
 
 @lru_cache(maxsize=1)

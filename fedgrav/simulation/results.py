@@ -19,20 +19,22 @@ class Figures:
     alarms: float | None = None  # the share of all rows, labelled or not
     incidents: int | None = None  # in streams
     false_incidents: int | None = None  # those that hold no row labelled as an attack
+    scores: Array | None = field(default=None, compare=False, repr=False)  # for the report
 
     @classmethod
     def of(cls, scores: Array, is_attack: Array, is_normal: Array) -> "Figures":
         """A row that got no score, since its device was warming up, raised no alarm."""
         if np.isnan(scores).all():
             return cls()
-        scores, labelled = np.nan_to_num(scores), is_attack | is_normal
+        given, scores, labelled = scores, np.nan_to_num(scores), is_attack | is_normal
 
         def alarmed(rows: Array) -> float | None:
             return float(np.mean(scores[rows] > 0.5)) if rows.any() else None
 
         has_both = is_attack.any() and is_normal.any()
         auc = float(roc_auc_score(is_attack[labelled], scores[labelled])) if has_both else None
-        return cls(auc, alarmed(is_attack), alarmed(is_normal), float(np.mean(scores > 0.5)))
+        alarms = float(np.mean(scores > 0.5))
+        return cls(auc, alarmed(is_attack), alarmed(is_normal), alarms, scores=given)
 
 
 @dataclass(frozen=True)

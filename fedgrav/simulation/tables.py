@@ -23,7 +23,7 @@ _FIGURES = {
     "auc": ("AUC", ".3f"),
     "recall": ("recall", ".0%"),
     "false_alarms": ("false alarms", ".2%"),
-    "false_incidents": ("false incidents", ".3g"),
+    "false_incidents": ("false incidents", ".2g"),
 }
 _UNLABELLED_FIGURES = {"alarms": ("alarms", ".2%"), "incidents": ("incidents", ".3g")}
 
@@ -34,6 +34,10 @@ def show(results: Results, with_classes: bool = True) -> None:
     if not console.is_terminal:
         console.width = 200
     console.print(_gateway_table(results))
+    if any(one.federated.false_incidents is not None for one in results.gateways.values()):
+        console.print(
+            "In a stream, false alarms include the window of rows that follows each fault."
+        )
     if with_classes and (classes := per_class(results)):
         rows = [[name, f"{c['rows']:,}", *_percentages(c)] for name, c in classes.items()]
         headings = "class", "rows", "precision", "recall", "called normal", "called unknown"
@@ -63,7 +67,8 @@ def notices(results: Results) -> list[str]:
 def to_json(results: Results) -> str:
     """All of the results."""
     gateways = {
-        name: {**asdict(assessment), "bytes_up": results.bytes_up.get(name, 0)}
+        name: asdict(assessment, dict_factory=_without_scores)
+        | {"bytes_up": results.bytes_up.get(name, 0)}
         for name, assessment in results.gateways.items()
     }
     document = {
@@ -100,22 +105,33 @@ def per_class(results: Results) -> dict[str, dict[str, Any]]:
     return classes
 
 
-def _gateway_table(results: Results) -> Table:
+def known_figures(everyone: list[Assessment]) -> dict[str, tuple[str, str]]:
+    """The heading and the format of each figure that the rows and their labels allow."""
+
     def known(figures: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
         return {
             name: how
             for name, how in figures.items()
-            if _mean(everyone, "federated", name) is not None
+            if mean_figure(everyone, "federated", name) is not None
         }
 
+    return known(_FIGURES) or known(_UNLABELLED_FIGURES)
+
+
+def _without_scores(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if name != "scores"}
+
+
+def _gateway_table(results: Results) -> Table:
     everyone = list(results.gateways.values())
-    figures = known(_FIGURES) or known(_UNLABELLED_FIGURES)
+    figures = known_figures(everyone)
 
     def row(name: str, assessments: list[Assessment], n_bytes: float) -> list[str]:
         learnt = np.mean([one.rows_learnt for one in assessments])
         pairs = [
             " → ".join(
-                _format(_mean(assessments, side, figure), spec) for side in ("alone", "federated")
+                _format(mean_figure(assessments, side, figure), spec)
+                for side in ("alone", "federated")
             )
             for figure, (_, spec) in figures.items()
         ]
@@ -136,7 +152,7 @@ def _gateway_table(results: Results) -> Table:
     return _table(title, headings, rows)
 
 
-def _mean(assessments: list[Assessment], side: str, figure: str) -> float | None:
+def mean_figure(assessments: list[Assessment], side: str, figure: str) -> float | None:
     values = [getattr(getattr(one, side), figure) for one in assessments]
     values = [value for value in values if value is not None]
     return float(np.mean(values)) if values else None
