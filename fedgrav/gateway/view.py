@@ -73,10 +73,18 @@ class View:
                 WHERE line <= ? AND device = ? ORDER BY line DESC LIMIT ?""",
             *(2**62 if last_line is None else last_line, device, limit),
         )
-        return [
-            {"line": line, "time": time, "score": score, "values": json.loads(record)}
-            for line, time, score, record in reversed(rows)
-        ]
+        return [_reading(*row) for row in reversed(rows)]
+
+    def readings_after(self, device: str, line: int, limit: int) -> list[Json]:
+        """A device's next readings, oldest first."""
+        query = """SELECT line, time, score, record FROM readings
+            WHERE line > ? AND device = ? ORDER BY line LIMIT ?"""
+        return [_reading(*row) for row in self._ask(query, line, device, limit)]
+
+    def scores(self, limit: int) -> list[tuple[str, float, float | None]]:
+        """The device, time and score of the latest readings."""
+        query = "SELECT device, time, score FROM readings ORDER BY line DESC LIMIT ?"
+        return self._ask(query, limit)
 
     def events(self, after: int, limit: int) -> list[tuple[int, bytes]]:
         """The numbered openings and closings of incidents, as the outputs send them."""
@@ -95,6 +103,10 @@ class View:
                 return db.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+def _reading(line: int, time: float, score: float | None, record: bytes) -> Json:
+    return {"line": line, "time": time, "score": score, "values": json.loads(record)}
 
 
 def check_format(db: sqlite3.Connection, path: Path) -> None:

@@ -58,6 +58,29 @@ def as_record(incident: Incident) -> dict[str, Any]:
     }
 
 
+def from_record(record: dict[str, Any]) -> Incident:
+    """The incident that `as_record` gave this for, without its samples."""
+
+    def seconds(stamp: Any) -> Any:
+        return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else stamp
+
+    def reason(fields: dict[str, Any]) -> Reason:
+        is_text = fields["low"] == fields["high"] is None
+        spelt = () if is_text else ("seen", "usual", "low", "high")
+        fields = fields | {name: fields[name] and float(fields[name]) for name in spelt}
+        return Reason(**fields)
+
+    same = "kind", "first_line", "last_line", "alarms", "score", "attack", "id"
+    return Incident(
+        device=record["device"] or "",
+        start=seconds(record["start"]),
+        end=seconds(record["end"]),
+        reasons=tuple(map(reason, record["reasons"])),
+        is_open=record["open"],
+        **{name: record[name] for name in same},
+    )
+
+
 def moment(time: float) -> str:
     """To the second, in UTC."""
     stamp = _stamp(time)
@@ -73,6 +96,14 @@ def duration(seconds: float) -> str:
     count, rest = divmod(whole, _UNITS[k][1])
     smaller = rest // _UNITS[k + 1][1] if rest else 0
     return f"{count} {_UNITS[k][0]}" + (f" {smaller} {_UNITS[k + 1][0]}" if smaller else "")
+
+
+def ago(time: float | None) -> str:
+    """How long before now."""
+    if time is None:
+        return "never"
+    seconds = datetime.now(UTC).timestamp() - time
+    return f"{duration(seconds)} ago" if seconds >= 10 else "just now"
 
 
 def _phrase(reason: Reason, is_drift: bool) -> str:
