@@ -1,0 +1,153 @@
+"""The page of a gateway."""
+
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.gateway.control import Control
+from fedgrav.gateway.view import Json, View
+from fedgrav.pipeline import Incident
+from fedgrav.pipeline.wording import ago, from_record
+from fedgrav.report import overview
+from fedgrav.report.incidents import badness, card, gist
+from fedgrav.report.page import Card, Cell, Chart, Page, Section, Table, Verdict
+from fedgrav.report.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
+from fedgrav.sources import Batch
+from fedgrav.sources.problems import counted
+
+MOST_CARDS, MOST_CHARTS, MOST_DEVICES = 50, 10, 200
+MOST_OPEN = 1000  # among which the worst are sought
+EXCERPT_ROWS, OVERVIEW_ROWS = 3000, 100_000
+OVERVIEW_SECONDS = 10  # for which the overview stands, unless an incident opens
+
+
+class GatewayPages:
+    """For one thread at a time."""
+
+    def __init__(self, state: Path) -> None:
+        self._state, self._view, self._control = state, View(state), Control(state)
+        self._overview: Chart | None = None
+        self._overview_of: object = None
+
+    def page(self, expanded: Collection[int]) -> Page:
+        """Only the first incident, and those whose numbers are `expanded`, get their charts."""
+        status, records = self._control.status(), self._view.incidents(MOST_OPEN, only_open=True)
+        records.sort(key=lambda record: badness(from_record(record)), reverse=True)
+        troubled = dict.fromkeys(record["device"] or "" for record in records)
+        latest = self._view.incidents(MOST_CARDS)[len(records) :]
+        records = list({record["id"]: record for record in records + latest}.values())[:MOST_CARDS]
+        charted = {*(record["id"] for record in records[:1]), *[*expanded][:MOST_CHARTS]}
+        cards = [self._card(one, one["id"] in charted, status["running"]) for one in records]
+        return Page(
+            title=f"gateway {self._state}",
+            verdict=_verdict(status, cards),
+            warnings=[
+                *status["problems"],
+                *(
+                    f"{counted(n, 'reading')} refused: {why}"
+                    for why, n in status["refused"].items()
+                ),
+            ],
+            facts=[
+                (f"{status['rows']:,}", "readings"),
+                (f"{status['devices']:,}", "devices"),
+                (f"{status['warming_up']:,}", "warming up"),
+                (f"round {status['fleet']['round']}" if status["fleet"] else "none", "fleet model"),
+            ],
+            overview=self._recent_overview(status["incidents"], troubled),
+            cards=cards,
+            n_incidents=status["incidents"],
+            sections=_devices(self._view.devices(), troubled),
+        )
+
+    def _card(self, record: Json, is_charted: bool, is_running: bool) -> Card:
+        incident = from_record(record)
+        plain = card(incident, self._excerpt(incident) if is_charted else None)
+        if record["accepted"]:
+            return replace(plain, state="accepted", advice="Nothing: it was accepted as normal.")
+        actions = ["accept", "label"] if incident.kind == "anomaly" else ["accept"]
+        return replace(plain, actions=actions if is_running else ())
+
+    def _excerpt(self, incident: Incident) -> Excerpt | None:
+        device, last = incident.device, incident.last_line
+        rows = self._view.readings(
+            device, last, min(last - incident.first_line + 1, EXCERPT_ROWS) + CONTEXT[1]
+        )
+        if not rows:  # they have made way for newer ones
+            return None
+        table = pd.DataFrame(rows + self._view.readings_after(device, last, CONTEXT[0]))
+        readings = pd.DataFrame(table["values"].tolist())
+        batch = Batch(readings, table["line"].to_numpy(), table["time"].to_numpy(float))
+        return excerpts([incident], [Scored(batch, table["score"].to_numpy(float))])[0]
+
+    def _recent_overview(self, n_incidents: int, troubled: Collection[str]) -> Chart | None:
+        if (moment := (n_incidents, time.time() // OVERVIEW_SECONDS)) != self._overview_of:
+            rows = pd.DataFrame(self._view.scores(OVERVIEW_ROWS), columns=["device", "at", "score"])
+            self._overview, self._overview_of = _overview(rows.dropna(), troubled), moment
+        return self._overview
+
+
+def _overview(rows: pd.DataFrame, troubled: Collection[str]) -> Chart | None:
+    if rows.empty:
+        return None
+    peaks = rows.groupby("device")["score"].max()
+    peaks += peaks.index.isin(troubled)
+    names = sorted(peaks.nlargest(overview.MOST_LANES).index)
+    times, n_stretches = (
+        rows["at"].to_numpy(),
+        overview.n_stretches(len(names), len(rows) / len(peaks)),
+    )
+    lanes = Lanes.blank(names, times, n_stretches)
+    lanes.add(
+        pd.Index(names).get_indexer(rows["device"]), times, rows["score"].to_numpy(np.float64)
+    )
+    return overview.of_scores(lanes, "device", len(peaks))
+
+
+def _verdict(status: Json, cards: list[Card]) -> Verdict:
+    if not status["running"]:
+        detail = (
+            "Nothing is being watched. Start `fedgrav gateway` again; below is what it last saw."
+        )
+        return Verdict("bad", "The gateway is stopped", detail)
+    if status["open_incidents"] and cards:
+        headline = counted(status["open_incidents"], "open incident")
+        return Verdict("bad", headline, f"The worst: {gist(cards[0])}")
+    if status["problems"]:
+        detail = "It may be missing readings or incidents until this is mended:"
+        return Verdict("bad", "The gateway has a problem", detail)
+    if not status["devices"]:
+        detail = "Publish to a topic that it watches (--mqtt, --topic), or name a file (--follow)."
+        return Verdict("waiting", "No readings have come yet", detail)
+    if not (watched := status["devices"] - status["warming_up"]):
+        detail = "It is learning what is normal. Keep the readings coming; see each device below."
+        return Verdict("waiting", "Still warming up, so nothing is judged yet", detail)
+    return Verdict("good", "No open incidents", f"It is watching {counted(watched, 'device')}.")
+
+
+def _devices(devices: list[Json], troubled: Collection[str]) -> list[Section]:
+    def state(device: Json) -> Cell:
+        if device["name"] in troubled:
+            return Cell("open incident", "bad")
+        if needed := device["rows_needed"]:
+            return Cell(f"warming up: needs {counted(needed, 'more reading')}", "waiting")
+        return Cell("watched", "good")
+
+    devices.sort(key=lambda device: (device["name"] not in troubled, not device["rows_needed"]))
+    rows: list[list[str | Cell]] = [
+        [
+            device["name"] or "unnamed",
+            state(device),
+            ago(device["heard"]),
+            f"{device['rows']:,}",
+            "" if device["score"] is None else f"{device['score']:.2f}",
+        ]
+        for device in devices[:MOST_DEVICES]
+    ]
+    headings = "device", "state", "last heard", "readings", "latest score (alarms above 0.5)"
+    cut = f"{len(rows)} of {len(devices):,}, those in trouble first." * (len(devices) > len(rows))
+    return [Section("Devices", cut, [Table("", headings, rows, n_words=2)])] if rows else []
