@@ -1,9 +1,11 @@
 """The fleet's classifier in the pipeline: it names incidents, and raises those it is sure of."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fedgrav.detection.learner import Learner
 from fedgrav.fuzzy.naming import Namer
 from fedgrav.messages.classifier import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
@@ -19,15 +21,26 @@ class Opinion(NamedTuple):
     is_sure: Array
     discount: float  # what the anomaly score gives up, so that both keep to one false alarm rate
 
-    @classmethod
-    def of(cls, namer: Namer, encoded: Array, false_alarm_rate: float) -> "Opinion":
-        rate = BUDGET_SHARE * false_alarm_rate
-        names, _, is_sure = namer.name(encoded, rate)
-        return cls(names, is_sure, -np.log(1 - BUDGET_SHARE) if namer.can_be_sure(rate) else 0.0)
-
     def joined_with(self, surprises: Array, alarm: float) -> Array:
         """The surprises of the same rows, of which every known attack now alarms."""
         return np.maximum(surprises - self.discount, np.where(self.is_sure, alarm + 1, 0))
+
+
+@dataclass
+class Adviser:
+    """Asks the classifier about one detector's rows, at a margin set by that detector's history."""
+
+    margin: float = np.inf
+    set_for: tuple[int, int] = (0, 0)  # the classifier's version, and the detector's last refit
+
+    def opinion(self, namer: Namer, learner: Learner, encoded: Array, rate: float) -> Opinion:
+        rate *= BUDGET_SHARE
+        if self.set_for != (now := (namer.classifier.version, learner.fitted_at)):
+            memory = learner.memory
+            normal = learner.readings(memory[memory.teaches]) if memory else encoded[:0]
+            self.margin, self.set_for = namer.sure_margin_among(normal, rate), now
+        names, _, is_sure = namer.name(encoded, rate, self.margin)
+        return Opinion(names, is_sure, -np.log(1 - BUDGET_SHARE) if self.margin < np.inf else 0.0)
 
 
 def elected(votes: dict[str, int]) -> str:

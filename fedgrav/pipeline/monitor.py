@@ -12,7 +12,7 @@ from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table
 from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns, Profile
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.attacks import Opinion
+from fedgrav.pipeline.attacks import Adviser
 from fedgrav.pipeline.census import ROUND, STEADY, WORTH_WATCHING
 from fedgrav.pipeline.evidence import Block, Evidence
 from fedgrav.pipeline.incidents import Incident, Ledger
@@ -61,6 +61,7 @@ class Monitor:
     period: float = 1.0  # seconds between rows, as of the first fit
     learner: Learner | None = None
     levels: Levels | None = None
+    adviser: Adviser = field(default_factory=Adviser)
 
     def detector(self, settings: Settings) -> Detector:
         assert self.learner is not None
@@ -115,11 +116,11 @@ class Monitor:
         """Score rows into `arrival`, weigh them, and learn from them."""
         learner, rate = self.learner, shared.settings.false_alarm_rate
         assert learner is not None
-        rule = Rule.of(rate, learner.profile.window, self.period)
         encoded, start = arrival.encode(rows, learner.profile.columns), 0
         surprises, is_inside = np.empty(len(rows)), np.empty(len(rows), bool)
         while start < len(rows):
             part = slice(start, start := start + learner.room(rate))
+            rule = Rule.of(rate, learner.profile.window, self.period, learner.fitted_at)
             block = self._watch_block(arrival, rows[part], encoded[part], rule, shared)
             surprises[part], is_inside[part] = block.surprises, block.is_inside
         arrival.scores[rows] = np.fmax(arrival.scores[rows], rule.score(surprises))
@@ -209,7 +210,7 @@ class Monitor:
         vectors, namer = learner.advance(encoded), shared.member.namer(learner.profile.columns)
         own, opinion = (
             learner.surprise(vectors),
-            Opinion.of(namer, encoded, rate) if namer else None,
+            self.adviser.opinion(namer, learner, encoded, rate) if namer else None,
         )
         surprises = opinion.joined_with(own, rule.alarm) if opinion else own.copy()
         is_gross = own >= rule.gross

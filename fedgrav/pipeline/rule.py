@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from fedgrav.numerics.outliers import alarm_level, review_level
+from fedgrav.sources.times import DAY
 
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
@@ -20,7 +21,8 @@ class Rule(NamedTuple):
     patience: int  # calm rows
 
     @classmethod
-    def of(cls, false_alarm_rate: float, window: int, period: float) -> "Rule":
+    def of(cls, false_alarm_rate: float, window: int, period: float, n_learnt: int) -> "Rule":
+        """For a model that was fitted after `n_learnt` rows, which came every `period` seconds."""
         alarm = alarm_level(false_alarm_rate)
         if not window:
             # A few freaks in the history can put the threshold above a whole attack. Rows in
@@ -28,8 +30,10 @@ class Rule(NamedTuple):
             review = review_level(false_alarm_rate)
             return cls(alarm, review, alarm - 2, 0.25, enough=12, gross=alarm + 8, patience=100)
         # One odd reading shows in every row of its window, so a window counts as one witness.
-        # A device that reports seldom has fewer chances in a week to be odd by luck.
-        enough = window * max(10 / max(period, 1) ** 0.28, 1.75)
+        # A device that reports seldom has fewer chances in a week to be odd by luck, and
+        # needs fewer witnesses once its model has seen a whole daily cycle.
+        slowness = max(period, 1) if n_learnt * period >= DAY else 1
+        enough = window * max(10 / slowness**0.28, 1.75)
         return cls(alarm, alarm, alarm, 3, enough, gross=alarm + 10, patience=4 * window)
 
     @property

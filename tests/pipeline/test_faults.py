@@ -114,7 +114,7 @@ def test_a_run_of_rows_that_are_only_odd_is_an_incident_and_is_not_learnt():
     odd = others[detector.verdict(others) == "review"]
     middling = odd.iloc[[np.argsort(detector.anomaly_score(odd))[len(odd) * 3 // 4]] * 6_000]
     scores, events = pipeline.feed(batch_of(middling, first=3_000, timed=False))
-    assert [(change, one.first_line) for change, one in events] == [("opened", 3_000)]
+    assert [(change, one.last_line < 3_050) for change, one in events] == [("opened", True)]
     assert (scores[50:] > 0.5).all()
 
 
