@@ -113,7 +113,8 @@ class Learner:
         vectors, scaling, profile = rows, self._scaling(), self.profile
         if profile.window:
             known = self._typical()[None] if self.memory is None else self.vectors(self.memory)
-            usual = np.delete(known, np.s_[len(profile.columns.numeric) : profile.n_numeric], 1)
+            steady = "level" if "level" in profile.features else "reading"
+            usual = known[:, [feature in (steady, "text") for _, feature in profile.items]]
             ripple = (self.calm or Windows.of(profile)).readings
             vectors = interludes(rows, usual, ripple, profile)
         newer = Precedents.of(vectors, scaling, self._rng())
@@ -129,6 +130,11 @@ class Learner:
         """Remembered vectors, which mean the same on every gateway with this profile."""
         vectors: Array = memory.offsets + self.origin
         return vectors
+
+    def readings(self, memory: Memory) -> Array:
+        """Remembered rows as they were encoded, without any window features."""
+        features = np.s_[len(self.profile.columns.numeric) : self.profile.n_numeric]
+        return np.delete(self.vectors(memory), features, axis=1)
 
     def _unexcused(self, vectors: Array) -> Array:
         if self.model is None or self.curve is None:

@@ -83,7 +83,8 @@ def _has_news(state: ClassifierState, summaries: Summaries) -> bool:
     if len(fleet_classes(summaries)) < 2:
         return False
     normal_before, normal_now = before.pop(NORMAL, 0), now.pop(NORMAL, 0)
-    return before != now or normal_now > NORMAL_GROWTH * normal_before
+    has_joined = any(one.classes and name not in state.members for name, one in summaries.items())
+    return has_joined or before != now or normal_now > NORMAL_GROWTH * normal_before
 
 
 def _counts(summaries: Summaries) -> Counter[str]:

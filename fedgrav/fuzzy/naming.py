@@ -6,9 +6,11 @@ import numpy as np
 
 from fedgrav.fuzzy.machine import Scorer, fold
 from fedgrav.messages.classifier import MARGIN_EDGES, NORMAL, UNKNOWN, Classifier
+from fedgrav.numerics.calibration import Curve
 from fedgrav.numerics.compiled import Array
 
 MIN_WITNESSES = 2
+LEAST_SURE_MARGIN = 0.5
 
 
 class Naming(NamedTuple):
@@ -33,21 +35,31 @@ class Namer:
         best, strangeness = likeliest(scores, distances)
         return np.where(strangeness > self.classifier.reach[best], -1, best), scores
 
-    def name(self, vectors: Array, false_alarm_rate: float) -> Naming:
+    def name(self, vectors: Array, false_alarm_rate: float, margin: float | None = None) -> Naming:
         """Name the rows. Of normal ones, at most `false_alarm_rate` are sure to be an attack."""
         best, scores = self.classify(vectors)
         is_known = best >= 0
         confidence = probabilities(scores)[np.arange(len(best)), best] * is_known
         margins = attack_margins(scores, self.classifier.machine.classes)
         is_witnessed = is_known & (self.classifier.witnesses[best] >= MIN_WITNESSES)
-        is_sure = is_witnessed & (margins >= self._sure_margin(false_alarm_rate))
+        is_sure = is_witnessed & (margins >= (margin or self._sure_margin(false_alarm_rate)))
         return Naming(self._names[best], confidence, is_sure)
 
-    def can_be_sure(self, false_alarm_rate: float) -> bool:
-        """Whether any row at all could be sure at this rate."""
-        is_attack = np.array(self.classifier.machine.classes) != NORMAL
-        is_witnessed = (self.classifier.witnesses[is_attack] >= MIN_WITNESSES).any()
-        return bool(is_witnessed and np.isfinite(self._sure_margin(false_alarm_rate)))
+    def sure_margin_among(self, normal: Array, false_alarm_rate: float) -> float:
+        """The margin that rows like these `normal` ones seldom reach, or infinity.
+
+        The fleet's counts cannot vouch for a rate below one over their sum, nor for a device that
+        is unlike the others, so a device that has rows of its own fits a tail to their margins.
+        """
+        classes, witnesses = self.classifier.machine.classes, self.classifier.witnesses
+        is_attack = np.array(classes) != NORMAL
+        if is_attack.all() or witnesses[is_attack].max() < MIN_WITNESSES:
+            return np.inf
+        if not len(normal):
+            return self._sure_margin(false_alarm_rate)
+        scores = self.classify(normal)[1]
+        curve = Curve.fit(scores[:, is_attack].max(axis=1) - scores[:, classes.index(NORMAL)])
+        return max(curve.score_at(-np.log(false_alarm_rate)), LEAST_SURE_MARGIN)
 
     def _sure_margin(self, false_alarm_rate: float) -> float:
         """The least margin that the next normal row is unlikely enough to reach."""

@@ -40,6 +40,11 @@ class Curve(NamedTuple):
         tail_scale = max(float(excess @ counts / tail_rows), MIN_TAIL_SCALE)
         return cls(values[knots], np.log((total + 1) / ranks[knots]), tail_scale)
 
+    def score_at(self, surprise: float) -> float:
+        """The score that is this surprising."""
+        beyond = max(surprise - self.surprises[-1], 0) * self.tail_scale
+        return float(np.interp(surprise, self.surprises, self.scores) + beyond)
+
 
 @kernel
 def surprise_of(scores: Array, curve: Curve) -> Array:

@@ -129,8 +129,7 @@ class Member:
             profile, memory = learner.profile, learner.memory
             if memory and profile.columns in wanted:
                 is_new = memory.teaches & ~memory.shared & (memory.folds == HELD_OUT_FOLD)
-                features = np.s_[len(profile.columns.numeric) : profile.n_numeric]
-                rows = np.delete(learner.vectors(memory[is_new]), features, axis=1)
+                rows = learner.readings(memory[is_new])
                 self.teach(profile.columns, rows, np.full(len(rows), NORMAL))
                 memory.shared[is_new] = True
 
