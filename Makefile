@@ -6,7 +6,7 @@ export FLWR_TELEMETRY_ENABLED := 0
 export FLWR_DISABLE_UPDATE_CHECK := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench clean
 .PRECIOUS: .venv/with-%
 
 demo: .venv/with-nothing
@@ -26,6 +26,9 @@ lint: .venv/with-lint
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks "$(DATA)" $(PARTS)
+
+clean:
+	find fedgrav -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedgrav needs Python 3.11 or later: make PYTHON=python3.11")'

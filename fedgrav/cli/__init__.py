@@ -6,11 +6,13 @@ from typing import NoReturn
 import click
 import typer
 
+from fedgrav.cli.dashboard import dashboard
 from fedgrav.cli.detect import detect
 from fedgrav.cli.fleet import fleet, server
 from fedgrav.cli.gateway import gateway
 from fedgrav.cli.simulate import demo, simulate
 from fedgrav.cli.steer import accept, incidents, label, status
+from fedgrav.cli.summary import summary
 
 app = typer.Typer(
     help="Federated anomaly and intrusion detection for IoT edge gateways.",
@@ -28,8 +30,10 @@ app.command()(status)
 app.command()(incidents)
 app.command()(label)
 app.command()(accept)
+app.command()(summary)
 app.add_typer(fleet, name="fleet")
 app.command()(server)
+app.command()(dashboard)
 
 
 @app.callback(invoke_without_command=True)

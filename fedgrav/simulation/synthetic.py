@@ -11,7 +11,8 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.simulation.site import Holdings
 from fedgrav.sources import Batch
 
-GATEWAYS = 6
+USUAL_LOADS = 0.6, 0.42, 0.48, 0.6, 0.72, 0.78
+GATEWAYS = len(USUAL_LOADS)
 HISTORY_ROWS, TEST_ROWS = 900, 3600
 START = pd.Timestamp("2026-03-02 06:00", tz="UTC").timestamp()
 PERIOD = 10.0  # seconds
@@ -49,26 +50,29 @@ FAULTS: dict[Injector, int] = {spike: 1, leak: 120, stuck: 150, surge: 100, floo
 
 
 def fleet(n_gateways: int, seed: int) -> list[Holdings]:
-    """Each station has run at only part of its range. The first alone has labelled a flood."""
+    """Most stations have run at only part of their range. The first alone has labelled floods."""
     return [_station(n, n_gateways, np.random.default_rng([seed, n])) for n in range(n_gateways)]
 
 
 def _station(number: int, n_gateways: int, rng: np.random.Generator) -> Holdings:
     n_rows = HISTORY_ROWS + TEST_ROWS
     time = np.arange(n_rows)
-    usual = 0.3 + 0.55 * (number % GATEWAYS) / (GATEWAYS - 1)
     # After its history, a station is called on for loads that only others have seen.
     called = np.clip((time - HISTORY_ROWS - 150) / 250, 0, 1)
-    demand = 0.575 + 0.25 * np.sin(time / 290 + rng.uniform(0, 6))
-    load = (1 - called) * usual + called * demand + 0.07 * np.sin(time / 55 + rng.uniform(0, 6))
+    demand = 0.6 + 0.15 * np.sin(time / 290 + rng.uniform(0, 6))
+    load = (1 - called) * USUAL_LOADS[number % GATEWAYS] + called * demand
+    load += (0.08 if number else 0.2) * np.sin(time / 55 + rng.uniform(0, 6))
     rows, labels = _readings(load, rng), np.full(n_rows, NORMAL, object)
-    rows["temperature"] += 1.2 * time / n_rows  # drift: the day warms up
+    rows["temperature"] += 0.8 * time / n_rows  # drift: the day warms up
 
     faults = list(FAULTS)
     starts = HISTORY_ROWS + 500 + 600 * rng.permutation(len(faults)) + rng.integers(100)
-    planted = list(zip(faults, starts, strict=True))
-    for inject, start in planted + [(flood, HISTORY_ROWS - FAULTS[flood] - 1)] * (number == 0):
-        span = slice(start, start + FAULTS[inject])
+    planted = [
+        (inject, slice(at, at + FAULTS[inject])) for inject, at in zip(faults, starts, strict=True)
+    ]
+    if number == 0:
+        planted += [(flood, slice(at, at + 12)) for at in range(450, HISTORY_ROWS, 45)]
+    for inject, span in planted:
         rows.iloc[span], labels[span] = inject(rows.iloc[span], rng), inject.__name__
 
     name = f"station-{number + 1:0{len(str(n_gateways))}}"

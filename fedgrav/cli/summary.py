@@ -1,0 +1,52 @@
+"""`fedgrav summary`: what a gateway sends to the server."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Option
+
+from fedgrav.cli.steer import State
+
+SHOWN_NUMBERS = 4
+
+
+def summary(
+    state: State,
+    as_json: Annotated[bool, Option("--json", help="Print every number, as JSON.")] = False,
+) -> None:
+    """Show the Summary that a gateway last gave to the server: all that has left it.
+
+    Example: fedgrav summary --state /var/lib/fedgrav
+    """
+    from fedgrav.gateway.folder import Folder
+    from fedgrav.gateway.spool import latest_summary
+    from fedgrav.messages import wire
+    from fedgrav.messages.summary import Summary
+
+    if not (data := latest_summary(Folder(state).spool)):
+        raise ValueError(f"{state} holds no summary: its gateway has not answered a server yet")
+    fields = asdict(wire.decode(data, Summary))
+    if as_json:
+        print(json.dumps(fields, default=lambda array: array.tolist()))
+    else:
+        print(f"{len(data):,} bytes", *_lines(fields, ""), sep="\n")
+
+
+def _lines(fields: dict[str, Any], indent: str) -> Iterator[str]:
+    from fedgrav.sources.problems import printable
+
+    for name, value in fields.items():
+        start = f"{indent}{printable(name)}:"
+        if isinstance(value, tuple) and value and isinstance(value[0], dict):
+            value = {str(number): item for number, item in enumerate(value, 1)}
+        if isinstance(value, dict):
+            yield start
+            yield from _lines(value, indent + "  ")
+        elif hasattr(value, "shape"):
+            numbers = ", ".join(f"{x:.4g}" for x in value.flat[:SHOWN_NUMBERS].tolist())
+            more = ", ..." * (value.size > SHOWN_NUMBERS)
+            yield f"{start} {' x '.join(map(str, value.shape))} numbers: {numbers}{more}"
+        else:
+            yield f"{start} {value!r}"
