@@ -6,7 +6,16 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-PARTS = "rows", "fleet", "speed"
+PARTS = (
+    "rows",
+    "streams",
+    "incidents",
+    "fleet",
+    "classifier",
+    "classifier_paper",
+    "speed",
+    "gateway",
+)
 
 
 def main() -> None:

@@ -1,10 +1,8 @@
-"""The attack classifier across a fleet. Run `python -m benchmarks.classifier DATA [TABLE ...]`."""
+"""The attack classifier across a fleet."""
 
-import sys
-import time
-from collections.abc import Callable
+from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,35 +15,19 @@ from sklearn.svm import SVC
 
 from benchmarks import datasets
 from benchmarks.datasets import Labelled
-from fedgrav.features.encoding import Table, as_frame, infer_columns
-from fedgrav.federation.classifier import ClassifierState, advance
-from fedgrav.fuzzy.classifier import AttackClassifier
-from fedgrav.fuzzy.labelled import LabelledRows
-from fedgrav.messages import wire
+from benchmarks.measures import SEEDS, mean_by, timed
+from fedgrav import AttackClassifier, simulate
+from fedgrav.simulation.fleet import Fleet
 
-SEEDS = range(3)
 SVC_ROWS = 60_000
 PEER_TEST_ROWS = 30_000
 MIN_CLASS_ROWS = 150
 
 
-class Fleet(NamedTuple):
-    classifier: AttackClassifier
-    bytes_up: int
-
-
 def federate(gateways: list[Labelled], rounds: int, seed: int) -> Fleet:
-    """Train across `gateways`, which all answer in every round."""
-    columns = infer_columns(as_frame(gateways[0].readings))
-    sites = {str(n): LabelledRows.empty(columns, seed=seed) for n in range(len(gateways))}
-    for site, gateway in zip(sites.values(), gateways, strict=True):
-        site.add(Table(as_frame(gateway.readings), columns).encode(), gateway.classes)
-    state, offer, bytes_up = ClassifierState(columns), None, 0
-    for _ in range(rounds):
-        summaries = {name: site.answer(offer) for name, site in sites.items()}
-        bytes_up = max(bytes_up, *(len(wire.encode(one)) for one in summaries.values()))
-        state, offer = advance(state, summaries)
-    return Fleet(AttackClassifier.from_message(offer.published), bytes_up)
+    rows = {str(n): gateway.readings for n, gateway in enumerate(gateways)}
+    labels = {str(n): gateway.classes for n, gateway in enumerate(gateways)}
+    return simulate(rows, labels, rounds, seed)
 
 
 def take(labelled: Labelled, rows: Any) -> Labelled:
@@ -81,15 +63,6 @@ def figures(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     return {"accuracy": np.mean(truth == predicted), "macro precision": precision, "macro-F1": f1}
 
 
-def timed(action: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return action(*arguments), time.process_time() - start
-
-
-def mean_by(records: list[dict[str, Any]], *keys: str) -> pd.DataFrame:
-    return pd.DataFrame(records).groupby(list(keys), sort=False).mean()
-
-
 def accuracy(data: Path) -> pd.DataFrame:
     """Each data set over 10 gateways, and pooled, with how often the classifier is sure."""
     records = []
@@ -98,17 +71,13 @@ def accuracy(data: Path) -> pd.DataFrame:
             train, test = split(load(data), seed)
             pooled = AttackClassifier(random_state=seed).fit(train.readings, train.classes)
             fleets = {f"{n} rounds": federate(deal(train, 10), n, seed) for n in (5, 15)}
-            for model, fleet in (fleets | {"pooled": Fleet(pooled, 0)}).items():
-                found, is_normal = (
-                    fleet.classifier.identify(test.readings),
-                    test.classes == "normal",
-                )
+            models = {model: (fleet.classifier, fleet.bytes_up) for model, fleet in fleets.items()}
+            for model, (classifier, n_bytes) in (models | {"pooled": (pooled, np.nan)}).items():
+                found, is_normal = classifier.identify(test.readings), test.classes == "normal"
                 record = figures(test.classes, found["name"].to_numpy())
                 record["sure, normal"] = found["is_sure"][is_normal].mean()
                 record["sure, attacks"] = found["is_sure"][~is_normal].mean()
-                records.append(
-                    {"data": name, "model": model, **record, "kB up": fleet.bytes_up / 1e3}
-                )
+                records.append({"data": name, "model": model, **record, "kB up": n_bytes / 1e3})
     return mean_by(records, "data", "model")
 
 
@@ -162,21 +131,24 @@ def left_out(data: Path) -> pd.DataFrame:
     return mean_by(records, "data", "left out")
 
 
-def fleet_size(data: Path) -> pd.DataFrame:
-    """Processor time for 15 rounds, server and gateways together, at 500 WSN-DS rows each."""
-    train, records = split(datasets.wsn_ds(data), 0)[0], []
-    for n_gateways in 100, 200:
-        gateways = deal(take(train, slice(500 * n_gateways)), n_gateways)
-        records.append({"gateways": n_gateways, "seconds": timed(federate, gateways, 15, 0)[1]})
-    return mean_by(records, "gateways")
+def liars(data: Path) -> pd.DataFrame:
+    """WSN-DS over 10 gateways for 15 rounds, of which some lie about every label. One seed."""
+    train, test = split(datasets.wsn_ds(data), 0)
+    names = np.unique(train.classes)
+    lies = {
+        "all is normal": lambda classes: np.full(len(classes), "normal"),
+        "each class is the next": lambda classes: np.roll(names, 1)[names.searchsorted(classes)],
+    }
+    records = []
+    for n_liars, lie, times in [(0, "", 1), *product((1, 3), lies, (1, 5))]:
+        gateways = deal(train, 10)
+        for n in range(n_liars):
+            many = take(gateways[n], np.tile(np.arange(len(gateways[n].classes)), times))
+            gateways[n] = Labelled(many.readings, lies[lie](many.classes))
+        predicted = federate(gateways, 15, 0).classifier.predict(test.readings)
+        record = {"liars": n_liars, "lie": lie, "rows, times": times}
+        records.append(record | figures(test.classes, predicted))
+    return mean_by(records, "liars", "lie", "rows, times")
 
 
-def report(*tables: Callable[[Path], pd.DataFrame]) -> None:
-    """Print those of `tables` that the command line names, or all."""
-    for table in tables:
-        if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            print(table(Path(sys.argv[1])).round(4).to_string(), end="\n\n", flush=True)
-
-
-if __name__ == "__main__":
-    report(accuracy, peers, few_witnesses, left_out, fleet_size)
+TABLES = accuracy, peers, few_witnesses, left_out, liars

@@ -1,4 +1,4 @@
-"""The paper's comparison on WSN-DS. Run `python -m benchmarks.classifier_paper DATA [TABLE]`."""
+"""The paper's comparison on WSN-DS."""
 
 import pickle
 import tracemalloc
@@ -13,8 +13,9 @@ from sklearn.metrics import multilabel_confusion_matrix
 from sklearn.svm import SVC
 
 from benchmarks import datasets
-from benchmarks.classifier import SEEDS, deal, federate, figures, mean_by, report, split, timed
+from benchmarks.classifier import deal, federate, figures, split
 from benchmarks.datasets import Labelled
+from benchmarks.measures import SEEDS, mean_by, timed
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.features.scaling import Scaling
 from fedgrav.fuzzy import weights
@@ -143,5 +144,4 @@ def clustering_cost(data: Path) -> pd.DataFrame:
     return pd.DataFrame([{"rows": len(rows), "seconds": seconds, "MB": peak / 1e6}])
 
 
-if __name__ == "__main__":
-    report(comparison, fuzzy_weights, clustering_cost)
+TABLES = comparison, fuzzy_weights, clustering_cost

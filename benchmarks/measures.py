@@ -24,11 +24,12 @@ def mean_by(records: list[dict[str, Any]], *keys: str) -> pd.DataFrame:
     return pd.DataFrame(records).groupby(list(keys), sort=False).mean()
 
 
+def timed(action: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    """The result of a call, and its processor time."""
+    start = time.process_time()
+    return action(*arguments), time.process_time() - start
+
+
 def best_seconds(action: Callable[..., object], *arguments: object, repeats: int = 3) -> float:
     """The least processor time of a few calls, after one that warms up."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.process_time()
-        action(*arguments)
-        times.append(time.process_time() - start)
-    return min(times[1:])
+    return min([timed(action, *arguments)[1] for _ in range(repeats + 1)][1:])
