@@ -45,3 +45,35 @@ def offline(program):
     if subprocess.run([*start, "true"], capture_output=True).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs network namespaces")
     return start
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    """It ends with its module, since Playwright holds the thread's event loop."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program("chromium"), args=["--disable-gpu", "--disable-quic"]
+        )
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address. The tab has the lists `errors`, of its console, and `requests`."""
+    contexts = []
+
+    def open_tab(address, **options):
+        contexts.append(browser.new_context(**options))
+        tab = contexts[-1].new_page()
+        tab.set_default_timeout(60_000)
+        tab.errors, tab.requests = [], []
+        tab.on("console", lambda line: line.type == "error" and tab.errors.append(line.text))
+        tab.on("pageerror", lambda error: tab.errors.append(str(error)))
+        tab.on("request", lambda request: tab.requests.append(request.url))
+        tab.goto(address)
+        return tab
+
+    yield open_tab
+    for context in contexts:
+        context.close()

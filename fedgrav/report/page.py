@@ -1,5 +1,6 @@
 """What a page is made of, and how it becomes HTML."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -26,7 +27,7 @@ Figure = dict[str, Any]  # as plotly.js takes it, with the style sheet's variabl
 
 
 class Verdict(NamedTuple):
-    """The answer to "is anything wrong?", and what to do about it."""
+    """The answer to "is anything wrong?", and what to do about it, with commands in backticks."""
 
     tone: Tone
     headline: str
@@ -128,4 +129,5 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals["asset"] = lambda name: Markup(asset(name))
-_templates.filters["json"] = lambda value: orjson.dumps(value).decode()
+_templates.filters["json"] = lambda it: orjson.dumps(it, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+_templates.filters["split_at_commands"] = re.compile("`(fedgrav [^`]*)`").split

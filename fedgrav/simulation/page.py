@@ -89,7 +89,7 @@ def _verdict(plan: Plan, results: Results, cards: list[Card], n_alarms: dict[str
     where = counted(sum(map(bool, n_alarms.values())), "gateway")
     detail = (
         f"The most, {n_alarms[name]:,}, were at {name}. For incidents and their reasons,"
-        " run fedgrav detect on that gateway's rows."
+        " run `fedgrav detect` on that gateway's rows."
     )
     return Verdict("bad", f"{counted(sum(n_alarms.values()), 'row')} alarmed at {where}", detail)
 

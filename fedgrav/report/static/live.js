@@ -5,7 +5,7 @@
 const PAUSE_MS = 2000;
 const PATIENCE_MS = 40000;
 const MESSAGE_MS = 8000;
-const NO_ANSWER = "The dashboard does not answer. Check that `fedgrav dashboard` is running.";
+const NO_ANSWER = "The dashboard does not answer. Check that it is still running.";
 
 let latestRefresh = 0;
 let nextRefresh, messageEnd;
