@@ -125,7 +125,7 @@ class Detector(OutlierDetector):
         For a stream `X` is a run of consecutive readings from any time; the stream does not move.
         """
         self._check_ready()
-        self.learner_.accept(self._table(X).encode())
+        self.learner_.accept(self._table(X).encode(), self.false_alarm_rate)
         return self
 
     def surprise(self, X: Any) -> Array:

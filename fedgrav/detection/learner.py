@@ -12,7 +12,7 @@ from fedgrav.detection.model import History, Model, fit_model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
 from fedgrav.detection.rules import RowRules
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
-from fedgrav.detection.wander import STAGES, is_drift
+from fedgrav.detection.wander import STAGES, is_drift, minor_stretches
 from fedgrav.features.scaling import Scaling
 from fedgrav.features.windows import Windows, interludes
 from fedgrav.incremental.forest import TREE_ROWS
@@ -108,7 +108,7 @@ class Learner:
         ):
             self._refit(rate)
 
-    def accept(self, rows: Array) -> None:
+    def accept(self, rows: Array, rate: float) -> None:
         """Take encoded rows like these for normal from now on."""
         vectors, scaling, profile = rows, self._scaling(), self.profile
         if profile.window:
@@ -117,7 +117,12 @@ class Learner:
             usual = known[:, [feature in (steady, "text") for _, feature in profile.items]]
             ripple = (self.calm or Windows.of(profile)).readings
             vectors = interludes(rows, usual, ripple, profile)
+        # A normal vector needs no precedent, and as one it would excuse small faults all round.
+        vectors = vectors[self._unexcused(vectors) > alarm_level(rate)]
+        if not len(vectors):
+            return
         newer = Precedents.of(vectors, scaling, self._rng())
+        newer = newer._replace(spreads=newer.spreads * minor_stretches(profile))
         self.precedents = self.precedents.join(newer, scaling) if self.precedents else newer
 
     def adopt(self, fleet: FleetView) -> None:
@@ -151,10 +156,12 @@ class Learner:
         return source.scaling
 
     def _typical(self) -> Array:
-        """A vector in the thick of what is normal: the centre of the heaviest particle."""
+        """A vector in the thick of what is normal: the heavy particle nearest the mean."""
         source = self.model or self.fleet
         assert source is not None
-        centre = source.field.centres[:, source.field.far_weights.argmax()]
+        weights = source.field.far_weights
+        heavy = source.field.centres[:, weights >= weights.max() / 3]
+        centre = heavy[:, (heavy**2).sum(axis=0).argmin()]
         typical: Array = centre * source.scaling.scale + source.scaling.centre
         return typical
 

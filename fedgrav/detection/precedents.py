@@ -17,6 +17,8 @@ from fedgrav.numerics.products import pairwise
 PER_ACCEPT = 64
 MAX_PRECEDENTS = 256
 LATITUDE = 4.0  # a precedent reaches this many deviations of the rows that it stands for
+DISTURBED = 12  # scales; an item that moves further is part of what is accepted
+NOISE = 2.0  # scales; in other items so small a spread is any row's, and earns no latitude
 
 
 class Precedents(NamedTuple):
@@ -30,6 +32,8 @@ class Precedents(NamedTuple):
         rows = scaling.apply(vectors)
         centres, _, labels = kmeans(rows, PER_ACCEPT, rng)
         variances = gather((rows - centres[labels]) ** 2, labels, np.ones(len(rows))).centres
+        is_disturbed = np.ptp(centres, axis=0) > DISTURBED
+        variances = np.where(is_disturbed, variances, np.maximum(variances - NOISE**2, 0))
         spreads = (np.sqrt(variances) * scaling.scale).astype(np.float32)
         return cls(centres * scaling.scale + scaling.centre, spreads)
 

@@ -65,15 +65,17 @@ def interludes(run: Array, usual: Array, ripple: Array, profile: Profile) -> Arr
     wave = np.nan_to_num(ripple.T - ripple.mean(axis=1))
     noise[:, :channels] = np.vstack([wave, wave[::-1]])
     low, high = np.fmin.reduce(usual), np.fmax.reduce(usual)
+    ends = np.array([np.median(run[:length], axis=0), np.median(run[-length:], axis=0)])
+    # Only the channels that leave their usual range jump, unless none does.
+    stays = (low <= ends) & (ends <= high)
+    stays &= ~stays.all()
     parts = []
     for take in range(TAKES):
         calm, phase = (
-            usual[take * 5 % TAKES * len(usual) // TAKES],
+            usual[take * len(usual) // TAKES],
             take * max(start.step // TAKES, 1),
         )
-        # A channel that the run leaves in its usual range most likely does not jump at all.
-        may_stay = take < TAKES * 3 // 4
-        first, last = (np.where(may_stay & (low <= r) & (r <= high), r, calm) for r in run[[0, -1]])
+        first, last = np.where(stays, ends, calm)
         around = np.roll(noise, take, axis=0)
         before = first + around[: length + phase % start.step]
         stream = np.vstack([before, edges if take else run, last + around[: length + start.step]])

@@ -122,6 +122,7 @@ def test_an_accepted_burst_stays_quiet_each_morning_and_a_larger_one_does_not(wi
     for seed in 2, 3, 4:
         assert alarms(detector, day(seed, size))[990:1650].sum() <= 3
     assert alarms(detector, day(5, 5 * size))[1005:1605].all()
+    assert alarms(detector, np.add(day(7, 0)[:300], [0, 6, 0]))[WINDOW:].mean() > 0.5
     assert alarms(detector, day(6, -10))[1010:1606].mean() > 0.95
 
 
