@@ -8,7 +8,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +21,9 @@ from fedgrav.gateway.view import View
 
 SHIPPED = Path(__file__).parents[1] / "clients" / "mosquitto.conf"
 FEDGRAV = [sys.executable, "-c", "from fedgrav.cli import main; main()"]
+
+_CONNECT = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"  # 3.1.1, nameless, with no session
+_PING, _PONG = b"\xc0\x00", b"\xd0\x00"
 
 
 def until(condition: Callable[[], Any], seconds: float = 120.0) -> Any:
@@ -62,6 +67,14 @@ class Child:
         self.process.send_signal(how)
         return self.process.wait(60)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     @property
     def log(self) -> str:
         return self._log.read_text()
@@ -88,20 +101,24 @@ class Mosquitto(Child):
         with socket.socket() as probe:
             return not probe.connect_ex(("127.0.0.1", self.port))
 
-    def publish(self, messages: Iterable[tuple[str, Any]], **options: Any) -> None:
-        """Returns once the broker has them. A payload that is no text or bytes goes as JSON."""
-        client = Client(CallbackAPIVersion.VERSION2)
-        client.max_inflight_messages = 0
-        client.connect("127.0.0.1", self.port)
-        client.loop_start()
-        for count, (topic, payload) in enumerate(messages, 1):
-            data = payload if isinstance(payload, str | bytes) else json.dumps(payload)
-            receipt = client.publish(topic, data, **{"qos": 1} | options)
-            if not count % 1000:
-                receipt.wait_for_publish(60)
-        receipt.wait_for_publish(60)
-        client.disconnect()
-        client.loop_stop()
+    def publish(
+        self, messages: Iterable[tuple[str, Any]], qos: int = 1, retain: bool = False
+    ) -> None:
+        """Returns once the broker has them. A payload that is no text or bytes goes as JSON.
+
+        It writes the packets itself, since paho would be slower than what is being measured.
+        """
+        packets = (_publish_packet(*message, qos, retain) for message in messages)
+        with (
+            socket.create_connection(("127.0.0.1", self.port)) as link,
+            link.makefile("rb") as replies,
+        ):
+            link.sendall(_CONNECT)
+            replies.read(4)
+            while part := list(islice(packets, 1000)):
+                link.sendall(b"".join([*part, _PING]))
+                if not replies.read(4 * qos * len(part) + 2).endswith(_PONG):
+                    raise ConnectionError("the broker hung up")
 
     def subscribe(self, topic: str) -> tuple[Client, queue.SimpleQueue]:
         """A client, and a queue of the time and the JSON of each message that it gets."""
@@ -114,6 +131,17 @@ class Mosquitto(Child):
         client.loop_start()
         inbox.get(timeout=60)
         return client, inbox
+
+
+def _publish_packet(topic: str, payload: Any, qos: int, retain: bool) -> bytes:
+    text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
+    name, data = topic.encode(), text.encode() if isinstance(text, str) else text
+    body = len(name).to_bytes(2) + name + b"\x00\x01" * qos + data
+    head, size = bytearray([0x30 | qos << 1 | retain]), len(body)
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + body
 
 
 class Gateway(Child):

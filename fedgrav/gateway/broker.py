@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from fedgrav.gateway.bulk_client import BulkClient
 from fedgrav.gateway.config import Mqtt
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inbox import CAPACITY, Connected, Inbox, Published
@@ -28,13 +29,12 @@ LONGEST_RETRY = 5
 class Connection:
     """A packet id means nothing on a later connection, where the packet comes again."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: BulkClient) -> None:
         self.is_open, self._client = True, client
 
     def acknowledge(self, packet_ids: list[int]) -> None:
-        for packet_id in packet_ids:
-            if self.is_open:
-                self._client.ack(packet_id, 1)
+        if self.is_open:
+            self._client.acknowledge(packet_ids)
 
 
 class Broker:
@@ -53,7 +53,7 @@ class Broker:
         self._answered = threading.Condition()
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_connect_fail, client.on_subscribe = self._on_failure, self._on_subscribe
-        client.on_message, client.on_publish = self._on_message, self._on_publish
+        client.on_bulk, client.on_publish = self._on_message, self._on_publish
         client.on_socket_open = _send_at_once
 
     def is_connected(self) -> bool:
@@ -95,7 +95,7 @@ class Broker:
         if reason.is_failure:
             self._health.report("broker", f"{self._options.url} refuses the gateway: {reason}")
             return
-        self._connection = Connection(client)
+        self._connection = Connection(self._client)
         self._inbox.put(Connected(flags.session_present))
         self._health.clear("broker")
         if self._old_topics:
@@ -125,16 +125,12 @@ class Broker:
         cause = sys.exception() or "no answer"
         self._health.report("broker", f"cannot reach {self._options.url} ({cause}); trying again")
 
-    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:
-            topic = ""
-        payload = bytes(message.payload[: MAX_PAYLOAD + 1])  # enough to refuse it by
-        packet_id = message.mid if message.qos else 0
-        self._inbox.put(
-            Published(topic, payload, packet_id, message.dup, message.retain, self._connection)
-        )
+    def _on_message(
+        self, topic: str, payload: bytes, packet_id: int, is_repeat: bool, is_retained: bool
+    ) -> None:
+        payload = payload[: MAX_PAYLOAD + 1]  # enough to refuse it by
+        item = Published(topic, payload, packet_id, is_repeat, is_retained, self._connection)
+        self._inbox.put(item, len(payload) + len(topic))
 
     def _on_publish(
         self, _: Client, __: Any, packet_id: int, reason: ReasonCode, *___: Any
@@ -144,10 +140,8 @@ class Broker:
             self._answered.notify()
 
 
-def _client(options: Mqtt, name: str) -> Client:
-    client = Client(
-        CallbackAPIVersion.VERSION2, name, protocol=MQTTProtocolVersion.MQTTv5, manual_ack=True
-    )
+def _client(options: Mqtt, name: str) -> BulkClient:
+    client = BulkClient(CallbackAPIVersion.VERSION2, name, protocol=MQTTProtocolVersion.MQTTv5)
     client.reconnect_delay_set(1, LONGEST_RETRY)
     if options.user:
         password = options.password()

@@ -5,7 +5,6 @@ import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -36,26 +35,23 @@ def _like(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _check_broker(url: str) -> str:
-    parts = urlsplit(url)
-    if "@" in url:
-        raise ValueError("give the user as mqtt.user, and the password as mqtt.password_file")
-    if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
-        raise ValueError("write it as mqtt://HOST:PORT, or as mqtts://HOST:PORT for TLS")
-    return url
-
-
 def _check_window(window: str | int) -> str:
     return Settings(window=str(window)).window
 
 
 _FILTER = r"(?=.)(([^+#/\0]*|\+)/)*([^+#/\0]*|\+|#)"
 _PORT = r"([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+_BROKER = rf"mqtts?://([\w-]+(\.[\w-]+)*|\[[\da-fA-F:]+\])(:{_PORT})?/?"
 _WEB = r"https?://[^\s/]+\S*"
 Filter = Annotated[str, _like(_FILTER, "+ must fill a level of a topic, and # the last one")]
 Topic = Annotated[str, _like(r"[^+#\0]+", "it must be one topic, with no + or #")]
 Address = Annotated[str, _like(rf"{NONE}|\S+:{_PORT}", 'write it as HOST:PORT, or "none"')]
 ProfileName = Annotated[str, _like(r"[\w .-]{1,64}", "use 1 to 64 letters, digits or dashes")]
+BrokerAddress = Annotated[
+    str,
+    _like("[^@]*", "give the user as mqtt.user, and the password as mqtt.password_file"),
+    _like(_BROKER, "write it as mqtt://HOST:PORT, or as mqtts://HOST:PORT for TLS"),
+]
 WebAddress = Annotated[str, _like(_WEB, "it must start with http:// or https://")]
 
 
@@ -64,7 +60,7 @@ class _Section(BaseModel):
 
 
 class Mqtt(_Section):
-    url: Annotated[str, AfterValidator(_check_broker)]
+    url: BrokerAddress
     topics: list[Filter] = []
     incidents_topic: Topic = "fedgrav/incidents"
     user: str | None = None

@@ -27,8 +27,7 @@ from fedgrav.gateway.records import Records
 from fedgrav.gateway.store import Store, Unwritable
 from fedgrav.sources.readings import Reading, tabulate
 
-GROUP = 4_000  # readings
-LONGEST_GATHER = 0.1  # seconds
+LONGEST_GATHER = 0.2  # seconds
 SHORTEST_ROUND = 0.01  # from one commit to the next, which spares a flash disk
 TICK = 1.0
 
@@ -68,8 +67,8 @@ class Engine:
         """Until the inbox says to stop."""
         while not self.inbox.stopping.is_set():
             self.inbox.wait(0.2)
-            if len(self.inbox) < CAPACITY // 2:
-                time.sleep(max(self.last_commit + SHORTEST_ROUND - time.monotonic(), 0))
+            time.sleep(max(self.last_commit + SHORTEST_ROUND - time.monotonic(), 0))
+            self.inbox.let_fill()
             if len(self.inbox) or time.monotonic() > self._next_tick:
                 self.turn()
             if self._journal.is_save_due:
@@ -109,7 +108,7 @@ class Engine:
 
     def _gather(self, now: float) -> Group:
         group, intake, deadline = Group(), self._intake, time.monotonic() + LONGEST_GATHER
-        last_line = self._line + GROUP
+        last_line = self._line + CAPACITY
         while self._line < last_line and time.monotonic() < deadline:
             match item := self.inbox.take():
                 case None:

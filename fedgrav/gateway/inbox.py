@@ -1,6 +1,7 @@
 """What the other threads hand to the engine, and the bounded queue by which they do."""
 
 import threading
+import time
 from collections import deque
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +10,10 @@ from fedgrav.gateway.brain import Result, Step
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
 
-CAPACITY = 2_000
+CAPACITY = 6_000  # items of the usual size
+USUAL_BYTES = 2_048
+BALLAST = object()  # follows a larger message, so that it counts as several
+BACKLOG_PAUSE, BACKLOG_ITEMS = 0.003, 20  # as many in as short a time are a backlog draining
 
 
 class Acknowledger(Protocol):
@@ -68,12 +72,14 @@ class Inbox:
         self._items: deque[Any] = deque()
         self._filled = threading.Event()
 
-    def put(self, item: Any) -> None:
+    def put(self, item: Any, n_bytes: int = 0) -> None:
         """Once the gateway is stopping, the item is left unacknowledged."""
         while len(self._items) >= CAPACITY:
             if self.stopping.wait(0.005):
                 return
         self._items.append(item)
+        if n_bytes > USUAL_BYTES:
+            self._items.extend([BALLAST] * (n_bytes // USUAL_BYTES))
         if not self._filled.is_set():
             self._filled.set()
 
@@ -97,6 +103,13 @@ class Inbox:
         self._filled.clear()
         if not self._items:
             self._filled.wait(seconds)
+
+    def let_fill(self) -> None:
+        """Wait while a backlog pours in: a large group costs far less for each reading."""
+        size = 0
+        while size + BACKLOG_ITEMS <= len(self._items) < CAPACITY:
+            size = len(self._items)
+            time.sleep(BACKLOG_PAUSE)
 
     def take(self) -> Any:
         return self._items.popleft() if self._items else None

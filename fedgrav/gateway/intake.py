@@ -3,9 +3,11 @@
 import json
 import zlib
 from array import array
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import log
@@ -18,8 +20,8 @@ from fedgrav.sources.problems import printable
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
 
-# Far more than can be unacknowledged at once, and far fewer than it takes packet ids to wrap.
-RECEIPTS = 10_000
+# More than can be unacknowledged at once, and fewer than it takes packet ids to wrap.
+RECEIPTS = 20_000
 
 
 class Intake:
@@ -31,9 +33,9 @@ class Intake:
         self.counts, self.refused, self._skipped = (
             self._counter(name) for name in ("counts", "refused", "skipped")
         )
-        self._receipts: deque[int] = deque(maxlen=RECEIPTS)
+        self._receipts = array("q")
         for (receipts,) in store.ask("SELECT receipts FROM receipts"):
-            self._receipts.extend(array("q", receipts))
+            self._receipts.frombytes(receipts)
         self._n_receipts, self._new_receipts = store.last("receipts"), array("q")
         self._roles: dict[str, dict[str, str]] = {
             device: {
@@ -94,8 +96,7 @@ class Intake:
             if self._store.notes.get("has_session"):
                 self.counts["lost_sessions"] += 1
                 log.warning("the broker has lost the session, and any readings that waited in it")
-            self._receipts.clear()
-            self._new_receipts = array("q")
+            self._receipts, self._new_receipts = array("q"), array("q")
             self._store.drop("receipts", "true", [])
         self._store.notes["has_session"] = True
 
@@ -114,6 +115,7 @@ class Intake:
             self._n_receipts += len(self._new_receipts)
             self._store.put("receipts", [(self._n_receipts, self._new_receipts.tobytes())])
             self._store.drop("receipts", "n <= ?", [self._n_receipts - RECEIPTS])
+            del self._receipts[:-RECEIPTS]
             self._new_receipts = array("q")
         if self._changed:
             self.forget(self._changed - self._pipeline.devices.keys())
@@ -129,7 +131,7 @@ class Intake:
         """Equal payloads are not enough: the broker must flag the same packet as a repeat."""
         content = zlib.crc32(message.payload, zlib.crc32(message.topic.encode()))
         receipt = message.packet_id << 32 | content
-        if message.is_repeat and receipt in self._receipts:
+        if message.is_repeat and receipt in np.frombuffer(self._receipts, np.int64):
             return False
         self._receipts.append(receipt)
         self._new_receipts.append(receipt)

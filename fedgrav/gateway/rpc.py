@@ -76,7 +76,9 @@ class Calls:
                 record: dict[str, Any] = dict(reading.numbers) | dict(reading.text)
                 moment = reading.time if is_dated else math.nan
                 answer: Future[float | str] = Future()
-                self._inbox.put(Submitted(reading.device, moment, record, answer))
+                self._inbox.put(
+                    Submitted(reading.device, moment, record, answer), reading.ByteSize()
+                )
                 hand_over(answer)
         hand_over(None)
 

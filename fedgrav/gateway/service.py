@@ -32,6 +32,9 @@ def run(config: Config, uplink: Uplink | None = None) -> None:
         for number in signal.SIGTERM, signal.SIGINT:
             # On a thread, since a handler must not take a lock that the code under it may hold.
             signal.signal(number, lambda *_: threading.Thread(target=service.stop).start())
+        # What is loaded stays, and a group's readings die young: collecting either is time lost.
+        gc.freeze()
+        gc.set_threshold(100_000)
         service.run(uplink)
 
 

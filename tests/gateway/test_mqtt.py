@@ -1,0 +1,112 @@
+import json
+import subprocess
+
+import numpy as np
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.publish import multiple
+
+from benchmarks.rig import free_port, until
+from fedgrav.gateway.bulk_client import BulkClient
+from fedgrav.sources.limits import TOO_DEEP
+from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
+
+
+def pump(n_rows, level=4.0):
+    return [("plant/pump", {"bar": v}) for v in np.random.default_rng(0).normal(level, 0.1, n_rows)]
+
+
+def test_an_incident_is_published_and_only_new_readings_are_taken(broker, watch):
+    broker.publish([("plant/old", "1")], retain=True)
+    site = watch(broker)
+    client, events = broker.subscribe("fedgrav/incidents")
+    broker.publish([*pump(450), *pump(30, 9)])
+    event = events.get(timeout=60)[1]
+    client.loop_stop()
+    assert (event["change"], event["device"]) == ("opened", "plant/pump")
+    broker.publish([("fedgrav/incidents", event), ("tele/plug/LWT", "Online")])
+    broker.publish([("plant/new", "1")], retain=True)
+    broker.publish([("plant/new", "1")], qos=0)
+    status = site.status(lambda status: status["qos0"])
+    assert (status["rows"], status["refused"]) == (482, {})
+    assert status["skipped"] == {"a gateway's own output": 1, "a command or an announcement": 1}
+
+
+def test_a_message_may_carry_properties(broker, watch):
+    site, properties = watch(broker), Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = "note", "x" * 300
+    mqtt_5 = {"port": broker.port, "hostname": "127.0.0.1", "protocol": 5}
+    multiple([{"topic": "pump", "payload": "4.5", "qos": 1, "properties": properties}], **mqtt_5)
+    site.status(lambda status: status["rows"])
+    assert site.view.readings("pump")[0]["values"] == {"value": 4.5}
+
+
+def test_a_redelivery_is_told_from_a_sensor_that_repeats_itself(broker, watch, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(BulkClient, "acknowledge", lambda *_: None)
+        site = watch(broker)
+        broker.publish([("door", "1")] * 50)
+        site.status(lambda status: status["rows"] == 50)
+        site.stop()
+    broker.publish([("door", "1")] * 25)
+    status = watch(broker).status(lambda status: status["rows"] + status["redelivered"] >= 125)
+    assert (status["rows"], status["redelivered"]) == (75, 50)
+
+
+def test_a_broker_that_forgets_the_session_is_noticed(broker, watch, caplog):
+    site = watch(broker)
+    broker.stop()
+    site.status(lambda status: "cannot reach" in str(status["problems"]))
+    broker.database.unlink()
+    broker.start()
+    site.status(lambda status: status["lost_sessions"] == 1 and not status["problems"])
+    until(lambda: caplog.text.count("watching") == 2)
+    broker.publish(pump(3))
+    site.status(lambda status: status["rows"] == 3)
+
+
+def test_a_topic_that_is_no_longer_wanted_stops_coming(broker, watch):
+    watch(broker, "old/#").stop()
+    site = watch(broker, "new/#")
+    broker.publish([("old/1", "1"), ("new/1", "1")])
+    site.status(lambda status: status["devices"])
+    assert [device["name"] for device in site.view.devices()] == ["new/1"]
+
+
+def test_bad_payloads_and_a_flood_of_topics_leave_good_devices_scored(broker, watch, caplog):
+    site = watch(broker, options={"max_devices": 50})
+    broker.publish(pump(450))
+    bad = [("plant/pump", payload) for payload in (b"{", b"[" * 9999, b"1" * 1_000_000)] * 10
+    flood = [(f"flood/{n}", json.dumps({f"key{n}": n})) for n in range(3000)]
+    broker.publish([*bad, *flood, *pump(30, 9)])
+    status = site.status(lambda status: status["rows"] == 480 + 49 and status["devices"] == 50)
+    too_many = {"more than the limit of 50 devices": 3000 - 49}
+    assert status["refused"] == {UNKNOWN: 10, TOO_DEEP: 10, TOO_LARGE: 10} | too_many
+    assert [incident["device"] for incident in site.view.incidents()] == ["plant/pump"]
+    assert caplog.text.count("refused") == 4
+
+
+def test_tls_and_passwords(make_broker, watch, site, program, tmp_path, caplog):
+    key, certificate, users, password = (tmp_path / name for name in ("key", "crt", "users", "pw"))
+    request = (
+        "req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(
+        [program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True
+    )
+    subprocess.run([program("mosquitto_passwd"), "-c", "-b", users, "gw", "hunter2"], check=True)
+    port = free_port()
+    listener = f"listener {port} 127.0.0.1", f"certfile {certificate}", f"keyfile {key}"
+    broker = make_broker(*listener, f"password_file {users}")
+    mqtt = {"url": f"mqtts://127.0.0.1:{port}", "user": "gw", "password_file": password}
+
+    password.write_text("hunter3\n")
+    for trust, problem in ({}, "certificate verify failed"), ({"ca_file": certificate}, "Not auth"):
+        site.start(mqtt=mqtt | trust | {"topics": ["#"]})
+        assert problem in site.status(lambda status: status["problems"])["problems"][0]
+        site.stop()
+    assert "hunter" not in caplog.text
+    password.write_text("hunter2\n")
+    watch(broker, **mqtt, ca_file=certificate)
+    broker.publish(pump(300))
+    site.status(lambda status: status["rows"] == 300)

@@ -1,0 +1,194 @@
+import json
+import stat
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
+import pytest
+
+from benchmarks.rig import free_port, until
+from fedgrav.cli import main
+from fedgrav.gateway import gateway_pb2 as pb
+from fedgrav.gateway import records, store
+from fedgrav.gateway.folder import Folder
+from fedgrav.pipeline import Pipeline
+
+Band = pb.Verdict.Band
+
+
+@pytest.fixture
+def cli(site, monkeypatch, capsys):
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["fedgrav", *words, "--state", str(site.state)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return err if stop.value.code else out
+
+    return run
+
+
+@pytest.fixture
+def hook():
+    """A webhook that answers with `status`, and keeps what it has taken."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if (status := server.status) == 200:
+                server.taken.append((self.headers["Authorization"], body))
+            self.send_response(status)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.taken = 500, []
+        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_each_reading_gets_its_verdict_in_order(site):
+    healthy, faulty = site.start().send(500), site.send(5, level=9)
+    assert [v.band for v in healthy[:400]] == [Band.WARMING_UP] * 400
+    assert sum(v.band == Band.NORMAL and v.score < 0.5 for v in healthy[400:]) > 80
+    assert [v.band for v in faulty] == [Band.ANOMALY] * 5
+    (refused,) = site.control.score([pb.Reading(device="pump")])
+    assert (refused.band, refused.cause) == (Band.REFUSED, "a record with no reading in it")
+    stored = site.view.readings("pump", limit=5)
+    assert [row["score"] for row in stored] == [v.score for v in faulty]
+
+
+def test_the_commands_steer_a_running_gateway_and_look_at_a_stopped_one(site, cli):
+    assert "no gateway has run" in cli("status")
+    site.start().raise_incident("pump\x1b[2J")
+    assert "pump\\x1b[2J [leak]: bar" in cli("label", "1", "leak")
+    assert "no incident 9 " in cli("accept", "9")
+    assert "accepted" in cli("accept", "1")
+    assert cli("status").startswith("running\nreadings   480\n")
+    site.stop()
+    status, incident = json.loads(cli("status", "--json")), json.loads(cli("incidents", "--json"))
+    assert (status["running"], status["rows"], status["open_incidents"]) == (False, 480, 0)
+    assert (incident["attack"], incident["reasons"][0]["column"]) == ("leak", "bar")
+    assert [(d["rows"], d["rows_needed"]) for d in site.view.devices()] == [(480, 0)]
+    assert "no gateway is running" in cli("accept", "1")
+
+
+def test_only_the_owner_can_reach_readings_and_the_socket(site):
+    site.start().send(1)
+    paths = site.folder.private, site.folder.socket, site.folder.database, site.folder.spool
+    assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600, 0o600, 0o770]
+
+
+def test_a_second_gateway_on_the_folder_is_refused(site):
+    site.start()
+    with pytest.raises(ValueError, match="already running"), Folder(site.state).claim():
+        pass
+    assert len(site.send(1)) == 1
+
+
+def test_incidents_wait_on_disk_for_a_dead_webhook(site, hook, monkeypatch, caplog):
+    monkeypatch.setenv("FEDGRAV_WEBHOOK_TOKEN", "secret-token")
+    address = f"127.0.0.1:{free_port()}"
+    site.start(webhook={"url": hook.url}, metrics=address).raise_incident()
+    site.control.accept(1)
+    status = site.status(lambda status: status["problems"])
+    assert "127.0.0.1 answers with status 500; incidents wait on disk" in status["problems"][0]
+    assert httpx.get(f"http://{address}/health").status_code == 503
+    figures = httpx.get(f"http://{address}/metrics").text
+    assert 'fedgrav_waiting{output="webhook"} 2.0' in figures and "rows_total 480.0" in figures
+    site.stop()
+    hook.status = 200
+    site.start(webhook={"url": hook.url}, metrics=address)
+    site.status(lambda status: not status["waiting"]["webhook"])
+    assert [(token, body["change"]) for token, body in hook.taken] == [
+        ("Bearer secret-token", change) for change in ("opened", "closed")
+    ]
+    assert httpx.get(f"http://{address}/health").text == "ok\n"
+    assert "secret" not in caplog.text + json.dumps(status)
+
+
+def test_events_that_an_output_will_never_get_are_counted(site, monkeypatch):
+    monkeypatch.setattr(records, "KEPT_EVENTS", 1)
+    site.start(webhook={"url": f"http://127.0.0.1:{free_port()}"}).raise_incident()
+    site.control.accept(1)
+    status = site.status(lambda status: status["problems"])
+    assert status["undelivered"] == 1 and "cannot be reached" in status["problems"][0]
+
+
+def test_the_oldest_readings_make_room(site, monkeypatch):
+    monkeypatch.setattr(store, "MAX_BYTES", 100_000)
+    site.start().send(2000)
+    until(lambda: len(site.view.readings("pump", limit=2000)) < 2000, 30)
+    assert site.status()["rows"] == 2000
+
+
+def test_a_damaged_model_file_is_rebuilt_from_the_one_before(site, caplog):
+    site.start().send(450)
+    site.stop()
+    site.start().send(30, level=9)
+    site.stop()
+    newest = max(site.folder.private.glob("model-*"), key=lambda path: int(path.stem[6:]))
+    newest.write_bytes(newest.read_bytes()[:-500])
+    assert site.start().control.accept(1)["alarms"] >= 20
+    assert f"{newest} cannot be read" in caplog.text
+    site.stop()
+    for path in site.folder.private.glob("model-*"):
+        path.write_bytes(b"")
+    with pytest.raises(ValueError, match="no older model can stand in"):
+        site.start()
+
+
+def test_a_damaged_database_is_refused_and_the_advice_works(site):
+    site.start().raise_incident()
+    site.stop()
+    with site.folder.database.open("r+b") as file:
+        file.seek(4096)
+        file.write(b"\xff" * 8192)
+    with pytest.raises(ValueError, match=r"gateway\.db is damaged .* move gateway\.db\* away"):
+        site.start()
+    for path in site.folder.private.glob("gateway.db*"):
+        path.unlink()
+    assert site.start().send(1, level=9)[0].band == Band.ANOMALY
+    assert [incident["id"] for incident in site.view.incidents(only_open=True)] == [1]
+
+
+def test_a_failure_in_scoring_is_counted_and_stops_nothing(site, monkeypatch):
+    site.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(Pipeline, "feed", lambda *_: 1 / 0)
+        assert site.send(1)[0].band == Band.REFUSED
+    assert site.send(1)[0].band == Band.WARMING_UP
+    assert (site.status()["rows"], sum(site.status()["refused"].values())) == (1, 1)
+
+
+def test_flow_logs_and_devices_are_watched_side_by_side(site, tmp_path):
+    def flow(n, size):
+        ends = {"src_ip": f"10.0.0.{n % 5 if size < 1e6 else 66}", "dest_ip": "10.0.1.1"}
+        event = {"timestamp": 1_700_000_000 + n, "event_type": "flow", "flow_id": n, **ends}
+        return json.dumps(event | {"proto": "TCP", "flow": {"bytes_toserver": size}}) + "\n"
+
+    eve, zeek = tmp_path / "eve.json", tmp_path / "conn.log"
+    lines = [flow(n, 500 + n * 37 % 100 if n < 1200 else 9e8) for n in range(1220)]
+    eve.write_text('{"event_type": "alert", "flow_id": 1}\n' + "".join(lines))
+    site.start(follow=[eve, zeek]).raise_incident()
+    status = site.status(lambda status: status["rows"] == 1700)
+    assert status["problems"] == [f"{zeek}: No such file or directory"]
+    assert status["skipped"] == {"a line that is no reading": 1}
+    found = {incident["device"]: incident["id"] for incident in site.view.incidents()}
+    assert found["10.0.0.66"] != found["pump"]
+    assert not site.control.accept(found["10.0.0.66"])["open"]
+    zeek.write_text(
+        "#fields\tts\tid.orig_h\tid.resp_h\torig_bytes\n1700002000\t10.0.0.1\t10.0.1.1\t5\n"
+    )
+    site.status(lambda status: status["rows"] == 1701 and not status["problems"])
+
+
+def test_looking_and_the_courier_import_nothing_heavy():
+    code = (
+        "import sys, fedgrav.gateway.spool, fedgrav.gateway.control;"
+        "print(*sys.modules.keys() & {'numba', 'flwr', 'sklearn', 'pandas'})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

@@ -1,0 +1,91 @@
+import shutil
+import stat
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedgrav.gateway import spool
+from fedgrav.gateway.brain import Brain
+from fedgrav.messages import wire
+from fedgrav.messages.fleet_model import FleetModel
+from fedgrav.messages.summary import Summary
+from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.sources import Batch
+
+
+def exchange(site, number):
+    return wire.decode(spool.exchange(site.folder.spool, wire.encode(FleetModel(number))), Summary)
+
+
+def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
+    site.start().send(800)
+    first = exchange(site, 1)
+    assert first.profiles[0].groups.counts.sum() > 100
+    with pytest.raises(ValueError, match="refused"):
+        spool.exchange(site.folder.spool, wire.encode(FleetModel(2))[:-3])
+    status = site.status()
+    assert status["fleet"]["round"] == 1 and "the last good one stays" in status["problems"][0]
+    site.send(5)
+    assert (exchange(site, 1).health.rows, exchange(site, 3).health.model_round) == (805, 3)
+    assert stat.S_IMODE((site.folder.spool / spool.ANSWER).stat().st_mode) == 0o640
+
+
+def test_a_crash_after_an_answer_summarises_no_row_twice(site, monkeypatch):
+    monkeypatch.setattr(Brain, "save", lambda *_: None)  # all is left to the journal, as by a crash
+    site.start().send(800)
+    exchange(site, 1)
+    site.send(1500)
+    before = exchange(site, 2).profiles
+    site.stop()
+    shutil.rmtree(site.folder.spool)
+    assert wire.encode(exchange(site.start(), 3).profiles[0]) == wire.encode(before[0])
+
+
+def test_an_old_answer_is_not_taken_for_a_new_one(site):
+    exchange(site.start(), 1)
+    site.stop()
+    assert wire.decode(spool.latest_summary(site.folder.spool), Summary).health.model_round == 1
+    with pytest.raises(TimeoutError):
+        spool.exchange(site.folder.spool, wire.encode(FleetModel(2)), timeout=0.2)
+
+
+def test_the_service_follows_no_link_in_the_spool(tmp_path):
+    (tmp_path / "readings").write_bytes(b"private")
+    (tmp_path / spool.MODEL).symlink_to(tmp_path / "readings")
+    with pytest.raises(OSError, match="symbolic links"):
+        spool.Spool(tmp_path).waiting()
+
+
+def test_a_bare_number_is_federated_only_once_its_profile_is_named(site):
+    site.start()
+    for device in "plant/1/bar", "plant/2/bar", "plant/1/rpm":
+        site.send(450, device=device, key="value")
+    assert exchange(site, 1).profiles == ()
+    site.stop()
+    site.start(profiles={"plant/+/bar": "pressure", "office/#": "air"})
+    (part,) = exchange(site, 2).profiles
+    assert part.profile.name == "pressure" and part.groups.counts.sum() > 100
+
+
+@pytest.mark.parametrize(
+    ("device", "name"), [("a/x/b", "one"), ("a/x/y/b", "rest"), ("a", "rest"), ("ab", "")]
+)
+def test_the_first_pattern_to_match_names_the_profile(device, name):
+    assert Settings(profiles=(("a/+/b", "one"), ("a/#", "rest"))).profile_name(device) == name
+
+
+def test_an_outage_is_no_silence_but_a_device_that_stays_away_is_missed():
+    def feed(now, *devices):
+        frame = pd.DataFrame({"bar": np.ones(len(devices))})
+        batch = Batch(frame, np.arange(len(devices)), devices=pd.Categorical(devices))
+        return pipeline.feed(batch, now).events + pipeline.tick(now)
+
+    pipeline = Pipeline()
+    for second in range(50):
+        feed(second, "stays", "leaves")
+    pipeline.resume(1000)
+    events = [(now, *event) for now in range(1000, 1030) for event in feed(now, "stays")]
+    assert [(now, change, i.device, i.start) for now, change, i in events] == [
+        (1021, "opened", "leaves", 49)
+    ]
