@@ -9,6 +9,7 @@ import tomli_w
 
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.files import read_toml, write_private
+from fedgrav.deploy.keys import public_half
 
 FORMAT = 1
 KEY_HEADER = "flwr-public-key"  # a SuperNode sends it with each request
@@ -23,7 +24,6 @@ class Bundle:
     name: str
     server: str
     authority: str
-    public_key: str
     private_key: str
 
     def __post_init__(self) -> None:
@@ -32,8 +32,13 @@ class Bundle:
         Address.parse(self.server)
         try:
             self.trust()
-        except ssl.SSLError:
-            raise ValueError("its authority's certificate is damaged") from None
+            public_half(self.private_key)
+        except (ssl.SSLError, ValueError):
+            raise ValueError("its certificate or its key is damaged") from None
+
+    @property
+    def public_key(self) -> str:
+        return public_half(self.private_key)
 
     def trust(self) -> ssl.SSLContext:
         """It trusts the fleet's own authority, and no other."""

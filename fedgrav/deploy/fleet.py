@@ -47,7 +47,7 @@ class Fleet:
         root.chmod(0o700)
         authority = keys.new_authority()
         write_private(fleet.authority_key, authority.private)
-        write_private(fleet.authority, authority.public)
+        write_private(fleet.authority, authority.certificate)
         fleet.certify(address)
         write_private(fleet.config, TEMPLATE.format(address=address))
         return fleet
@@ -70,7 +70,7 @@ class Fleet:
         authority = keys.Pair(self.authority_key.read_text(), self.authority.read_text())
         server = keys.new_server_certificate(authority, address.host)
         write_private(self.key, server.private)
-        write_private(self.certificate, server.public)
+        write_private(self.certificate, server.certificate)
 
     def add(self, name: str, position: tuple[float, float] | None, bundle: Path) -> None:
         """Enrol a gateway under a new key, and write its bundle."""
@@ -82,8 +82,8 @@ class Fleet:
             raise ValueError(f"{bundle} exists already; delete it, or name another with --out")
         key, server = keys.new_gateway_key(), self.settings().address
         authority = self.authority.read_text()
-        Bundle(FORMAT, name, server, authority, key.public, key.private).write(bundle)
-        wire.write(self._record(name), Enrolment(key.public, position))
+        Bundle(FORMAT, name, server, authority, key).write(bundle)
+        wire.write(self._record(name), Enrolment(keys.public_half(key), position))
 
     def remove(self, name: str) -> None:
         """A running server refuses the key within seconds, and forgets the gateway's summary."""

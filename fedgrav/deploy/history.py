@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedgrav.deploy.fleet import Fleet
+from fedgrav.federation.figures import ProfileFigures
 from fedgrav.messages import wire
 from fedgrav.messages.summary import Health
 
@@ -30,18 +31,6 @@ CREATE TABLE contacts (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-
-
-@dataclass(frozen=True)
-class ProfileFigures:
-    """What the server fed back for one kind of device."""
-
-    columns: tuple[str, ...]
-    window: int
-    gateways: int
-    g1: float
-    bandwidth: float
-    classifier_version: int
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from typing import Any
 
 from fedgrav.deploy.files import locked
 from fedgrav.deploy.fleet import Enrolment, Fleet
-from fedgrav.deploy.history import Gateway, History, ProfileFigures, Round, record
+from fedgrav.deploy.history import Gateway, History, Round, record
 from fedgrav.deploy.settings import RUN_SECONDS
+from fedgrav.federation.figures import profile_figures
 from fedgrav.federation.rounds import FleetState, read_summary
 from fedgrav.flower.post import Replies
 from fedgrav.flower.server import Host, server_app
 from fedgrav.messages import wire
-from fedgrav.messages.profile import Profile
 
 SET_DEATH_SIGNAL = 1  # for Linux's prctl
 DEADLINE_SHARE = 0.8
@@ -91,7 +91,7 @@ class FleetHost(Host):
             bytes_up=sum(map(len, replies.payloads.values())),
             failures=replies.failures,
             suspects=suspects,
-            profiles=_figures(state),
+            profiles=profile_figures(state),
             note=self._note,
         )
         record(self._fleet.history, self._last, self._gateways)
@@ -117,19 +117,6 @@ def _within(state: FleetState, enrolled: Mapping[str, Enrolment]) -> FleetState:
     return replace(
         state, positions={n: one.position for n, one in enrolled.items() if one.position}
     )
-
-
-def _figures(state: FleetState) -> tuple[ProfileFigures, ...]:
-    classifiers = {one.profile: one.classifier.offer.published for one in state.profiles}
-    figures = []
-    for one in state.profiles:
-        if one.on_trial:
-            profile, field = one.profile, one.on_trial.field
-            classifier = classifiers.get(Profile(profile.columns))
-            fed_back = field.g1, field.bandwidth, classifier.version if classifier else 0
-            kind = profile.columns.names, profile.window, len(one.on_trial.sources)
-            figures.append(ProfileFigures(*kind, *fed_back))
-    return tuple(figures)
 
 
 def _open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> FleetHost:

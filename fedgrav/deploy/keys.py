@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     PublicFormat,
     load_pem_private_key,
+    load_ssh_private_key,
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
@@ -22,10 +23,10 @@ LOOPBACK_NAMES = "localhost", "127.0.0.1"
 
 
 class Pair(NamedTuple):
-    """A private key, and its certificate or public key."""
+    """A private key, and its certificate."""
 
     private: str
-    public: str
+    certificate: str
 
 
 def new_authority() -> Pair:
@@ -43,7 +44,7 @@ def new_authority() -> Pair:
 
 def new_server_certificate(authority: Pair, host: str) -> Pair:
     """Gateways reach the server as `host`, and its own processes on loopback."""
-    issuer, key = x509.load_pem_x509_certificate(authority.public.encode()), _new_key()
+    issuer, key = x509.load_pem_x509_certificate(authority.certificate.encode()), _new_key()
     issuer_key = load_pem_private_key(authority.private.encode(), password=None)
     assert isinstance(issuer_key, ec.EllipticCurvePrivateKey)
     names = x509.SubjectAlternativeName(map(_host, dict.fromkeys([host, *LOOPBACK_NAMES])))
@@ -58,12 +59,15 @@ def new_server_certificate(authority: Pair, host: str) -> Pair:
     return _signed(certificate, key, by=issuer_key)
 
 
-def new_gateway_key() -> Pair:
-    """In the formats that Flower takes: OpenSSH for a SuperNode, and PEM for the SuperLink."""
-    key = _new_key()
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-    public = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
-    return Pair(private.decode(), public.decode())
+def new_gateway_key() -> str:
+    """In OpenSSH's format, as a SuperNode takes it."""
+    return _new_key().private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
+
+
+def public_half(gateway_key: str) -> str:
+    """In PEM, as the SuperLink takes it. Raises ValueError if the key is damaged."""
+    public = load_ssh_private_key(gateway_key.encode(), password=None).public_key()
+    return public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

@@ -17,6 +17,7 @@ _OF_ROUND = {
     "round_had_quorum": ("had_quorum", "Whether they were enough"),
     "round_bytes": ("bytes_up", "What they sent"),
 }
+_PROFILE_LABELS = "name", "columns", "window"
 _OF_PROFILE = {
     "gateways": "Gateways in the profile's field",
     "g1": "Its gravitational constant",
@@ -65,9 +66,11 @@ def _of_round(latest: Round) -> Iterator[Metric]:
     for name, (field, meaning) in _OF_ROUND.items():
         yield GaugeMetricFamily(f"fedgrav_fleet_{name}", meaning, getattr(latest, field))
     for name, meaning in _OF_PROFILE.items():
-        family = GaugeMetricFamily(f"fedgrav_profile_{name}", meaning, labels=["columns", "window"])
+        family = GaugeMetricFamily(f"fedgrav_profile_{name}", meaning, labels=_PROFILE_LABELS)
         for one in latest.profiles:
-            family.add_metric([",".join(one.columns), str(one.window)], getattr(one, name))
+            family.add_metric(
+                [one.name, ",".join(one.columns), str(one.window)], getattr(one, name)
+            )
         yield family
 
 

@@ -54,22 +54,22 @@ class Post:
         self._pulls: dict[Future[list[Message]], list[str]] = {}
 
     def ask(self, action: str, state: FleetState) -> Replies:
-        """Ask every node that is not still busy, and wait for them up to the deadline."""
+        """Ask every node that is not still busy, and wait for all answers up to the deadline."""
         end = time.monotonic() + self._deadline
         if action != self._action:
             self._action, self._open, self._inbox = action, {}, Replies()
         self._told = {}
         poll(lambda: list(self._grid.get_node_ids()), self._deadline)
         self._collect()
-        sent = self._send(state, self._idle_nodes())
+        self._send(state, self._idle_nodes())
 
         def all_answered() -> bool:
             self._collect()
-            return sent.isdisjoint(self._open)
+            return not self._open
 
         poll(all_answered, end - time.monotonic())
         inbox, self._inbox = self._inbox, Replies()
-        late = (self._name(self._open[id_]) for id_ in sent & self._open.keys())
+        late = map(self._name, self._open.values())
         failures = dict.fromkeys(late, "it did not answer in time") | inbox.failures
         failures = {name: why for name, why in failures.items() if name not in inbox.payloads}
         return Replies(dict(sorted(inbox.payloads.items())), failures)
@@ -106,7 +106,7 @@ class Post:
         self._registered |= online
         return sorted(online.keys() - self._open.values())
 
-    def _send(self, state: FleetState, nodes: list[int]) -> set[str]:
+    def _send(self, state: FleetState, nodes: list[int]) -> None:
         encoded = cache(lambda audience: wire.encode(state.model_for(audience)))
         self._told |= {node: state.audience(self._name(node)) for node in nodes}
         messages = [
@@ -120,9 +120,7 @@ class Post:
             for node in nodes
         ]
         ids = self._grid.push_messages(messages) if messages else ()
-        sent = {id_: node for id_, node in zip(ids, nodes, strict=False) if id_}
-        self._open |= sent
-        return set(sent)
+        self._open |= {id_: node for id_, node in zip(ids, nodes, strict=False) if id_}
 
     def _collect(self) -> list[str]:
         """File the answers that have come, and tell whose they are."""

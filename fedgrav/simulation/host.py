@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from fedgrav.federation.figures import profile_figures
 from fedgrav.federation.rounds import FleetState
 from fedgrav.flower.post import Replies
 from fedgrav.flower.server import Host
 from fedgrav.messages import wire
-from fedgrav.messages.profile import Profile
-from fedgrav.simulation.results import Assessment, Feedback, Results, Round
+from fedgrav.simulation.results import Assessment, Results, Round
 
 
 @dataclass
@@ -34,7 +34,9 @@ class SimulationHost(Host):
         sizes = self.results.bytes_up
         for gateway, summary in replies.payloads.items():
             sizes[gateway] = max(sizes.get(gateway, 0), len(summary))
-        self.results.rounds.append(Round(len(replies.payloads), replies.failures, _feedback(state)))
+        self.results.rounds.append(
+            Round(len(replies.payloads), replies.failures, profile_figures(state))
+        )
         self.results.failures |= replies.failures
         self.on_round(state.round)
 
@@ -45,16 +47,3 @@ class SimulationHost(Host):
         for gateway, data in assessments.payloads.items():
             self.results.gateways[gateway] = wire.decode(data, Assessment)
         self.on_end(self.results)
-
-
-def _feedback(state: FleetState) -> list[Feedback]:
-    classifiers = {one.profile: one.classifier.offer.published for one in state.profiles}
-    feedback = []
-    for one in state.profiles:
-        if one.on_trial:
-            latest, classifier = one.on_trial.field, classifiers.get(Profile(one.profile.columns))
-            version = classifier.version if classifier else 0
-            feedback.append(
-                Feedback(len(one.on_trial.sources), latest.g1, latest.bandwidth, version)
-            )
-    return feedback

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from fedgrav.federation.figures import ProfileFigures
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.incidents import Incident
 
@@ -51,22 +52,12 @@ class Assessment:
 
 
 @dataclass(frozen=True)
-class Feedback:
-    """What the server fed back for one profile."""
-
-    gateways: int
-    g1: float
-    bandwidth: float
-    classifier_version: int
-
-
-@dataclass(frozen=True)
 class Round:
     """One exchange with every gateway."""
 
     answered: int
     failures: dict[str, str]
-    profiles: list[Feedback]
+    profiles: tuple[ProfileFigures, ...]
 
 
 @dataclass

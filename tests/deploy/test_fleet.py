@@ -1,0 +1,40 @@
+"""A real SuperLink, nginx, and three gateways with their SuperNodes."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def play(offline, program, pytestconfig):
+    """Plays a scenario in namespaces of its own, and shows the logs if it fails."""
+    for name in "nginx", "nsenter", "setpriv":
+        program(name)
+
+    def run(scenario):
+        with tempfile.TemporaryDirectory() as folder:  # short enough for the gateways' sockets
+            command = [*offline, sys.executable, "-m", "tests.deploy.scenarios", scenario, folder]
+            status = subprocess.run(command, cwd=pytestconfig.rootpath, timeout=1800).returncode
+            if status:
+                for log in [*Path(folder).glob("*.out"), *Path(folder).rglob("*.log")]:
+                    print(f"--- {log.relative_to(folder)}\n{log.read_text()[-3000:]}")
+            return status
+
+    return run
+
+
+def test_a_fleet_forms_keeps_strangers_out_and_survives_its_server(play):
+    assert play("short") == 0
+
+
+@pytest.mark.slow
+def test_an_attack_labelled_at_one_gateway_is_named_at_another(play):
+    assert play("attack") == 0
+
+
+@pytest.mark.slow
+def test_federation_resumes_after_every_crash_and_a_partition(play):
+    assert play("outages") == 0
