@@ -156,12 +156,14 @@ def million(data: Path) -> pd.DataFrame:
     records = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "readings.csv")
+        _write_plant(path, 10_000, 1)
+        _seconds_and_megabytes([*DETECT, str(path)])  # compiles, if this is the first run
         for n_rows, n_devices in [(1_000_000, 1), (1_000_000, 20), (4_000_000, 20)]:
             _write_plant(path, n_rows, n_devices)
             record = {"rows": n_rows, "devices": n_devices}
             for name, command in [("detect", DETECT), ("forest", FOREST)]:
-                runs = [_seconds_and_megabytes([*command, str(path)]) for _ in range(2)]
-                record[f"{name}, s"], record[f"{name}, MB"] = min(runs)
+                used = _seconds_and_megabytes([*command, str(path)])
+                record[f"{name}, s"], record[f"{name}, MB"] = used
             records.append(record)
     table = mean_by(records, "rows", "devices")
     return table.assign(ratio=table["forest, s"] / table["detect, s"])

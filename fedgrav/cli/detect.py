@@ -1,5 +1,6 @@
 """`fedgrav detect`: its options."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -39,10 +40,13 @@ def detect(
 
     Example: fedgrav detect pumps.csv
     """
+    gc.disable()  # imports make a great many objects and no garbage
     from fedgrav.cli.detect_run import Request, run
     from fedgrav.pipeline import Settings
     from fedgrav.sources import Overrides
 
+    gc.freeze()
+    gc.enable()
     overrides = Overrides(time, device, label, normal, ignore or ())
     settings = Settings(false_alarm_rate, window or "", seed=seed)
     run(Request(file, overrides, settings, train, train_rows or 0, model, scores, out, json))

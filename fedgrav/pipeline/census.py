@@ -38,7 +38,11 @@ class Census:
 
     def follow(self, arrival: Arrival, rows: Array) -> Iterator[Changes]:
         has_value, start = arrival.has_value[rows], 0
+        is_complete = len(rows) > ROUND and bool(has_value.all())
         while start < len(rows):
+            if is_complete and start >= ROUND and not self.n_rows and len(rows) - start > ROUND:
+                # After one round in which every row is complete, more of them can tell nothing.
+                start += (len(rows) - start - 1) // ROUND * ROUND
             part = has_value[start : start + ROUND - self.n_rows]
             start, self.n_rows = start + len(part), self.n_rows + len(part)
             counts = np.add.reduce(part, axis=0).tolist()
