@@ -21,7 +21,7 @@ from fedgrav.messages.profile import Columns
 from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array
 
-CAP = 4  # times the median gateway
+CAP = 1.5  # times the median gateway, so that three liars in ten stay outweighed
 MAX_SPREAD = 10  # times the median gateway's, in any column
 MAX_EXTRA_ERRORS = 0.01  # of the median gateway's rows
 
