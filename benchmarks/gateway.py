@@ -74,12 +74,12 @@ def rate(data: Path, n_readings: int = 400_000) -> pd.DataFrame:
     """Draining a QoS 1 backlog from 200 devices past their warm-up, to stored verdicts."""
     with _site() as (broker, gateway):
         readings = plant()
+        messages = list(islice(plant(), n_readings))
+        seconds = {"bare paho subscriber": _bare_subscriber(broker, messages)}
         broker.publish(islice(readings, DEVICES * WARM_UP))
         gateway.wait_for_rows(DEVICES * WARM_UP)
-        messages = list(islice(readings, n_readings))
-        seconds = {"bare paho subscriber": _bare_subscriber(broker, messages)}
         with gateway.paused():
-            broker.publish(messages)
+            broker.publish(islice(readings, n_readings))
             wall, cpu = time.monotonic(), _cpu_seconds(gateway)
         gateway.wait_for_rows(DEVICES * WARM_UP + n_readings)
         seconds["gateway"] = time.monotonic() - wall, _cpu_seconds(gateway) - cpu
@@ -135,6 +135,7 @@ def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.Dat
                     {
                         "readings": done,
                         "MB resident": _megabytes(gateway, "VmRSS"),
+                        "MB private": _megabytes(gateway, "RssAnon"),
                         "MB at most": _megabytes(gateway, "VmHWM"),
                         "MB on disk": sum(f.stat().st_size for f in files if f.name[0] != ".")
                         / 1e6,

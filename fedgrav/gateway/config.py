@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from itertools import combinations, zip_longest
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -73,6 +74,11 @@ class Mqtt(_Section):
     def _check(self) -> Self:
         if (self.ca_file or self.cert_file) and not self.url.startswith("mqtts"):
             raise ValueError("certificates need a url that starts with mqtts://")
+        for one, other in combinations(self.topics, 2):
+            if _overlap(one, other):
+                raise ValueError(
+                    f"the topics {one} and {other} overlap, so readings would come twice"
+                )
         if self.password() and not self.user:
             raise ValueError("a password needs a user")
         return self
@@ -156,6 +162,16 @@ def load(file: Path | None, given: dict[str, Any]) -> Config:
         causes = {"extra_forbidden": "there is no such option", "missing": "it is required"}
         cause = causes.get(first["type"]) or first["msg"].removeprefix("Value error, ")
         raise ValueError(": ".join(filter(None, [str(file or ""), key, cause]))) from None
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether some topic matches both filters."""
+    for levels in zip_longest(one.split("/"), other.split("/")):
+        if "#" in levels:
+            return True
+        if None in levels or not ("+" in levels or levels[0] == levels[1]):
+            return False
+    return True
 
 
 def _secret(file: Path | None, variable: str) -> SecretStr | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from fedgrav.sources.batch import Batch, Cells
+from fedgrav.sources.batch import Batch, Cells, concatenate
 from fedgrav.sources.convert import Converter, to_sample
 from fedgrav.sources.delimited import DelimitedParser
 from fedgrav.sources.layout import Layout, find_layout
@@ -104,13 +104,11 @@ class Follower:
         if not text or (place.line == 1 and not self._settle_layout(text, is_last)):
             return None
         block, layout = Block(text, place.line), self.bookmark.layout
-        parts = DelimitedParser(layout).read([block]) if layout else [parse_lines(block)]
-        cells, *unclosed = parts
-        batch = self._convert(cells) if len(cells.lines) else None
+        parts = list(DelimitedParser(layout).read([block])) if layout else [parse_lines(block)]
+        batch = concatenate([self._convert(cells) for cells in parts if len(cells.lines)])
         self._advance(data)
-        n_bad = sum(row.bad for row in cells.unread)
-        n_lost = sum(len(part.lines) + len(part.unread) for part in unclosed)
-        return Progress(batch, n_bad + n_lost, len(cells.unread) - n_bad)
+        are_bad = [row.bad for cells in parts for row in cells.unread]
+        return Progress(batch, are_bad.count(True), are_bad.count(False))
 
     def _settle_layout(self, text: str, is_last: bool) -> bool:
         """Learn the layout from a file's first lines, if they are enough to show it."""

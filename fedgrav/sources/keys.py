@@ -26,6 +26,7 @@ _BOOKKEEPING = re.compile(
     r"(?i:uptime.*)|update(_available|\..*)?|energy|elapsed|MqttCount|Wifi\.LinkCount"
     r"|ENERGY\.(Total|Today|Yesterday|Period)(\.\d+)?"
 )
+_EPOCH = 1.7e9  # stands for any date
 _CLOCK = re.compile(r"\d:\d\d")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _parse_number = NumberFormat().parse
@@ -35,6 +36,8 @@ def to_reading(
     device: str, time: float, record: Record, roles: dict[str, str], ignore: Sequence[str] = ()
 ) -> tuple[Reading, int]:
     """The reading, and how many of its values were bad. New keys are added to `roles`."""
+    if len(record) > MAX_KEYS:
+        raise ValueError(TOO_MANY_KEYS)
     numbers, text, n_bad = {}, {}, 0
     for name, value in record.items():
         role = roles.get(name) or _admit(name, value, roles, ignore)
@@ -44,7 +47,7 @@ def to_reading(
             else:
                 numbers[name] = float(number)
         elif role == TEXT:
-            text[name] = str(value)[:MAX_NAME].encode(errors="replace").decode()
+            text[name] = _as_text(value)
         elif role == TIME and math.isnan(time):
             time = _seconds(value)
             n_bad += math.isnan(time)
@@ -54,7 +57,7 @@ def to_reading(
 
 
 def check_name(name: str) -> None:
-    if not 0 < len(name) <= MAX_NAME or name.encode(errors="replace").decode() != name:
+    if not 0 < len(name) <= MAX_NAME or _as_text(name) != name:
         raise ValueError(BAD_NAME)
 
 
@@ -64,32 +67,35 @@ def _admit(name: str, value: str | float, roles: dict[str, str], ignore: Sequenc
         raise ValueError(TOO_MANY_KEYS)
     if isinstance(value, str) and is_placeholder(value):
         return IGNORED  # for now
-    if name in ignore or _BOOKKEEPING.fullmatch(name):
-        roles[name] = IGNORED
-    else:
-        roles[name] = _role(name, _likeness(value))
+    is_ignored = name in ignore or _BOOKKEEPING.fullmatch(name)
+    roles[name] = IGNORED if is_ignored else _first_role(name, value)
     return roles[name]
 
 
-def _likeness(value: str | float) -> str | float:
-    """A stand-in that shows what the value shows, so that devices of a kind are judged once."""
-    if isinstance(value, str) and not _PLAIN_NUMBER.fullmatch(value):
-        return value[:MAX_NAME].encode(errors="replace").decode()
-    number = float(value)
-    return 1.7e9 if 6.3e8 < number < 4.1e18 else 2.0 if number % 1 == 0 else 2.5
+def _first_role(name: str, value: str | float) -> str:
+    """Values are judged by stand-ins, so that devices of one kind are judged once."""
+    if not isinstance(value, str) or _PLAIN_NUMBER.fullmatch(value):
+        number = float(value)
+        return _role(name, _EPOCH if 6.3e8 < number < 4.1e18 else 2.0 if number % 1 == 0 else 2.5)
+    if not math.isnan(_seconds(value)):
+        return TIME if _role(name, _EPOCH) == TIME else IGNORED
+    return IGNORED if _CLOCK.search(value[:MAX_NAME]) else _role(name, _as_text(value))
 
 
 @lru_cache(maxsize=4096)
 def _role(name: str, value: str | float) -> str:
     column = Column(name, pa.array([value]))
+    column.spelt = None  # that is settled, and finding it out is slow
     rank = clues.time_rank(column)
-    if rank >= 3 or (rank and column.is_named("last_seen|t|.*_at")):
-        return IGNORED if math.isnan(_seconds(value)) else TIME
+    if value == _EPOCH and (rank >= 3 or (rank and column.is_named("last_seen|t|.*_at"))):
+        return TIME
     if clues.is_label(column, alone=False) or clues.why_not_a_reading(column, None):
         return IGNORED
-    if isinstance(value, float):
-        return NUMBER
-    return IGNORED if _CLOCK.search(value) else TEXT
+    return TEXT if isinstance(value, str) else NUMBER
+
+
+def _as_text(value: str | float) -> str:
+    return str(value)[:MAX_NAME].encode(errors="replace").decode()
 
 
 def _seconds(value: str | float) -> float:

@@ -39,6 +39,7 @@ def test_the_command_line_wins():
         (BROKER, "name what to watch with --topic"),
         (BROKER + 'password = "hunter2"', "mqtt.password: there is no such option"),
         (BROKER + 'topics = ["a/#/b"]', "mqtt.topics: "),
+        (BROKER + 'topics = ["a/+/c", "b/#", "a/b/#"]', r"mqtt: .*a/\+/c and a/b/# overlap"),
         (BROKER + 'password_file = "nowhere"', "mqtt.password_file: "),
     ],
 )

@@ -22,6 +22,7 @@ class Load:
     def __init__(self, broker, log):
         self.broker, self.log, self.n_rounds = broker, log, 0
         self.publishing, self._stop = threading.Lock(), threading.Event()
+        self.last_round = 0  # it idles from then on, so that a slow start piles up no more
         self._thread = threading.Thread(target=self._run)
 
     def __enter__(self):
@@ -34,6 +35,8 @@ class Load:
 
     def _run(self):
         while not self._stop.wait(0.03):
+            if self.n_rounds >= self.last_round:
+                continue
             numbers = range(100 * self.n_rounds, 100 * self.n_rounds + 100)
             with self.publishing:
                 pairs = [
@@ -60,11 +63,13 @@ def test_every_reading_counts_once_through_kills_a_broker_restart_and_rotations(
         gateway.wait_for_rows(480)
         with Load(broker, log) as load:
             for kill in range(n_kills):
+                load.last_round = load.n_rounds + 50
                 time.sleep(chance.uniform(0.05, 1.5))
                 if kill == n_kills // 2:
                     with load.publishing:
                         broker.stop()
                         broker.start()
+                    load.last_round += 30
                     time.sleep(chance.uniform(1, 1.5))
                 gateway.stop(signal.SIGKILL)
                 gateway.start(wait=kill % 5 != 3)  # some are killed as they start
@@ -75,7 +80,7 @@ def test_every_reading_counts_once_through_kills_a_broker_restart_and_rotations(
         assert gateway.stop() == 0
 
     view, status = gateway.view, gateway.view.status()
-    print(status)
+    print({name: status[name] for name in ("rows", "redelivered")})
     assert (status["rows"], status["refused"]) == (481 + 3 * n_each, {})
     assert (status["lost_sessions"], status["file_gaps"]) == (0, 0)
     rows = {device["name"]: device["rows"] for device in view.devices()}

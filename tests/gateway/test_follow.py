@@ -113,6 +113,14 @@ def test_a_file_that_is_overwritten_with_no_copy_is_a_gap(log):
     assert (log.read(), log.gaps) == (list(range(8)), 1)
 
 
+def test_a_stray_quote_costs_its_own_line_alone(log):
+    log.append('1,"2\n')
+    log.write(1)
+    log.read()
+    log.write(1)
+    assert (log.read(), log.bad) == (list(range(5)), 1)
+
+
 def test_bad_and_endless_lines_are_counted_and_passed(log):
     log.append("1,2,3\n" + "x" * (3 * MAX_LINE_LENGTH) + "\n")
     log.write()
