@@ -43,7 +43,7 @@ def summaries(seed, planted=True, n_rounds=6):
         columns = detector.partial_fit(rows).learner_.profile.columns
         labels = np.where(rows["noise 0"] + rows["noise 1"] > 0.3, "probe", "normal")
         member.teach(columns, Table(rows, columns).encode(), labels)
-        sent.append(member.exchange(state.model_for(state.audience("gw")), [detector]))
+        sent.append(member.exchange(state.model_for(state.audience("gw")), [detector.learner_]))
         state = advance(state, {"gw": wire.encode(sent[-1])})
     return sent
 
@@ -100,9 +100,10 @@ def test_every_group_and_every_change_rests_on_enough_rows(sent):
 def test_one_more_row_changes_nothing_that_is_sent():
     detector, member = Detector(random_state=0).fit(history(300, 0)), Member()
     model = FleetState(0).model_for(FleetState(0).audience(None))
-    before = wire.encode(member.exchange(model, [detector]))
+    before = wire.encode(member.exchange(model, [detector.learner_]))
     assert (
-        wire.encode(member.exchange(model, [detector.partial_fit(history(1, 1, False))])) == before
+        wire.encode(member.exchange(model, [detector.partial_fit(history(1, 1, False)).learner_]))
+        == before
     )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from fedgrav.cli.detect_report import Report, headline
 from fedgrav.cli.detect_scores import ScoreFile
-from fedgrav.numerics.outliers import MIN_ROWS
+from fedgrav.numerics.levels import MIN_ROWS
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
 from fedgrav.pipeline.wording import as_record
 from fedgrav.sources import Batch, Overrides, Roles, Source, open_source
@@ -106,11 +106,7 @@ def _start(request: Request, roles: Roles, warm_up: int | None) -> Pipeline:
     pipeline = Pipeline.load(
         request.model / MODEL_FILE if request.model.is_dir() else request.model
     )
-    known = {
-        name
-        for detector in pipeline.detectors()
-        for name in detector.learner_.profile.columns.names
-    }
+    known = {name for learner in pipeline.learners() for name in learner.profile.columns.names}
     _check_alike(str(request.model), sorted(known), pipeline.settings.flows, roles)
     pipeline.settings, pipeline.refused = settings, {}
     pipeline.resume()

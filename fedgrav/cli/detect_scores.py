@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import VERDICTS, alarm_level, review_level
+from fedgrav.numerics.levels import VERDICTS, alarm_level, review_level
 from fedgrav.pipeline.wording import EARLIEST_DATE
 from fedgrav.sources import Batch, Roles
 from fedgrav.sources.problems import printable

@@ -1,6 +1,6 @@
 """The detector that users call: raw rows in, one calibrated score out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
@@ -12,16 +12,15 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from fedgrav.detection.explanation import Explainer, Reason, common_words
+from fedgrav.detection import feeding
+from fedgrav.detection.explanation import Explainer, Reason
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
-from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
+from fedgrav.features.encoding import Table, as_frame, encode_record
 from fedgrav.messages import wire
-from fedgrav.messages.profile import Profile, check_window
-from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
-from fedgrav.numerics.outliers import OutlierDetector, draw_seed, fewest_rows
-
-AUTO_WINDOWS = 8, 16
+from fedgrav.numerics.compiled import Array, map_chunks
+from fedgrav.numerics.levels import fewest_rows
+from fedgrav.numerics.outliers import OutlierDetector, draw_seed
 
 
 @dataclass(frozen=True)
@@ -84,35 +83,30 @@ class Detector(OutlierDetector):
     def rows_needed(self) -> int:
         """How many more rows it must learn before it can score."""
         if not hasattr(self, "learner_"):
-            return max(fewest_rows(self.false_alarm_rate), WARM_UP_WINDOWS * self.window_length())
+            return max(
+                fewest_rows(self.false_alarm_rate),
+                WARM_UP_WINDOWS * feeding.window_length(self.window),
+            )
         return 0 if self.learner_.is_ready else self.learner_.room(self.false_alarm_rate)
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Start afresh, with all of `X` as the history."""
         frame = as_frame(X)
         self._check_history(len(frame))
-        window = self.window_length(len(frame))
-        if len(frame) < 2 * window:
-            raise ValueError(
-                f"warming up: fit needs two windows, {2 * window} rows, and got {len(frame)}, "
-                f"so {2 * window - len(frame)} more are needed"
-            )
-        learner = self._start(frame, window)
-        table = Table(frame, learner.profile.columns)
-        chosen = learner.rules.sample(len(table), np.random.default_rng(learner.seed))
-        learner.fit(self._vectors_at(table, chosen), chosen, len(table), self.false_alarm_rate)
+        seed = draw_seed(self.random_state)
+        self._hold(feeding.fitted(frame, self.window, seed, self.false_alarm_rate), frame.columns)
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn on from `X`, leaving out what alarms. The model is refitted as rows add up."""
-        for block in self._blocks(X):
-            self.learner_.learn(block, self.false_alarm_rate)
+        frame = self._started(X)
+        feeding.learn(self.learner_, frame, self.false_alarm_rate)
         return self
 
     def watch(self, X: Any) -> Array:
         """Score each row, then learn it, as if they came one at a time. NaN while warming up."""
-        parts = []
-        for block in self._blocks(X):
+        frame, parts = self._started(X), []
+        for block in feeding.blocks(self.learner_, frame, self.false_alarm_rate):
             ready = self.learner_.is_ready
             parts.append(self.learner_.surprise(block) if ready else np.full(len(block), np.nan))
             self.learner_.learn(block, self.false_alarm_rate, parts[-1])
@@ -134,13 +128,17 @@ class Detector(OutlierDetector):
         learner, table = self.learner_, self._table(X)
         if not learner.profile.window:
             return map_chunks(lambda chunk: learner.surprise(table.encode(chunk)), len(table))
-        return np.concatenate([learner.surprise(vectors) for vectors in self._chunks(table)])
+        return np.concatenate(
+            [learner.surprise(vectors) for vectors in feeding.previews(learner, table)]
+        )
 
     def explain(self, X: Any, top: int = 3) -> pd.DataFrame:
         """Up to `top` columns at fault in each row, worst first, with seen and usual values."""
         self._check_ready()
         frame, explainer = as_frame(X, self), Explainer(self.learner_)
-        vectors = enumerate(chain.from_iterable(self._chunks(self._table(frame))))
+        vectors = enumerate(
+            chain.from_iterable(feeding.previews(self.learner_, self._table(frame)))
+        )
         reasons = [r for row, vector in vectors for r in explainer.reasons(row, vector, frame, top)]
         return pd.DataFrame(reasons, columns=Reason._fields)
 
@@ -156,7 +154,7 @@ class Detector(OutlierDetector):
     def learn_one(self, row: Mapping[Any, Any]) -> None:
         """`partial_fit` for one dict."""
         if not hasattr(self, "learner_"):
-            self._start(as_frame([row]), self.window_length())
+            self._started([row])
         learner = self.learner_
         vector = learner.advance(encode_record(row, learner.profile.columns))
         learner.learn(vector, self.false_alarm_rate)
@@ -180,54 +178,18 @@ class Detector(OutlierDetector):
         }
         return cls.from_learner(saved.learner, saved.names, **parameters)
 
-    def window_length(self, n_rows: float = np.inf) -> int:
-        """The choice ignores the readings, on which like devices might disagree."""
-        if self.window is None:
-            return 0
-        short, usual = AUTO_WINDOWS
-        if self.window == "auto":
-            return usual if n_rows >= 4 * usual else short
-        return check_window(self.window)
+    def _started(self, X: Any) -> pd.DataFrame:
+        """`X` as a frame. The first rows to be learnt set the columns."""
+        if not hasattr(self, "learner_"):
+            frame, length = as_frame(X), feeding.window_length(self.window)
+            self._hold(feeding.untaught(frame, length, draw_seed(self.random_state)), frame.columns)
+        return as_frame(X, self)
 
-    def _start(self, frame: pd.DataFrame, window: int) -> Learner:
-        learner = Learner(Profile(infer_columns(frame), window), draw_seed(self.random_state))
-        learner.words = {name: common_words(frame[name]) for name in learner.profile.columns.text}
-        self._hold(learner, tuple(frame.columns))
-        return learner
-
-    def _hold(self, learner: Learner, names: tuple[str, ...]) -> None:
-        self.learner_, self.names_, self.n_features_in_ = learner, names, len(names)
+    def _hold(self, learner: Learner, names: Collection[str]) -> None:
+        self.learner_, self.names_, self.n_features_in_ = learner, tuple(names), len(names)
 
     def _table(self, X: Any) -> Table:
         return Table(as_frame(X, self), self.learner_.profile.columns)
-
-    def _chunks(self, table: Table) -> Iterator[Array]:
-        """The vectors of rows that continue from what was last learnt. Changes nothing."""
-        windows = self.learner_.windows
-        for start in range(0, len(table), CHUNK_ROWS):
-            rows = table.encode(slice(start, start + CHUNK_ROWS))
-            vectors, windows = self.learner_.describe(rows, windows)
-            yield vectors
-
-    def _vectors_at(self, table: Table, chosen: Array) -> Array:
-        """The vectors of the chosen rows of a history. A stream moves on to its end."""
-        if not self.learner_.profile.window:
-            return table.encode(chosen)
-        is_chosen = np.isin(np.arange(len(table)), chosen)
-        chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS))
-        return np.concatenate(
-            [self.learner_.advance(table.encode(c))[is_chosen[c]] for c in chunks]
-        )
-
-    def _blocks(self, X: Any) -> Iterator[Array]:
-        """The vectors of rows to learn, cut wherever learning them may change the model."""
-        if not hasattr(self, "learner_"):
-            self._start(as_frame(X), self.window_length())
-        table, start = self._table(X), 0
-        while start < len(table):
-            stop = start + self.learner_.room(self.false_alarm_rate)
-            yield self.learner_.advance(table.encode(slice(start, stop)))
-            start = stop
 
     def _check_ready(self) -> None:
         if needed := self.rows_needed:

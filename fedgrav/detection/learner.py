@@ -19,7 +19,7 @@ from fedgrav.incremental.forest import TREE_ROWS
 from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import Curve, surprise_of
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import alarm_level, review_level
+from fedgrav.numerics.levels import alarm_level, review_level
 
 AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
 

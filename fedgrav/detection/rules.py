@@ -10,7 +10,7 @@ from fedgrav.gravity.particles import PARTICLES
 from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import random_folds
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import alarm_level, fewest_rows, review_level
+from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
 MOSTLY = 0.75

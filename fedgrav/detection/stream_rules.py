@@ -8,7 +8,7 @@ from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
 from fedgrav.detection.wander import Tolerance
 from fedgrav.numerics.calibration import FOLDS
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.outliers import alarm_level, fewest_rows, review_level
+from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 
 MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
-from sklearn.utils import check_array
 
 from fedgrav.messages.profile import TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
@@ -36,6 +35,8 @@ def as_frame(X: Any, fitted: Any = None, allow_empty: bool = False) -> pd.DataFr
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(X)
     if not isinstance(X, pd.DataFrame):
+        from sklearn.utils import check_array  # slow to import, and files never need it
+
         array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
         names = None if fitted is None else fitted.names_
         if names is not None and len(names) != array.shape[1]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fedgrav.fuzzy.dkfcm import DKFCM
 from fedgrav.fuzzy.sample import Sample
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
@@ -15,6 +14,8 @@ DOUBT = 3.0  # how much the labels' disorder counts against a row
 
 def fuzzy_weights(sample: Sample, rng: np.random.Generator) -> Array:
     """Cluster scaled rows without their labels, and weigh each by its class's share there."""
+    from fedgrav.fuzzy.dkfcm import DKFCM  # scikit-learn, which only labels need, is slow to load
+
     n_clusters = int(np.clip(len(sample.classes) // ROWS_PER_CLUSTER, 1, MAX_CLUSTERS))
     points = kmeans(sample.vectors, POINTS_PER_CLUSTER * n_clusters, rng)
     model = DKFCM(n_clusters).fit(points.centres, sample_weight=points.weights)

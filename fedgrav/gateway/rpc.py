@@ -20,7 +20,7 @@ from fedgrav.gateway.brain import Step
 from fedgrav.gateway.control import SERVICE
 from fedgrav.gateway.inbox import CAPACITY, Inbox, Submitted
 from fedgrav.gateway.view import Json, View
-from fedgrav.numerics.outliers import alarm_level, review_level
+from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.sources.payloads import MAX_PAYLOAD
 
 MAX_CALLS = 32

@@ -25,7 +25,9 @@ class Forest(NamedTuple):
     @classmethod
     def grow(cls, rows: Array, rng: np.random.Generator) -> "Forest":
         size = min(TREE_ROWS, len(rows))
-        samples = np.array([rng.choice(len(rows), size, replace=False) for _ in range(TREES)])
+        # Stretches of one shuffle, from random starts, are samples enough.
+        places = rng.integers(len(rows), size=(TREES, 1)) + np.arange(size)
+        samples = rng.permutation(len(rows)).take(places, mode="wrap")
         varying = np.flatnonzero(np.ptp(rows, axis=0))
         chances = rng.random((TREES, LEAVES, 2))
         columns, cuts, depths, counts = _grow(rows, samples, varying, chances)
@@ -71,20 +73,23 @@ def _grow(
         counts[tree, 1] = samples.shape[1]
         for node in range(1, LEAVES):
             start, count = starts[tree, node], counts[tree, node]
-            members = samples[tree, start : start + count]
-            column, cut, left = _split(rows, members, varying, chances[tree, node])
-            if left < count:
-                columns[tree, node], cuts[tree, node] = column, cut
+            left = count
+            if count > 1:
+                members = samples[tree, start : start + count]
+                column, cut, left = _split(rows, members, varying, chances[tree, node])
+                if left < count:
+                    columns[tree, node], cuts[tree, node] = column, cut
             starts[tree, 2 * node], starts[tree, 2 * node + 1] = start, start + left
             counts[tree, 2 * node], counts[tree, 2 * node + 1] = left, count - left
-            depths[tree, 2 * node : 2 * node + 2] = depths[tree, node] + (left < count)
+            depth = depths[tree, node] + (left < count)
+            depths[tree, 2 * node], depths[tree, 2 * node + 1] = depth, depth
     return columns, cuts, depths[:, LEAVES:], counts[:, LEAVES:]
 
 
 @kernel
 def _split(rows: Array, members: Array, varying: Array, chance: Array) -> tuple[int, float, int]:
     """Cut a column in which `members` differ, and move those left of the cut to the front."""
-    for attempt in range(len(varying) if len(members) > 1 else 0):
+    for attempt in range(len(varying)):
         # A prime stride visits every column, and not only the neighbours of a constant one.
         column = varying[(int(chance[0] * len(varying)) + attempt * 7919) % len(varying)]
         low = high = rows[members[0], column]
@@ -93,8 +98,7 @@ def _split(rows: Array, members: Array, varying: Array, chance: Array) -> tuple[
         if low < high:
             cut, left = np.float32(low + chance[1] * (high - low)), 0
             for i in range(len(members)):
-                if rows[members[i], column] <= cut:
-                    members[left], members[i] = members[i], members[left]
-                    left += 1
+                members[left], members[i] = members[i], members[left]
+                left += rows[members[left], column] <= cut
             return column, cut, left
     return 0, 0.0, len(members)

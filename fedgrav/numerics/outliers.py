@@ -1,7 +1,5 @@
 """What every detector offers once it can say how surprising a row is."""
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,30 +7,10 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags, check_random_state
 
 from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.levels import VERDICTS, alarm_level, fewest_rows, review_level
 
-MIN_ROWS = 30
-REVIEW_FACTOR = 10
-VERDICTS = np.array(["normal", "review", "anomaly"])
 # How an estimator that takes only numbers asks scikit-learn to check them.
 NUMBERS: dict[str, Any] = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
-
-
-def alarm_level(false_alarm_rate: float) -> float:
-    """The surprise above which a row is an anomaly."""
-    if not (isinstance(false_alarm_rate, float | Real) and 0 < false_alarm_rate <= 0.5):
-        raise ValueError(f"false_alarm_rate must lie in (0, 0.5], not {false_alarm_rate!r}")
-    return -math.log(false_alarm_rate)
-
-
-def review_level(false_alarm_rate: float) -> float:
-    """The surprise above which a row is not yet trusted."""
-    alarm = alarm_level(false_alarm_rate)
-    return max(alarm - math.log(REVIEW_FACTOR), alarm / 2)
-
-
-def fewest_rows(false_alarm_rate: float) -> int:
-    """The history that a fit needs. A high rate can be read off fewer rows."""
-    return int(np.clip(round(math.exp(alarm_level(false_alarm_rate))), 10, MIN_ROWS))
 
 
 def draw_seed(random_state: Any) -> int:

@@ -1,12 +1,12 @@
 """A gateway's side of federation: a Summary out, and the FleetModel into its detectors."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fedgrav.detection.detector import Detector
 from fedgrav.detection.digest import MIN_BATCH, Digest, digest
 from fedgrav.detection.fleet import FleetView, try_field
 from fedgrav.detection.learner import Learner
@@ -55,7 +55,7 @@ class Member:
         self.shares.append(Share(profile))
         return self.shares[-1]
 
-    def exchange(self, model: FleetModel, detectors: Iterable[Detector]) -> Summary:
+    def exchange(self, model: FleetModel, learners: Iterable[Learner]) -> Summary:
         """Swap in what the fleet has published, and answer with the gateway's summary."""
         offers = {offer.profile: offer for offer in model.profiles}
         self._namers = {}
@@ -64,15 +64,15 @@ class Member:
             share.published = offer.published or share.published
             share.classifier = (offer.classifier and offer.classifier.published) or share.classifier
 
-        learners: dict[Profile, list[Learner]] = {}
-        for detector in detectors:
-            self.equip(detector)
-            learners.setdefault(detector.learner_.profile, []).append(detector.learner_)
+        by_profile: dict[Profile, list[Learner]] = defaultdict(list)
+        for learner in learners:
+            self.equip(learner)
+            by_profile[learner.profile].append(learner)
         shares = [share for share in self.shares if share.profile.is_federated]
-        shares.sort(key=lambda share: -len(learners.get(share.profile, ())))
+        shares.sort(key=lambda share: -len(by_profile[share.profile]))
         return Summary(
             tuple(
-                self._summarise(share, offers.get(share.profile), learners.get(share.profile, []))
+                self._summarise(share, offers.get(share.profile), by_profile[share.profile])
                 for share in shares[:MAX_PROFILES]
             )
         )
@@ -82,13 +82,12 @@ class Member:
         labelled = (LabelledRows(share.labelled) for share in self.shares if share.labelled)
         return {name: n for rows in labelled for name, n in rows.kept_home.items()}
 
-    def equip(self, detector: Detector) -> None:
+    def equip(self, learner: Learner) -> None:
         """Have a detector score with the fleet's field for its profile, if there is one."""
-        learner = detector.learner_
         if published := self.share(learner.profile).published:
             learner.adopt(FleetView.of(published, learner.profile.n_numeric))
 
-    def newcomer(self, columns: Columns, name: str = "", **parameters: Any) -> Detector | None:
+    def newcomer(self, columns: Columns, name: str = "") -> Learner | None:
         """A detector with no history, if the fleet knows devices with these columns and name."""
         known = [
             (float(share.published.score_counts.sum()), share.profile)
@@ -99,9 +98,8 @@ class Member:
             self.share(Profile(columns, name=name))
             return None
         learner = Learner(max(known)[1], self.seed)
-        detector = Detector.from_learner(learner, columns.names, **parameters)
-        self.equip(detector)
-        return detector
+        self.equip(learner)
+        return learner
 
     def classifier(self, columns: Columns) -> Classifier | None:
         """The fleet's classifier. It names single readings, so it serves every window."""
@@ -115,7 +113,7 @@ class Member:
             self._namers[columns] = classifier and Namer(classifier)
         return self._namers[columns]
 
-    def teach_normal(self, model: FleetModel, detectors: Iterable[Detector]) -> None:
+    def teach_normal(self, model: FleetModel, learners: Iterable[Learner]) -> None:
         """Once anyone has labelled an attack, show the classifier what is normal here.
 
         It gets only held-out rows, so that no row is in a group of both kinds.
@@ -125,7 +123,7 @@ class Member:
             p.columns for p, offer in offers if offer and (offer.published or offer.candidate)
         }
         wanted |= {share.profile.columns for share in self.shares if share.labelled}
-        for learner in (detector.learner_ for detector in detectors):
+        for learner in learners:
             profile, memory = learner.profile, learner.memory
             if memory and profile.columns in wanted:
                 is_new = memory.teaches & ~memory.shared & (memory.folds == HELD_OUT_FOLD)

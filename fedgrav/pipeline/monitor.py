@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.detection.detector import Detector
+from fedgrav.detection import feeding
 from fedgrav.detection.learner import Learner
-from fedgrav.features.encoding import Table
 from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns, Profile
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Adviser
@@ -63,17 +62,12 @@ class Monitor:
     levels: Levels | None = None
     adviser: Adviser = field(default_factory=Adviser)
 
-    def detector(self, settings: Settings) -> Detector:
-        assert self.learner is not None
-        rate = settings.false_alarm_rate
-        return Detector.from_learner(self.learner, self.names, false_alarm_rate=rate)
-
     def enrol(self, shared: Shared) -> None:
         """Take the profile name that the settings give, and the fleet's field for it."""
         assert self.learner is not None
         name = shared.settings.profile_name(self.device)
         self.learner.profile = replace(self.learner.profile, name=name)
-        shared.member.equip(self.detector(shared.settings))
+        shared.member.equip(self.learner)
 
     def teach(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> None:
         """Take rows for normal history. The first fit waits for as many of them as it can."""
@@ -83,7 +77,7 @@ class Monitor:
             rows = self._gather(arrival, rows, most, shared, period)
             self.needed = max(self._history_wanted(arrival, shared, period) - self.n_history, 0)
         if self.learner and len(rows):
-            self.detector(shared.settings).partial_fit(arrival.sample(rows).frame(self.names))
+            self._learn(arrival.sample(rows), shared)
 
     def finish_teaching(self, timed: bool, shared: Shared, period: float) -> None:
         """Fit now to the history that was taught, if it is enough."""
@@ -110,7 +104,7 @@ class Monitor:
         """Go on with the fleet's model for its wanted profile, and learn the rows so far."""
         history, latest, self.history = Sample.join(self.history), self.history[-1], []
         self._start_as_newcomer(latest, shared)
-        self.detector(shared.settings).partial_fit(history.frame(self.names))
+        self._learn(history, shared)
 
     def watch(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
         """Score rows into `arrival`, weigh them, and learn from them."""
@@ -132,7 +126,7 @@ class Monitor:
         """Give an incident's rows to the fleet's classifier, as the attack `name`."""
         if self.learner and incident.samples:
             columns = self.learner.profile.columns
-            rows = Table(Sample.join(incident.samples).frame(columns.names), columns).encode()
+            rows = Sample.join(incident.samples).encode(columns)
             member.teach(columns, rows, [name] * len(rows))
 
     def accept(self, incident: Incident, shared: Shared) -> None:
@@ -141,7 +135,9 @@ class Monitor:
         if not self.learner:
             return
         for sample in incident.samples:
-            self.detector(shared.settings).accept(sample.frame(self.names))
+            self.learner.accept(
+                sample.encode(self.learner.profile.columns), shared.settings.false_alarm_rate
+            )
         if ledger.open.get(self.evidence.key(incident.device)) is incident:
             self.evidence.end(incident.device, ledger, 0)
         if self.levels:
@@ -163,6 +159,10 @@ class Monitor:
             self._fit(arrival.timed, shared, period)
         return rest
 
+    def _learn(self, rows: Sample, shared: Shared) -> None:
+        assert self.learner is not None
+        feeding.learn(self.learner, rows.frame(self.names), shared.settings.false_alarm_rate)
+
     def _fit(self, timed: bool, shared: Shared, period: float) -> None:
         settings, sample, self.history = shared.settings, Sample.join(self.history), []
         if not 0 < _width(sample) <= MAX_WIDTH:
@@ -170,8 +170,8 @@ class Monitor:
             raise Unusable(UNUSABLE)
         history = sample.frame(self.names or _well_filled(sample))
         window = settings.window_for(timed, period)
-        detector = Detector(settings.false_alarm_rate, window, settings.seed).fit(history)
-        self.names, self.learner = tuple(history.columns), detector.learner_
+        self.learner = feeding.fitted(history, window, settings.seed, settings.false_alarm_rate)
+        self.names = tuple(history.columns)
         self.enrol(shared)
         self.period = self.period if np.isnan(period) else period
         self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
@@ -195,8 +195,8 @@ class Monitor:
 
     def _start_as_newcomer(self, first: Sample, shared: Shared) -> None:
         name = shared.settings.profile_name(self.device)
-        if detector := shared.member.newcomer(Columns.of(first.numeric, first.text), name):
-            self.learner, columns = detector.learner_, detector.learner_.profile.columns
+        if learner := shared.member.newcomer(Columns.of(first.numeric, first.text), name):
+            self.learner, columns = learner, learner.profile.columns
             self.names = self.steady = columns.names
             if self.learner.profile.window:
                 self._start_stream(first)

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fedgrav.detection.detector import Detector
+from fedgrav.detection.learner import Learner
 from fedgrav.fuzzy.labelled import class_names
 from fedgrav.messages import wire
 from fedgrav.messages.classifier import UNKNOWN, check_classes
@@ -139,8 +139,8 @@ class Pipeline:
 
     def exchange(self, model: FleetModel) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary."""
-        self.member.teach_normal(model, self.detectors())
-        summary = self._with_newcomers(self.member.exchange(model, self.detectors()))
+        self.member.teach_normal(model, self.learners())
+        summary = self._with_newcomers(self.member.exchange(model, self.learners()))
         health = Health(
             rows=self.n_rows,
             devices=len(self.devices),
@@ -151,10 +151,10 @@ class Pipeline:
         )
         return replace(summary, health=health)
 
-    def detectors(self) -> Iterator[Detector]:
-        """Those that are past their warm-up."""
+    def learners(self) -> Iterator[Learner]:
+        """The state of each detector that is past its warm-up."""
         for device in self.devices.values():
-            yield from (m.detector(self.settings) for m in device.monitors if m.learner)
+            yield from (m.learner for m in device.monitors if m.learner)
 
     def incidents(self) -> list[Incident]:
         """Those that are open and the latest that closed, by number."""

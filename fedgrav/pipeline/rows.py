@@ -47,6 +47,9 @@ class Sample:
                 cells += part.text.get(name) or [None] * len(part)
         return Sample(tuple(numeric), numbers, text)
 
+    def encode(self, columns: Columns) -> Array:
+        return Table(self.frame(columns.names), columns).encode()
+
     def frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         """The rows as a Detector takes them, with just these columns if `names` are given."""
         columns: dict[str, Any] = dict(zip(self.numeric, self.numbers.T, strict=True))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fedgrav.numerics.outliers import alarm_level, review_level
+from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.sources.times import DAY
 
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from fedgrav.messages.profile import WINDOW_RANGE, check_window
-from fedgrav.numerics.outliers import MIN_ROWS, alarm_level
+from fedgrav.numerics.levels import MIN_ROWS, alarm_level
 
 MAX_DEVICES = 2_000
 STREAM_WARM_UP = 400

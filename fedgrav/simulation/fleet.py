@@ -54,9 +54,9 @@ class Fleet:
     def newcomer(self, like: str | None = None) -> Detector:
         """A detector with no history, for the commonest profile or that of the gateway `like`."""
         site = self._site(like)
-        if (detector := site.member.newcomer(site.columns)) is None:
+        if (learner := site.member.newcomer(site.columns)) is None:
             raise ValueError("the fleet has no model: none of these gateways has 30 rows or more")
-        return site.detector(detector.learner_)
+        return site.detector(learner)
 
     def _site(self, name: str | None) -> TableSite:
         if name is not None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedgrav.detection import feeding
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table, infer_columns
@@ -16,7 +17,6 @@ from fedgrav.fuzzy.classifier import AttackClassifier
 from fedgrav.messages import wire
 from fedgrav.messages.classifier import NORMAL
 from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.profile import Profile
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.incidents import Incident
@@ -50,14 +50,14 @@ class ReplayedSite(ABC):
         return member
 
     @abstractmethod
-    def detectors(self) -> Iterable[Detector]: ...
+    def learners(self) -> Iterable[Learner]: ...
 
     @abstractmethod
     def _try(self) -> tuple[Figures, list[Incident]]:
         """How it fares on the test rows. Changes nothing."""
 
     def exchange(self, model: bytes) -> bytes:
-        return wire.encode(self.member.exchange(wire.decode(model, FleetModel), self.detectors()))
+        return wire.encode(self.member.exchange(wire.decode(model, FleetModel), self.learners()))
 
     def assess(self, model: bytes) -> bytes:
         self.exchange(model)
@@ -115,7 +115,7 @@ class TableSite(ReplayedSite):
         elif len(normal):
             learner = detector.partial_fit(normal).learner_
         else:
-            learner = Learner(Profile(self.columns, detector.window_length()), seed)
+            learner = feeding.untaught(normal, feeding.window_length(window), seed)
         self.state = TableState(learner, Member(seed), rate, Figures())
         self.state.alone = self._try()[0]
         self._teach_classes()
@@ -124,8 +124,8 @@ class TableSite(ReplayedSite):
         names, rate = tuple(self.history.readings.columns), self.state.rate
         return Detector.from_learner(learner or self.state.learner, names, false_alarm_rate=rate)
 
-    def detectors(self) -> Iterable[Detector]:
-        return [self.detector()]
+    def learners(self) -> Iterable[Learner]:
+        return [self.state.learner]
 
     def _try(self) -> tuple[Figures, list[Incident]]:
         if not (len(self.test) and self.state.learner.is_ready):
@@ -161,8 +161,8 @@ class StreamSite(ReplayedSite):
         self.state.alone = self._try()[0]
         self._teach_classes()
 
-    def detectors(self) -> Iterable[Detector]:
-        return self.state.pipeline.detectors()
+    def learners(self) -> Iterable[Learner]:
+        return self.state.pipeline.learners()
 
     def _try(self) -> tuple[Figures, list[Incident]]:
         if not len(self.test):

@@ -79,7 +79,7 @@ def test_bad_options_get_one_line(tmp_path, options, cause):
 
 def test_the_operator_can_see_the_summary(tmp_path):
     assert "holds no summary" in fedgrav("summary", "--state", tmp_path).stderr
-    summary = Member().exchange(FleetModel(0), [Detector().fit(traffic(300, 0))])
+    summary = Member().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).learner_])
     Folder(tmp_path).spool.mkdir()
     Spool(Folder(tmp_path).spool).answer(b"model", wire.encode(summary))
     assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).stdout

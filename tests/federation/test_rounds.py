@@ -23,7 +23,7 @@ class Gateway:
         self.detector, self.member = Detector(random_state=0).fit(rows), Member()
 
     def answer(self, state, name):
-        return self.member.exchange(state.model_for(state.audience(name)), [self.detector])
+        return self.member.exchange(state.model_for(state.audience(name)), [self.detector.learner_])
 
 
 def federate(gateways, lie=lambda name, summary: summary, rounds=3, state=None):
@@ -37,7 +37,8 @@ def federate(gateways, lie=lambda name, summary: summary, rounds=3, state=None):
 def newcomer(state, name="0"):
     member, model = Member(), state.model_for(state.audience(name))
     member.exchange(model, [])
-    return member.newcomer(model.profiles[0].profile.columns)
+    columns = model.profiles[0].profile.columns
+    return Detector.from_learner(member.newcomer(columns), columns.names)
 
 
 def honest(n_gateways=10):

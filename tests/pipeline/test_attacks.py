@@ -72,7 +72,7 @@ def test_an_attack_that_looks_normal_raises_an_incident_once_two_gateways_know_i
     pipelines = fleet(4, rate=0.003)
     assert not opened(feed(pipelines[3], beacons(20, 9)))
     for seed, pipeline in enumerate(pipelines[:n_witnesses]):
-        columns = next(pipeline.detectors()).learner_.profile.columns
+        columns = next(pipeline.learners()).profile.columns
         encoded = np.arcsinh(beacons(300, seed)[list(columns.numeric)].to_numpy())
         pipeline.member.teach(columns, encoded, ["beacon"] * 300)
     federate(pipelines, 20)

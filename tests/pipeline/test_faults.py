@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedgrav import Detector
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.wording import describe
 from tests.pipeline.plant import START, batch_of, healthy, incidents_in
@@ -55,7 +56,7 @@ def test_a_lasting_step_is_one_open_incident_and_is_never_learnt():
     assert abs(incident.start - START - 2_000) < 16
     assert incident.reasons[0].column == "level"
     assert pipeline.incidents()[0].is_open
-    [learner] = [detector.learner_ for detector in pipeline.detectors()]
+    [learner] = pipeline.learners()
     assert max(part.arrivals.max() for part in [learner.memory, *learner.queue]) <= 2_016
 
 
@@ -109,7 +110,7 @@ def test_a_run_of_rows_that_are_only_odd_is_an_incident_and_is_not_learnt():
     readings = pd.DataFrame(rng.normal(size=(9_000, 3)), columns=list("abc"))
     pipeline = Pipeline()
     pipeline.feed(batch_of(readings[:3_000], timed=False))
-    [detector] = pipeline.detectors()
+    detector = Detector.from_learner(*pipeline.learners(), tuple(readings))
     others = readings[3_000:]
     odd = others[detector.verdict(others) == "review"]
     middling = odd.iloc[[np.argsort(detector.anomaly_score(odd))[len(odd) * 3 // 4]] * 6_000]
@@ -126,7 +127,7 @@ def test_flows_share_one_detector_and_are_grouped_by_source():
         sources[rows], readings.loc[rows, "protocol"] = source, "gre"
     pipeline = Pipeline(Settings(flows=True))
     first, second = incidents_in(batch_of(readings, devices=sources), pipeline)
-    assert len(list(pipeline.detectors())) == 1
+    assert len(list(pipeline.learners())) == 1
     assert {first.device, second.device} == {"a", "b"}
     assert first.alarms >= 100
     assert describe(first)[0] == "protocol 'gre', usually 'tcp'"
