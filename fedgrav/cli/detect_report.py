@@ -119,8 +119,9 @@ class Report:
             lines.append(f"assumed normal: {whose} {counted(size, 'row')} ({warm_up.span})")
         if warm_up.n_anomalous:
             lines.append(
-                f"warning: {warm_up.n_anomalous:,} of those {warm_up.n_rows:,} rows are labelled"
-                " anomalous, so their like will be missed; give normal rows with --train"
+                f"warning: {warm_up.n_anomalous:,} of the {warm_up.n_rows:,} rows assumed normal"
+                " are labelled anomalous, so their like will be missed; give normal rows with"
+                " --train"
             )
         settings, rate = self.pipeline.settings, self.pipeline.settings.false_alarm_rate
         if not (self.source.roles.time or settings.flows or settings.window):

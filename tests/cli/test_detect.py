@@ -83,7 +83,7 @@ def test_labels_reach_no_score(detect):
 
 def test_it_warns_when_labels_contradict_the_warm_up(detect):
     _, out, _ = detect(write(pumps(fault=slice(100, 149))))
-    assert "warning: 50 of those 800 rows are labelled anomalous" in out
+    assert "warning: 50 of the 800 rows assumed normal are labelled anomalous" in out
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 10])
