@@ -35,7 +35,8 @@ def serve(state: Path, listen: str, token: str | None) -> None:
     try:
         listener = socket.create_server(address, family=family)
     except OSError as error:
-        raise ValueError(f"{error.strerror}; name another address with --listen") from None
+        cause = str(error.strerror).partition(" (")[0]
+        raise ValueError(f"cannot listen on {address}: {cause}; try another --listen") from None
     print(f"The dashboard is at http://{address}/ until you press Ctrl-C.", flush=True)
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])

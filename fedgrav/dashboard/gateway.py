@@ -1,9 +1,11 @@
 """The page of a gateway."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,16 +15,19 @@ from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.wording import ago, from_record
 from fedgrav.report import overview
+from fedgrav.report.figures import THRESHOLD
 from fedgrav.report.incidents import badness, card, gist
 from fedgrav.report.page import Card, Cell, Chart, Page, Section, Table, Verdict
 from fedgrav.report.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
 from fedgrav.sources import Batch
 from fedgrav.sources.problems import counted
 
-MOST_CARDS, MOST_CHARTS, MOST_DEVICES = 50, 10, 200
+MOST_CARDS, MOST_DEVICES = 50, 200
 MOST_OPEN = 1000  # among which the worst are sought
 EXCERPT_ROWS, OVERVIEW_ROWS = 3000, 100_000
-OVERVIEW_SECONDS = 10  # for which the overview stands, unless an incident opens
+CHART_SECONDS = 10
+
+Drawn = TypeVar("Drawn")
 
 
 class GatewayPages:
@@ -30,8 +35,7 @@ class GatewayPages:
 
     def __init__(self, state: Path) -> None:
         self._state, self._view, self._control = state, View(state), Control(state)
-        self._overview: Chart | None = None
-        self._overview_of: object = None
+        self._drawn, self._expiry = dict[Hashable, Any](), 0.0
 
     def page(self, expanded: Collection[int]) -> Page:
         """Only the first incident, and those whose numbers are `expanded`, get their charts."""
@@ -40,7 +44,7 @@ class GatewayPages:
         troubled = dict.fromkeys(record["device"] or "" for record in records)
         latest = self._view.incidents(MOST_CARDS)[len(records) :]
         records = list({record["id"]: record for record in records + latest}.values())[:MOST_CARDS]
-        charted = {*(record["id"] for record in records[:1]), *[*expanded][:MOST_CHARTS]}
+        charted = {*(record["id"] for record in records[:1]), *expanded}
         cards = [self._card(one, one["id"] in charted, status["running"]) for one in records]
         return Page(
             title=f"gateway {self._state}",
@@ -58,7 +62,7 @@ class GatewayPages:
                 (f"{status['warming_up']:,}", "warming up"),
                 (f"round {status['fleet']['round']}" if status["fleet"] else "none", "fleet model"),
             ],
-            overview=self._recent_overview(status["incidents"], troubled),
+            overview=self._lately(status["incidents"], lambda: _overview(self._view, troubled)),
             cards=cards,
             n_incidents=status["incidents"],
             sections=_devices(self._view.devices(), troubled),
@@ -66,32 +70,36 @@ class GatewayPages:
 
     def _card(self, record: Json, is_charted: bool, is_running: bool) -> Card:
         incident = from_record(record)
-        plain = card(incident, self._excerpt(incident) if is_charted else None)
+        subject, cut = (incident.id, incident.last_line), partial(_excerpt, self._view, incident)
+        plain = card(incident, self._lately(subject, cut) if is_charted else None)
         if record["accepted"]:
             return replace(plain, state="accepted", advice="Nothing: it was accepted as normal.")
         actions = ["accept", "label"] if incident.kind == "anomaly" else ["accept"]
-        return replace(plain, actions=actions if is_running else ())
+        return replace(plain, state=plain.state or "over", actions=actions if is_running else ())
 
-    def _excerpt(self, incident: Incident) -> Excerpt | None:
-        device, last = incident.device, incident.last_line
-        rows = self._view.readings(
-            device, last, min(last - incident.first_line + 1, EXCERPT_ROWS) + CONTEXT[1]
-        )
-        if not rows:  # they have made way for newer ones
-            return None
-        table = pd.DataFrame(rows + self._view.readings_after(device, last, CONTEXT[0]))
-        readings = pd.DataFrame(table["values"].tolist())
-        batch = Batch(readings, table["line"].to_numpy(), table["time"].to_numpy(float))
-        return excerpts([incident], [Scored(batch, table["score"].to_numpy(float))])[0]
-
-    def _recent_overview(self, n_incidents: int, troubled: Collection[str]) -> Chart | None:
-        if (moment := (n_incidents, time.time() // OVERVIEW_SECONDS)) != self._overview_of:
-            rows = pd.DataFrame(self._view.scores(OVERVIEW_ROWS), columns=["device", "at", "score"])
-            self._overview, self._overview_of = _overview(rows.dropna(), troubled), moment
-        return self._overview
+    def _lately(self, subject: Hashable, draw: Callable[[], Drawn]) -> Drawn:
+        """Charts search many readings, so each stands a while unless its subject changes."""
+        if time.monotonic() > self._expiry:
+            self._drawn, self._expiry = {}, time.monotonic() + CHART_SECONDS
+        if subject not in self._drawn:
+            self._drawn[subject] = draw()
+        drawn: Drawn = self._drawn[subject]
+        return drawn
 
 
-def _overview(rows: pd.DataFrame, troubled: Collection[str]) -> Chart | None:
+def _excerpt(view: View, incident: Incident) -> Excerpt | None:
+    device, last = incident.device, incident.last_line
+    most = min(last - incident.first_line + 1, EXCERPT_ROWS) + CONTEXT[1]
+    if not (rows := view.readings(device, last, most)):  # they have made way for newer ones
+        return None
+    table = pd.DataFrame(rows + view.readings_after(device, last, CONTEXT[0]))
+    readings = pd.DataFrame(table["values"].tolist())
+    batch = Batch(readings, table["line"].to_numpy(), table["time"].to_numpy(float))
+    return excerpts([incident], [Scored(batch, table["score"].to_numpy(float))])[0]
+
+
+def _overview(view: View, troubled: Collection[str]) -> Chart | None:
+    rows = pd.DataFrame(view.scores(OVERVIEW_ROWS), columns=["device", "at", "score"]).dropna()
     if rows.empty:
         return None
     peaks = rows.groupby("device")["score"].max()
@@ -116,7 +124,7 @@ def _verdict(status: Json, cards: list[Card]) -> Verdict:
         return Verdict("bad", "The gateway is stopped", detail)
     if status["open_incidents"] and cards:
         headline = counted(status["open_incidents"], "open incident")
-        return Verdict("bad", headline, f"The worst: {gist(cards[0])}")
+        return Verdict("bad", headline, gist(cards[0]))
     if status["problems"]:
         detail = "It may be missing readings or incidents until this is mended:"
         return Verdict("bad", "The gateway has a problem", detail)
@@ -148,6 +156,7 @@ def _devices(devices: list[Json], troubled: Collection[str]) -> list[Section]:
         ]
         for device in devices[:MOST_DEVICES]
     ]
-    headings = "device", "state", "last heard", "readings", "latest score (alarms above 0.5)"
+    headings = "device", "state", "last heard", "readings", "score"
     cut = f"{len(rows)} of {len(devices):,}, those in trouble first." * (len(devices) > len(rows))
-    return [Section("Devices", cut, [Table("", headings, rows, n_words=2)])] if rows else []
+    lead = f"A score above {THRESHOLD} is an alarm. {cut}"
+    return [Section("Devices", lead, [Table("", headings, rows, n_words=2)])] if rows else []

@@ -22,7 +22,7 @@ _ADVICE = {
     "suspect": "Inspect the site; if it is not to be trusted, run `fedgrav fleet remove NAME`.",
     "failing": "Look in that gateway's log.",
     "silent": "Check its link, and that `fedgrav gateway --join` runs there.",
-    "with open incidents": "Run `fedgrav dashboard` there to see why: readings stay at the site.",
+    "open incidents": "To see why, run `fedgrav dashboard` at the site.",
 }
 _STATES = [*_ADVICE, "never heard", "healthy"]
 
@@ -66,8 +66,9 @@ class ServerPages:
         )
 
     def _draw(self, gateways: list[Gateway]) -> tuple[Chart | None, list[Section]]:
-        if not (heard := [one for one in gateways if one.health][: overview.MOST_LANES]):
+        if not (heard := [one for one in gateways if one.health]):
             return None, []
+        n_heard, heard = len(heard), heard[: overview.MOST_LANES]
         rounds, names = self._history.rounds(overview.CELLS), sorted(one.name for one in heard)
         first = rounds[0].number
         cells = np.full((len(names), len(rounds)), np.nan)
@@ -75,7 +76,7 @@ class ServerPages:
             if contact.gateway in names and contact.round - first < len(rounds):
                 cells[names.index(contact.gateway), contact.round - first] = contact.open_incidents
         times = np.array([one.time for one in rounds])
-        heat = overview.heat_map(names, times, cells, Clock(times), _OPEN, "gateway", len(gateways))
+        heat = overview.heat_map(names, times, cells, Clock(times), _OPEN, "gateway", n_heard)
 
         fed_back = [
             federation.Point(
@@ -98,7 +99,7 @@ def _state(gateway: Gateway, last: Round | None) -> str:
         return "never heard"
     if gateway.last_round <= last.number - MISSED_ROUNDS:
         return "silent"
-    return "with open incidents" if gateway.health and gateway.health.open_incidents else "healthy"
+    return "open incidents" if gateway.health and gateway.health.open_incidents else "healthy"
 
 
 def _verdict(states: dict[str, str], last: Round | None, is_overdue: bool) -> Verdict:
@@ -113,10 +114,13 @@ def _verdict(states: dict[str, str], last: Round | None, is_overdue: bool) -> Ve
         detail = "Check that `fedgrav server` is running. Gateways go on detecting without it."
         return Verdict("bad", f"Rounds have stopped: the last ended {ago(last.time)}", detail)
     counts = Counter(states.values())
-    if troubles := [trouble for trouble in _ADVICE if counts[trouble]]:
-        headline = ", ".join(f"{counted(counts[one], 'gateway')} {one}" for one in troubles)
-        names = [name for name, state in states.items() if state == troubles[0]]
-        return Verdict("bad", headline, f"Start with {listed(names, 4)}. {_ADVICE[troubles[0]]}")
+    if troubles := {trouble: counts[trouble] for trouble in _ADVICE if counts[trouble]}:
+        headline = f"Trouble at {sum(troubles.values()):,} of {counted(len(states), 'gateway')}"
+        steps = [
+            f"{listed([name for name in states if states[name] == one], 4)}: {one}. {_ADVICE[one]}"
+            for one in troubles
+        ]
+        return Verdict("bad", headline, "\n".join(steps))
     if unheard := counts["never heard"]:
         detail = "Run `fedgrav gateway --join BUNDLE` there, with the bundle from `fleet add`."
         return Verdict("waiting", f"{counted(unheard, 'gateway')} yet to be heard from", detail)
@@ -125,23 +129,23 @@ def _verdict(states: dict[str, str], last: Round | None, is_overdue: bool) -> Ve
 
 def _table(gateways: list[Gateway], states: dict[str, str]) -> list[Section]:
     rows = [_row(one, states[one.name]) for one in gateways[:MOST_GATEWAYS]]
-    headings = "gateway", "health", "incidents so far", "open now", "last contact", "devices"
-    table = Table("", [*headings, "model round", "classifier version"], rows, n_words=3)
+    headings = "gateway", "health", "last contact", "incidents so far", "open now", "devices"
+    table = Table("", [*headings, "model round", "classifier version"], rows, n_words=4)
     cut = f"{len(rows)} of {len(gateways):,}, those in trouble first." * (len(gateways) > len(rows))
     return [Section("Gateways", cut, [table])] if rows else []
 
 
 def _row(gateway: Gateway, state: str) -> list[str | Cell]:
     tone: Tone = "bad" if state in _ADVICE else "good" if state == "healthy" else "waiting"
-    start: list[str | Cell] = [gateway.name, Cell(state.removeprefix("with "), tone)]
+    start: list[str | Cell] = [gateway.name, Cell(state, tone)]
     if not (health := gateway.health):
-        return [*start, "", "", ago(gateway.last_contact), "", "", ""]
+        return [*start, ago(gateway.last_contact), *[""] * 5]
     tallies = [f"{count:,} {name}" for name, count in Counter(health.incidents).most_common()]
     return [
         *start,
+        ago(gateway.last_contact),
         listed(tallies, 4) or "none",
         f"{health.open_incidents:,}",
-        ago(gateway.last_contact),
         f"{health.devices:,}",
         f"{health.model_round or 'none'}",
         f"{health.classifier_version or 'none'}",

@@ -85,7 +85,7 @@ def _curves(tally: Tally, alone: Tally | None) -> Chart:
 def _curve(tally: Tally, name: str, color: str, dash: str) -> list[dict]:
     recall, precision = tally.curve()
     moves, chosen = tally.counts.any(axis=0), [_FIRST_ALARMED]
-    stroke = {"color": color, "width": 2, "dash": dash}
+    stroke = {"color": color, "width": 2, "dash": dash, "shape": "hv"}
     mark = {"mode": "markers", "marker": {"color": color, "size": 11, "symbol": "diamond"}}
     return [
         figures.line(

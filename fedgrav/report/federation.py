@@ -43,8 +43,9 @@ def gains(name: str, pairs: Mapping[str, Pair], means: Pair, spec: str) -> Chart
             figures.numbers(federated), np.array(rows), "federated", mode="markers", marker=dot
         ),
     ]
+    traces = [trace | {"cliponaxis": False} for trace in traces]
     traces[0]["hoverinfo"] = "skip"
-    xaxis = figures.axis(tickformat=spec.replace(spec[-1], "~" + spec[-1]), nticks=5)
+    xaxis = figures.axis(tickformat=f"{spec[:-1]}~{spec[-1]}", nticks=5, rangemode="nonnegative")
     figure = figures.figure(traces, 50 + 22 * len(rows), xaxis=xaxis, yaxis=_names([*pairs]))
     before, after = ("none" if mean is None else format(mean, spec) for mean in means)
     better = f" {_BETTER[name]} is better." if name in _BETTER else ""
@@ -94,6 +95,6 @@ def _by_round(title: str, figure: str, caption: str, points: Sequence[Point]) ->
 
 
 def _names(names: Sequence[str]) -> dict[str, Any]:
-    labels = [figures.label(name, 20) for name in names]
+    labels = [figures.label(name) for name in names]
     ticks = {"tickvals": list(range(len(names))), "ticktext": labels}
     return figures.axis(range=[len(names) - 0.5, -0.5], showgrid=False, fixedrange=True, **ticks)

@@ -13,8 +13,9 @@ from fedgrav.sources.problems import printable
 INK, MUTED, GRID, PAPER = "var(--ink)", "var(--muted)", "var(--grid)", "var(--card)"
 MAIN, ALARM = "var(--main)", "var(--alarm)"
 THRESHOLD = 0.5
-LONGEST_LABEL = 28
+LONGEST_LABEL = 24
 _LATEST_DATE = 6e10
+_GAP = 20  # times the usual step between rows
 
 
 def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
@@ -47,8 +48,11 @@ def line(
     return {**trace, "line": {"color": color, "width": 1.5}, **settings}
 
 
-def score_lines(x: list[Any], scores: Array) -> list[dict[str, Any]]:
-    """The score, with a dot on each alarm."""
+def score_lines(clock: "Clock", places: Array, scores: Array) -> list[dict[str, Any]]:
+    """The score, with a dot on each alarm, and broken off where no rows came."""
+    steps = np.diff(places, prepend=places[:1])
+    gaps = np.flatnonzero(steps > _GAP * np.quantile(np.r_[steps, 0], 0.9))
+    x, scores = clock.values(np.insert(places, gaps, places[gaps])), np.insert(scores, gaps, np.nan)
     dots = {"mode": "markers", "marker": {"color": ALARM, "size": 5}, "hoverinfo": "skip"}
     alarms = np.where(scores > THRESHOLD, scores, np.nan)
     return [line(x, scores.round(3), "score", MUTED), line(x, alarms.round(3), "alarm", **dots)]
@@ -64,10 +68,10 @@ def threshold() -> dict[str, Any]:
     return {**across, "y0": THRESHOLD, "y1": THRESHOLD, "line": dashes}
 
 
-def label(name: str, longest: int = LONGEST_LABEL) -> str:
+def label(name: str) -> str:
     """A user's name for something. plotly.js would obey the tags in it."""
     name = printable(name)
-    cut = name if len(name) <= longest else "…" + name[1 - longest :]
+    cut = name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 4]}…{name[-3:]}"
     return escape(cut, quote=False).replace("%{", "&#37;{")
 
 

@@ -11,7 +11,7 @@ from fedgrav.pipeline import Incident, Reason
 from fedgrav.pipeline.incidents import SEVERITIES
 from fedgrav.pipeline.wording import describe, duration, moment
 from fedgrav.report import figures
-from fedgrav.report.figures import ALARM, INK, MAIN, Clock
+from fedgrav.report.figures import ALARM, INK, Clock
 from fedgrav.report.page import Card, Chart, Verdict
 from fedgrav.report.series import Excerpt, is_nearby
 from fedgrav.sources.problems import counted, listed
@@ -23,7 +23,7 @@ _KEY = ("usual", "usual"), ("span", "the incident"), ("dashes", "alarm threshold
 _BANDS = {"value": "its usual range", "level": "its usual average"}
 _ADVICE = {
     "anomaly": "Check {what} on site, and ask what changed when it began.",
-    "attack": "Treat it as an attack ({attack}): find where it comes from, and cut that off.",
+    "attack": "It is like what was labelled {attack}. Find where it comes from, and stop it.",
     "silence": "Check the device's power and its link.",
     "drift": "Check {what} for wear or a sensor that needs calibrating.",
     "columns": "Check whether the device's firmware or settings were changed.",
@@ -38,7 +38,9 @@ def card(incident: Incident, excerpt: Excerpt | None, gateway: str = "") -> Card
         number=incident.id,
         severity=incident.severity,
         state="still open" if incident.is_open else "",
-        where=" · ".join(filter(None, [gateway, incident.device])),
+        where=" · ".join(
+            filter(None, [_named("gateway", gateway), _named("device", incident.device)])
+        ),
         when=_when(incident),
         reasons=describe(incident),
         attack=attack,
@@ -51,13 +53,14 @@ def trouble(severities: Counter[str], worst: Card, where: str = "") -> Verdict:
     """The verdict on a run that had incidents."""
     counts = ", ".join(f"{severities[s]:,} {s}" for s in SEVERITIES[::-1] if severities[s])
     headline = f"{counted(severities.total(), 'incident')}{where} ({counts})"
-    return Verdict("bad", headline, f"The worst: {gist(worst)}")
+    return Verdict("bad", headline, gist(worst))
 
 
-def gist(card: Card) -> str:
-    """Why, where and when, in a sentence."""
-    why = f"{card.attack} attack, " * bool(card.attack) + card.reasons[0]
-    return f"{why}{f', at {card.where}' * bool(card.where)} ({card.when})."
+def gist(worst: Card) -> str:
+    """Where, when and why, in a sentence."""
+    where = f", at {worst.where}" * bool(worst.where)
+    attack = f" It looks like {worst.attack}." * bool(worst.attack)
+    return f"The worst{where} ({worst.when}): {worst.reasons[0]}.{attack}"
 
 
 def badness(incident: Incident) -> tuple[int, bool, int]:
@@ -66,7 +69,12 @@ def badness(incident: Incident) -> tuple[int, bool, int]:
 
 
 def _attack(incident: Incident) -> str:
-    return "" if incident.attack in (None, UNKNOWN, NORMAL) else incident.attack
+    return "" if incident.attack in (None, UNKNOWN, NORMAL) else _named("class", incident.attack)
+
+
+def _named(kind: str, name: str) -> str:
+    """A bare number would not be taken for a name."""
+    return f"{kind} {name}" if name.isdigit() else name
 
 
 def _when(incident: Incident) -> str:
@@ -94,9 +102,10 @@ def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
     traces, shapes, layout = [], [_span(*span)], _panels(reasons)
     for number, reason in enumerate(reasons, 2):
         values, yref = excerpt.readings[reason.column], f"y{number}"
-        traces.append(figures.line(x, values[shown], figures.label(reason.column), yaxis=yref))
+        name = figures.label(reason.column)
+        traces.append(figures.line(x, values[shown], name, yaxis=yref, connectgaps=True))
         shapes += _usual(reason, values[excerpt.lines < incident.first_line], yref)
-    traces += figures.score_lines(x, excerpt.scores[shown])
+    traces += figures.score_lines(clock, places[shown], excerpt.scores[shown])
     figure = figures.figure(
         traces,
         PANEL_HEIGHT * (len(reasons) + 1) + 60,
@@ -135,7 +144,7 @@ def _usual(reason: Reason, before: Array, yref: str) -> list[dict[str, Any]]:
             return []
         low, high = float(before.min()), float(before.max())
     across = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
-    edge = {"width": 1 if low == high else 0, "color": MAIN}
+    edge = {"width": 2, "color": _USUAL}  # so that the narrowest range still shows
     return [{**across, "yref": yref, "y0": low, "y1": high, "fillcolor": _USUAL, "line": edge}]
 
 

@@ -14,6 +14,7 @@ from fedgrav.report.series import Lanes
 MOST_LANES = 24
 CELLS, POINTS = 160, 1000  # along a heat map, and along a line
 _WORTH_A_WORD = 0.1  # of a chart's width
+_LONE_ALARMS = "The highest score in each stretch. A few faint alarms are normal, and no incident."
 _QUIET, _WARM, _HOT = "var(--quiet)", "var(--warm)", "var(--hot)"
 
 
@@ -39,9 +40,10 @@ def of_scores(lanes: Lanes, noun: str, n_all: int, counts: str | None = None) ->
     """A line for one lane, and a heat map for more. `counts` is as for a Clock."""
     clock = Clock(lanes.middles, counts)
     if len(lanes.names) > 1:
-        return heat_map(lanes.names, lanes.middles, lanes.peaks, clock, SCORES, noun, n_all)
+        chart = heat_map(lanes.names, lanes.middles, lanes.peaks, clock, SCORES, noun, n_all)
+        return chart._replace(caption=f"{_LONE_ALARMS} {chart.caption}")
     is_known = ~np.isnan(lanes.peaks[0])
-    traces = figures.score_lines(clock.values(lanes.middles[is_known]), lanes.peaks[0, is_known])
+    traces = figures.score_lines(clock, lanes.middles[is_known], lanes.peaks[0, is_known])
     xaxis = clock.axis(range=clock.values(lanes.edges[[0, -1]]))
     shapes: list[dict[str, Any]] = [figures.threshold()]
     if (unscored := is_known.argmax() / len(is_known)) > _WORTH_A_WORD:
@@ -51,7 +53,9 @@ def of_scores(lanes: Lanes, noun: str, n_all: int, counts: str | None = None) ->
         )
     yaxis = figures.score_axis("anomaly score")
     figure = figures.figure(traces, 190, xaxis=xaxis, yaxis=yaxis, shapes=shapes)
-    return Chart("When", figure, key=[("dot", "alarm"), ("dashes", "alarm threshold")])
+    return Chart(
+        "When", figure, _LONE_ALARMS, key=[("dot", "alarm"), ("dashes", "alarm threshold")]
+    )
 
 
 def heat_map(
@@ -59,7 +63,7 @@ def heat_map(
 ) -> Chart:
     """A row of `cells` for each name, and a column for each place in `at`."""
     step = scale.calm / scale.top
-    rows, labels = list(range(len(names))), [figures.label(name, 20) for name in names]
+    rows, labels = list(range(len(names))), [figures.label(name) for name in names]
     trace: dict[str, Any] = {
         "type": "heatmap",
         "x": clock.values(at),
@@ -75,7 +79,7 @@ def heat_map(
     }
     ticks = {"tickvals": rows, "ticktext": labels, "ticks": ""}
     yaxis = figures.axis(autorange="reversed", showgrid=False, fixedrange=True, **ticks)
-    figure = figures.figure([trace], 70 + 22 * len(names), xaxis=clock.axis(), yaxis=yaxis)
+    figure = figures.figure([trace], 84 + 20 * len(names), xaxis=clock.axis(), yaxis=yaxis)
     key = [*zip(("quiet", "warm", "hot"), scale.words, strict=True)]
     key += [("blank", "no data")] * bool(np.isnan(cells).any())
     cut = f"{len(names)} of {n_all:,} {noun}s, the worst among them." * (n_all > len(names))

@@ -27,7 +27,7 @@ Figure = dict[str, Any]  # as plotly.js takes it, with the style sheet's variabl
 
 
 class Verdict(NamedTuple):
-    """The answer to "is anything wrong?", and what to do about it, with commands in backticks."""
+    """Is anything wrong, and what is to be done? The detail has its commands in backticks."""
 
     tone: Tone
     headline: str

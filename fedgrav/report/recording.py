@@ -24,8 +24,7 @@ class Recording:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._tape, self._tally = folder, Tape(folder), accuracy.Tally()
-        self._n_rows = self._n_scored = self._n_alarms = 0
-        self._is_timed = False
+        self._n_rows = self._n_scored = self._n_alarms = self._n_timed = 0
 
     def add(self, batch: Batch, scores: Array) -> None:
         """`scores` are those of the batch's last rows; any before them were for training."""
@@ -35,7 +34,7 @@ class Recording:
         self._n_rows += len(batch)
         self._n_scored += int(np.count_nonzero(~np.isnan(scores)))
         self._n_alarms += int(np.count_nonzero(scores > 0.5))
-        self._is_timed |= not np.isnan(scored.times).all()
+        self._n_timed += int(np.count_nonzero(~np.isnan(scored.times)))
 
     def close(self) -> None:
         self._tape.close()
@@ -95,6 +94,10 @@ class Recording:
             which = 0 if n_devices == 1 or devices is None else devices.set_categories(names).codes
             lanes.add(which, self._places(scored), scored.scores)
         return overview.of_scores(lanes, "device", n_devices, None if self._is_timed else "line")
+
+    @property
+    def _is_timed(self) -> bool:
+        return 2 * self._n_timed > self._n_rows
 
     def _places(self, scored: Scored) -> Array:
         return scored.times if self._is_timed else scored.batch.lines.astype(float)

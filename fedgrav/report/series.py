@@ -92,6 +92,8 @@ class _Cutter:
         own = np.arange(len(batch))
         if device and batch.devices is not None:
             own = np.flatnonzero(batch.devices == device)
+        elif batch.devices is not None and batch.devices.isna().any():
+            own = np.flatnonzero(batch.devices.isna())
         rows = np.full((len(own), self._inside.shape[1]), np.nan)
         rows[:, :_READINGS] = np.c_[batch.lines[own], scored.times[own], scored.scores[own]]
         for place, name in enumerate(self._columns, _READINGS):

@@ -78,7 +78,7 @@ def _cards(results: Results, runs: Runs) -> list[Card]:
 def _verdict(plan: Plan, results: Results, cards: list[Card], n_alarms: dict[str, int]) -> Verdict:
     if not n_alarms:
         detail = "Give each gateway more rows, or keep some back with --test-fraction."
-        return Verdict("waiting", "No rows were tested", detail)
+        return Verdict("waiting", "No rows were scored", detail)
     if cards:
         troubled = [own.incidents for own in results.gateways.values() if own.incidents]
         severities = Counter(one.severity for incidents in troubled for one in incidents)

@@ -77,9 +77,10 @@ def test_the_servers_page_puts_suspect_silent_and_troubled_gateways_first(fleet)
     ]
     play(fleet, 9, gateways)
     text = words(client(fleet.root).get("/"))
-    assert "1 gateway suspect, 1 gateway silent, 1 gateway with open incidents" in text
+    assert "Trouble at 3 of 4 gateways odd: suspect. Inspect the site" in text
+    assert "gone: silent. Check its link" in text
     assert "odd is suspect: it is like no other" in text
-    assert "busy open incidents 4 &lt;i&gt;flood&lt;/i&gt;, 1 drift 2 just now 3 7 2" in text
+    assert "4 &lt;i&gt;flood&lt;/i&gt;, 1 drift 2 3 7 2" in text
     assert re.search("odd suspect .* gone silent .* busy open .* a-well healthy", text)
     assert "G1, by round" in text
 

@@ -100,6 +100,7 @@ def test_flwr_run_gives_what_the_simulation_in_process_does(plan, tmp_path, offl
     )
     assert "mean of 3" in done.stdout, done.stdout + done.stderr
     expected = run([plan.started(h) for h in plan.holdings], SimulationHost(plan.rounds, plan.seed))
+    assert "The gravity field" in (tmp_path / "report.html").read_text()
     found = json.loads((tmp_path / "results.json").read_text())["gateways"]
     for name, gateway in json.loads(to_json(expected))["gateways"].items():
         assert found[name]["federated"] == pytest.approx(gateway["federated"], abs=0.01)

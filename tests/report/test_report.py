@@ -20,7 +20,7 @@ from tests.cli.test_detect import pumps
 from tests.pipeline.plant import batch_of, healthy
 
 DEVICE = "<b>x</b>&amp;"
-COLUMN = "<a href=//a.test>%{y}</a>"
+COLUMN = "<a href=#x>%{y}</a>"
 INTRUDER = "</script><img src=x onerror=alert(1)>'\""
 
 
@@ -97,6 +97,13 @@ def test_an_incident_shows_its_reading_against_the_usual_range_and_the_threshold
     assert 45 < usual["y0"] < 50 < usual["y1"] < 55
     assert threshold["y0"] == 0.5
     assert report.stat().st_mode & 0o077 == 0
+
+
+def test_no_score_is_drawn_across_a_silence(tmp_path):
+    seconds = np.r_[0:900, 1500:2000]
+    report = report_of("detect", healthy(len(seconds)).assign(time=1.8e9 + seconds), tmp_path)
+    charts = figures_in(report)
+    assert [one["data"][0]["y"].count(None) for one in charts.values()] == [1, 1]
 
 
 @pytest.mark.parametrize(

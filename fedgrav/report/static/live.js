@@ -59,6 +59,9 @@ async function fetchPage() {
 
 function show(page) {
   const [focused, charts] = [document.activeElement, document.querySelectorAll(".chart")];
+  if (document.querySelector(".incident[open]")) {
+    page.querySelector(".incident[open]")?.removeAttribute("open"); // or it would push that away
+  }
   document.title = page.title;
   morph(document.querySelector("main"), page.querySelector("main"));
   charts.forEach((chart) => chart.isConnected || forgetChart(chart));
