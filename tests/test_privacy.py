@@ -108,7 +108,7 @@ def test_one_more_row_changes_nothing_that_is_sent():
 
 
 def test_a_rare_row_cannot_be_rebuilt():
-    """Without flattening, a rare column of the scatter is the row, and its gradient points at it."""
+    """Without flattening, a rare column of the scatter would be the row."""
     likeness = []
     for seed in range(8):
         row = np.arcsinh(history(300, 100 * seed).loc[4, NOISE].to_numpy(float))

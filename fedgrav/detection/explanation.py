@@ -88,6 +88,7 @@ class Explainer:
         sound = ~np.isin(self._owners, blamed)
         gaps = ((self._normal_rows[:, sound] - scaled[0, sound]) ** 2).sum(axis=1)
         neighbours = gaps <= np.sort(gaps)[:NEIGHBOURS][-1]
+        found: tuple[str, Any, Any, float, float]
         for column in blamed:
             name, items = self._names[column], np.flatnonzero(self._owners == column)
             if self._items[items[0]][1] == "text":

@@ -14,6 +14,7 @@ from fedgrav.numerics.compiled import Array
 
 EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
 MIN_FLEET_WEIGHT = 0.01
+PRIOR_ROWS = 500
 
 _EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
 
@@ -56,6 +57,15 @@ def blend(own: Array, fleet: Array, n_rows: int) -> Array:
     """
     weight = max(EQUAL_SAY_ROWS / (EQUAL_SAY_ROWS + n_rows), MIN_FLEET_WEIGHT)
     return -either(-own, -fleet, weight)
+
+
+def steadied(blended: Array) -> Array:
+    """Blended surprises, with ideal ones at their level beside them.
+
+    The fleet has calibrated its part on many rows, which a tail fitted to a few would undo.
+    """
+    ideal = -np.log((np.arange(PRIOR_ROWS) + 0.5) / PRIOR_ROWS)
+    return np.concatenate([blended, ideal + max(np.median(blended) - np.log(2), 0)])
 
 
 def _lay_out(fleet: FleetField, n_numeric: int) -> tuple[Scaling, Field]:

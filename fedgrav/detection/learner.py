@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fedgrav.detection.envelope import Envelope, with_envelope
-from fedgrav.detection.fleet import FleetView, blend, fleet_surprise
+from fedgrav.detection.fleet import FleetView, blend, fleet_surprise, steadied
 from fedgrav.detection.memory import UNFAMILIAR, Memory, is_landmark
 from fedgrav.detection.model import History, Model, fit_model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
@@ -258,7 +258,7 @@ class Learner:
 
     def _calibrate(self, memory: Memory) -> Array:
         surprises = self._blended(memory.surprises, self.vectors(memory))
-        curve = Curve.fit(surprises)
+        curve = Curve.fit(surprises if self.fleet is None else steadied(surprises))
         self.curve = curve._replace(tail_scale=curve.tail_scale * self.caution)
         return surprise_of(surprises, self.curve)
 

@@ -114,7 +114,7 @@ def _moments(gateways: Sequence[Groups], says: Array) -> tuple[Array, Array]:
     """Each column's mean and deviation, over the gateways that know it."""
     known = np.array([g.known for g in gateways], bool)
     weights = says[:, None] * known / np.maximum(says @ known, 1e-300)
-    means = np.ma.array([g.mean for g in gateways], float, mask=~known)
+    means: np.ma.MaskedArray = np.ma.array([g.mean for g in gateways], float, mask=~known)
     middle = np.ma.median(means, axis=0).filled(0)
     offsets = (means - middle).filled(0)
     reaches = np.hypot(offsets, known * np.array([g.deviation for g in gateways], float))

@@ -99,7 +99,7 @@ def shortfalls(rows: Array, field: Field) -> Array:
 
 
 @kernel
-def _sum_fields(squared: Array, field: Field) -> tuple[float, float, float]:
+def _sum_fields(squared: Array, field: Field) -> tuple[np.float32, np.float32, np.float32]:
     """The density is taken relative to the closest particle's, or it would underflow."""
     softening, near, far = field.softening, field.near_weights, field.far_weights
     blind_spots = field.blind_spots

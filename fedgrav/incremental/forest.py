@@ -1,6 +1,6 @@
 """An isolation forest kept as complete binary trees, so that scoring has no branches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Forest(NamedTuple):
         varying = np.flatnonzero(np.ptp(rows, axis=0))
         chances = rng.random((TREES, LEAVES, 2))
         columns, cuts, depths, counts = _grow(rows, samples, varying, chances)
-        path_lengths = (depths + usual_path(counts)) / (TREES * max(usual_path(size), 1))
+        path_lengths = (depths + usual_path(counts)) / (TREES * usual_path(max(size, 2)))
         return cls(columns, cuts, path_lengths.astype(np.float32))
 
 
@@ -87,7 +87,7 @@ def _grow(
 
 
 @kernel
-def _split(rows: Array, members: Array, varying: Array, chance: Array) -> tuple[int, float, int]:
+def _split(rows: Array, members: Array, varying: Array, chance: Array) -> tuple[int, Any, int]:
     """Cut a column in which `members` differ, and move those left of the cut to the front."""
     for attempt in range(len(varying)):
         # A prime stride visits every column, and not only the neighbours of a constant one.

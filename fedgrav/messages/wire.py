@@ -127,7 +127,7 @@ def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
             return value
         return _build(value, arguments[0], arrays)
     if origin is np.ndarray:
-        return _build_array(*value, arrays=arrays)
+        return _build_array(arrays, *value)
     if origin in (tuple, list):
         items = _expect(value, list)
         kinds = arguments[:1] * len(items) if origin is list or ... in arguments else arguments
@@ -139,7 +139,7 @@ def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
     return origin(**{name: _build(value[name], k, arrays) for name, k in _fields(origin).items()})
 
 
-def _build_array(dtype: str, shape: list[int], offset: int, arrays: memoryview) -> np.ndarray:
+def _build_array(arrays: memoryview, dtype: str, shape: list[int], offset: int) -> np.ndarray:
     if not _DTYPES.fullmatch(dtype) or any(_expect(size, int) < 0 for size in shape):
         raise ValueError("an array has an unknown type or shape")
     return np.frombuffer(arrays, dtype, math.prod(shape), offset).reshape(shape).copy()

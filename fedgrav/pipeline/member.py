@@ -110,7 +110,7 @@ class Member:
         """The fleet's classifier, laid out for prediction."""
         if columns not in self._namers:
             classifier = self.classifier(columns)
-            self._namers[columns] = classifier and Namer(classifier)
+            self._namers[columns] = Namer(classifier) if classifier else None
         return self._namers[columns]
 
     def teach_normal(self, model: FleetModel, learners: Iterable[Learner]) -> None:

@@ -74,10 +74,10 @@ class ReplayedSite(ABC):
         return wire.encode(assessment)
 
     def classifier(self) -> AttackClassifier | None:
-        message = self.member.classifier(self.columns)
-        classifier = message and AttackClassifier.from_message(message, self.state.rate)
-        if classifier:
-            classifier.names_ = list(self.history.readings.columns)
+        if not (message := self.member.classifier(self.columns)):
+            return None
+        classifier = AttackClassifier.from_message(message, self.state.rate)
+        classifier.names_ = list(self.history.readings.columns)
         return classifier
 
     def _teach_classes(self) -> None:

@@ -10,6 +10,7 @@ from fedgrav.messages.classifier import NORMAL
 from fedgrav.numerics.compiled import Array
 from fedgrav.simulation.site import Holdings
 from fedgrav.sources import Batch
+from fedgrav.sources.batch import repeated_text
 
 USUAL_LOADS = 0.6, 0.42, 0.48, 0.6, 0.72, 0.78
 GATEWAYS = len(USUAL_LOADS)
@@ -76,7 +77,7 @@ def _station(number: int, n_gateways: int, rng: np.random.Generator) -> Holdings
         rows.iloc[span], labels[span] = inject(rows.iloc[span], rng), inject.__name__
 
     name = f"station-{number + 1:0{len(str(n_gateways))}}"
-    pump = pd.Categorical(["pump"] * n_rows)
+    pump = repeated_text("pump", n_rows)
     batch = Batch(rows, time + 1, START + PERIOD * time, pump, pd.Categorical(labels))
     return Holdings(name, batch.take(slice(HISTORY_ROWS)), batch.take(slice(HISTORY_ROWS, None)))
 

@@ -45,6 +45,14 @@ def test_a_gateway_with_little_or_no_history_scores_at_once(fleet):
         assert alarms(detector, readings(100, 9).assign(power=150.0)) == 1
 
 
+def test_a_short_history_does_not_unsettle_the_fleets_threshold(histories):
+    short = {f"short{n}": readings(30, 20 + n) for n in range(6)}
+    fleet, normal = simulate(histories | short, rounds=2, random_state=0), readings(20_000, 99)
+    for name in short:
+        assert alarms(fleet.detectors[name], normal) < 0.005
+        assert alarms(fleet.detectors[name], normal[:100].assign(power=150.0)) == 1
+
+
 def test_a_newcomer_can_be_saved_explain_and_learn_on(fleet, tmp_path):
     fleet.newcomer().save(tmp_path / "model")
     detector, odd = Detector.load(tmp_path / "model"), readings(1, 9).assign(power=900.0)
