@@ -85,6 +85,7 @@ class Explainer:
         bar = min(max(MIN_DEVIATIONS, MIN_SHARE_OF_WORST * by_column.max()), by_column.max())
         blamed = worst[(by_column[worst] >= bar) & (by_column[worst] > 0)]
 
+        shares = by_column**2 / max((by_column**2).sum(), 1e-300)
         sound = ~np.isin(self._owners, blamed)
         gaps = ((self._normal_rows[:, sound] - scaled[0, sound]) ** 2).sum(axis=1)
         neighbours = gaps <= np.sort(gaps)[:NEIGHBOURS][-1]
@@ -98,7 +99,7 @@ class Explainer:
                 found = self._compare(
                     vector, items[0], items[np.argsort(-oddness[items])], neighbours
                 )
-            yield Reason(row, name, *found, by_column[column] ** 2 / (by_column**2).sum())
+            yield Reason._make((row, name, *found, shares[column]))
 
     def _oddness(self, row: Array) -> Array:
         """Each item's deviations from the particle: alone, and given all the other items.

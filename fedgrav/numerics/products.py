@@ -4,6 +4,9 @@ They match BLAS in speed, and unlike it give a row the same bits in any batch. D
 differences, so two close points far from the origin lose no precision.
 """
 
+from typing import Any
+
+import numba
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
@@ -27,28 +30,18 @@ def padded(values: Array, fill: float = 0.0) -> Array:
 @kernel
 def multiply(rows: Array, columns: Array) -> Array:
     """`rows @ columns`, for a panel. Any further columns of `rows` are padding, and ignored."""
-    out = np.empty((len(rows), columns.shape[1]), np.float32)
-    last = len(rows) - 1
-    for j in range(0, columns.shape[1], LANES):
-        for a in range(0, len(rows), 4):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            sum_a = sum_b = sum_c = sum_d = zeros()
-            for k in range(len(columns)):
-                values = load(columns, k, j)
-                sum_a = add_product(sum_a, values, rows[np.uintp(a), k])
-                sum_b = add_product(sum_b, values, rows[np.uintp(b), k])
-                sum_c = add_product(sum_c, values, rows[np.uintp(c), k])
-                sum_d = add_product(sum_d, values, rows[np.uintp(d), k])
-            store(out, a, j, sum_a)
-            store(out, b, j, sum_b)
-            store(out, c, j, sum_c)
-            store(out, d, j, sum_d)
-    return out
+    return _sum_terms(rows, columns, add_product)
 
 
 @kernel
 def squared_distances(rows: Array, columns: Array) -> Array:
     """From each row to each point of a panel, padding included."""
+    return _sum_terms(rows, columns, add_squared_gap)
+
+
+@numba.njit(inline="always")
+def _sum_terms(rows: Array, columns: Array, add: Any) -> Array:
+    """Four rows at a time, so that each load from the panel is used four times."""
     out = np.empty((len(rows), columns.shape[1]), np.float32)
     last = len(rows) - 1
     for j in range(0, columns.shape[1], LANES):
@@ -57,10 +50,10 @@ def squared_distances(rows: Array, columns: Array) -> Array:
             sum_a = sum_b = sum_c = sum_d = zeros()
             for k in range(len(columns)):
                 values = load(columns, k, j)
-                sum_a = add_squared_gap(sum_a, values, rows[np.uintp(a), k])
-                sum_b = add_squared_gap(sum_b, values, rows[np.uintp(b), k])
-                sum_c = add_squared_gap(sum_c, values, rows[np.uintp(c), k])
-                sum_d = add_squared_gap(sum_d, values, rows[np.uintp(d), k])
+                sum_a = add(sum_a, values, rows[np.uintp(a), k])
+                sum_b = add(sum_b, values, rows[np.uintp(b), k])
+                sum_c = add(sum_c, values, rows[np.uintp(c), k])
+                sum_d = add(sum_d, values, rows[np.uintp(d), k])
             store(out, a, j, sum_a)
             store(out, b, j, sum_b)
             store(out, c, j, sum_c)
