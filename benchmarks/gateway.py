@@ -16,7 +16,7 @@ import pandas as pd
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from benchmarks.rig import Gateway, Mosquitto
+from benchmarks.rig import Gateway, Mosquitto, until
 
 DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"
@@ -145,4 +145,35 @@ def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.Dat
     return pd.DataFrame(records).set_index("readings")
 
 
-TABLES = rate, latency, memory
+def bad_input(data: Path) -> pd.DataFrame:
+    """What floods cost, one after another. Good readings follow each, and must all be taken."""
+    floods = {
+        "malformed": (100_000, lambda n: ("plant/0", b'{"temperature": ')),
+        "nested 30,000 deep": (5_000, lambda n: ("plant/0", b"[" * 30_000)),
+        "3 MB": (100, lambda n: ("plant/0", b"1" * 3_000_000)),
+        "new topic and key": (100_000, lambda n: (f"plant/new/{n}", {f"key{n}": 1.5})),
+    }
+    records, readings = {}, plant(1)
+    with _site() as (broker, gateway):
+
+        def catch_up() -> None:
+            n_good = len(gateway.view.readings("plant/0", limit=10**6)) + WARM_UP
+            broker.publish(islice(readings, WARM_UP))
+            until(lambda: len(gateway.view.readings("plant/0", limit=10**6)) == n_good)
+
+        catch_up()
+        records["none"] = {"MB at most": _megabytes(gateway, "VmHWM")}
+        for name, (count, message) in floods.items():
+            cpu, earlier = _cpu_seconds(gateway), sum(gateway.view.status()["refused"].values())
+            broker.publish(map(message, range(count)))
+            catch_up()
+            records[name] = {
+                "sent": count,
+                "refused": sum(gateway.view.status()["refused"].values()) - earlier,
+                "CPU ms each": 1000 * (_cpu_seconds(gateway) - cpu) / count,
+                "MB at most": _megabytes(gateway, "VmHWM"),
+            }
+    return pd.DataFrame(records).T
+
+
+TABLES = rate, latency, bad_input, memory

@@ -21,7 +21,7 @@ from fedgrav.gateway.inbox import (
     Published,
     Submitted,
 )
-from fedgrav.gateway.intake import Intake
+from fedgrav.gateway.intake import UNREAD, Intake
 from fedgrav.gateway.journal import Journal
 from fedgrav.gateway.records import Records
 from fedgrav.gateway.store import Store, Unwritable
@@ -146,23 +146,31 @@ class Engine:
     def _score(self, group: Group, now: float) -> None:
         readings, flows = tuple(tabulate(group.readings)), tuple(tabulate(group.flows))
         result = self._take(Step(now, readings=readings, flows=flows))
-        scores, devices = result.scores, self._brain.sensors.devices
-        for cause, count in result.refused.items():
-            self._intake.refuse(cause, "while scoring", count)
-        if result.refused:
-            group.readings = [
-                (n, r) for n, r in group.readings if n in scores and r.device in devices
-            ]
-            group.flows = [(n, r) for n, r in group.flows if n in scores]
+        self._weed(group, result)
         self.records.readings(group.readings, result, now, are_flows=False)
         self.records.readings(group.flows, result, now, are_flows=True)
         self._intake.counts["rows"] += len(group.readings) + len(group.flows)
         self._store.notes["lines"] = self._line
         if group.askers:
             taken, cause = dict(group.readings), next(iter(result.refused), FAILED)
-            group.answers += [
-                (a, scores[n] if n in taken else cause) for n, a in group.askers.items()
-            ]
+            for line, answer in group.askers.items():
+                group.answers.append((answer, result.scores[line] if line in taken else cause))
+
+    def _weed(self, group: Group, result: Result) -> None:
+        """Count the readings that were not taken in, and leave them out of the group."""
+        scores, devices = result.scores, self._brain.sensors.devices
+        n_given = len(group.readings) + len(group.flows)
+        group.readings = [
+            (line, reading)
+            for line, reading in group.readings
+            if line in scores and reading.device in devices and reading.numbers is not UNREAD
+        ]
+        group.flows = [(line, reading) for line, reading in group.flows if line in scores]
+        n_left_out = n_given - len(group.readings) - len(group.flows)
+        if (n_unread := n_left_out - result.refused.total()) > 0:
+            result.refused["a new device that came just before there was room"] = n_unread
+        for cause, count in result.refused.items():
+            self._intake.refuse(cause, "while scoring", count)
 
     def _take(self, step: Step) -> Result:
         result = self._journal.take(step)

@@ -22,6 +22,8 @@ from fedgrav.sources.records import Record
 
 # More than can be unacknowledged at once, and fewer than it takes packet ids to wrap.
 RECEIPTS = 20_000
+# Stands for the values of a device that the pipeline has no room for, so that a flood is cheap.
+UNREAD: dict[str, float] = {}
 
 
 class Intake:
@@ -69,7 +71,7 @@ class Intake:
         if (roles := self._roles.get(device)) is None:
             keys.check_name(device)
             if len(self._pipeline.devices) >= self._pipeline.settings.max_devices:
-                return Reading(device, time, {}, {})  # for the pipeline to turn away
+                return Reading(device, time, UNREAD, {})
             roles = {}
         n_known = len(roles)
         try:

@@ -9,7 +9,7 @@ from fedgrav.gateway.store import Store, damaged
 from fedgrav.messages import wire
 
 SHORTEST_REPLAY = 5.0  # seconds of work that are not yet worth a model file
-WORK_PER_SAVE = 30  # so that saving takes a thirtieth of the time at most
+WORK_PER_SAVE = 30  # so that saving takes about a thirtieth of the work
 MOST_BYTES = 1 << 25
 RETRY = 30.0  # seconds after a failed save
 
@@ -41,19 +41,19 @@ class Journal:
         """Write a model file. Every step so far must have been committed."""
         if self._n == self._saved:
             return
-        start = time.monotonic()
+        start = time.thread_time()
         try:
             self.brain.save(self._path(self._n))
         except OSError as error:
             self._health.report("model file", f"cannot be written ({error.strerror}); will retry")
-            self._not_before = start + RETRY
+            self._not_before = time.monotonic() + RETRY
             return
         self._health.clear("model file")
         for number in self._numbers():
             if number < self._saved:
                 self._path(number).unlink()
         self._store.drop("journal", "n <= ?", [self._saved])
-        self._saved, self._save_time = self._n, time.monotonic() - start
+        self._saved, self._save_time = self._n, time.thread_time() - start
         self._work = self._bytes = 0
 
     def _take(self, step: Step, size: int) -> Result:

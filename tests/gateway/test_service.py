@@ -164,6 +164,18 @@ def test_a_failure_in_scoring_is_counted_and_stops_nothing(site, monkeypatch):
     assert (site.status()["rows"], sum(site.status()["refused"].values())) == (1, 1)
 
 
+def test_each_reading_of_a_flood_is_either_kept_whole_or_counted_as_refused(site, monkeypatch):
+    monkeypatch.setattr("fedgrav.pipeline.pipeline.SWEEP_ROWS", 64)
+    site.start(max_devices=5)
+    for start in range(0, 500, 50):
+        flood = (pb.Reading(device=str(n), numbers={"x": 1.5}) for n in range(start, start + 50))
+        list(site.control.score(flood))
+    status = site.status()
+    kept = [row["values"] for n in range(500) for row in site.view.readings(str(n))]
+    assert kept == [{"x": 1.5}] * status["rows"]
+    assert status["rows"] + sum(status["refused"].values()) == 500
+
+
 def test_flow_logs_and_devices_are_watched_side_by_side(site, tmp_path):
     def flow(n, size):
         ends = {"src_ip": f"10.0.0.{n % 5 if size < 1e6 else 66}", "dest_ip": "10.0.1.1"}
