@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fedgrav.incremental.estimator import IncrementalDetector as IncrementalDetector
     from fedgrav.simulation.fleet import simulate as simulate
 
-# Imported on first use, so that the Flower client, a new process for each message, starts quickly.
+# Imported on first use, so that a SuperNode, which needs none of them, stays small.
 _HOMES = {
     "AttackClassifier": "fuzzy.classifier",
     "DKFCM": "fuzzy.dkfcm",

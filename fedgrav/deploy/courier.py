@@ -10,7 +10,6 @@ from pathlib import Path
 
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import Bundle
-from fedgrav.deploy.files import write_private
 from fedgrav.flower.client import client_app
 from fedgrav.flower.node import run_node
 from fedgrav.gateway import spool
@@ -34,18 +33,12 @@ app = client_app(lambda node: nullcontext(SpoolSite(Path(node.node_config["spool
 
 
 def main(bundle_file: Path, spool_folder: Path) -> None:
-    """Flower wants the key and the authority as files, which go in the current folder."""
     bundle = Bundle.read(bundle_file)
     link = Path("spool")  # Flower's syntax for a node's config cannot quote every path
     link.unlink(missing_ok=True)
     link.symlink_to(spool_folder)
-    options = [
-        f"--node-config=spool='{link.name}'",
-        f"--superlink={Address.parse(bundle.server)}",
-        f"--root-certificates={write_private(Path('ca.crt'), bundle.authority)}",
-        f"--auth-supernode-private-key={write_private(Path('node.key'), bundle.private_key)}",
-    ]
-    run_node(app, options, Address.spare().port, Path("runtime.secret"))
+    server, port = str(Address.parse(bundle.server)), Address.spare().port
+    run_node(app, server, bundle.authority, bundle.private_key, port, f"spool='{link}'")
 
 
 if __name__ == "__main__":

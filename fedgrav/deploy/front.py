@@ -4,18 +4,24 @@ Flower's control API has no authentication and shares the SuperLink's port with 
 only the routes that a SuperNode needs are passed on, and only for enrolled keys.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection
 from pathlib import Path
 
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import CHECK_ROUTE, KEY_HEADER, key_header
 from fedgrav.deploy.files import write_private
 from fedgrav.deploy.fleet import Fleet
+from fedgrav.deploy.settings import Settings
 
 FLEET_ROUTES = (
     *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
-    *("pull-messages", "push-messages", "pull-object", "push-object", "confirm-message-received"),
+    *("push-messages", "pull-object", "push-object", "confirm-message-received"),
 )
+
+# An idle SuperNode polls every 3 s, which is most of a SuperLink's work, so nginx holds polls back.
+POLLS_A_SECOND = 30  # of the whole fleet
+LONGEST_HOLD = 20  # seconds; a SuperNode gives up after 30
 
 # Paths are relative to nginx's folder, so that the fleet's own path needs no quoting.
 _CONFIG = """\
@@ -44,6 +50,8 @@ http {{
 {keys}
     }}
 
+    limit_req_zone $http_{header} zone=polls:16m rate={polls_a_minute}r/m;
+
     upstream superlink {{
         server {superlink};
         keepalive 32;
@@ -65,14 +73,21 @@ http {{
         if ($is_stranger) {{ return 401; }}
         location / {{ return 404; }}
         location = {check_route} {{ return 204; }}
+        location = /v1/fleet/pull-messages {{
+            limit_req zone=polls burst=2;
+            proxy_pass https://superlink/v1/fleet/pull-messages;
+        }}
 {routes}
     }}
 }}
 """
 
 
-def configure(fleet: Fleet, front: Address, superlink: Address, public_keys: Iterable[str]) -> Path:
+def configure(
+    fleet: Fleet, settings: Settings, superlink: Address, public_keys: Collection[str]
+) -> Path:
     """Write nginx's configuration."""
+    hold = min(max(len(public_keys), 1) / POLLS_A_SECOND, LONGEST_HOLD, settings.round_seconds / 5)
     kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
     # With a path after the upstream, nginx sends that path, and never the client's own spelling.
     route = "        location = /v1/fleet/{0} {{ proxy_pass https://superlink/v1/fleet/{0}; }}"
@@ -81,8 +96,9 @@ def configure(fleet: Fleet, front: Address, superlink: Address, public_keys: Ite
         header=KEY_HEADER.replace("-", "_"),
         keys="\n".join(f'        "{key_header(key)}" 0;' for key in public_keys),
         superlink=superlink,
-        front=front,
-        dual_stack=" ipv6only=off" if front.host == "::" else "",
+        polls_a_minute=math.ceil(60 / hold),
+        front=settings.front,
+        dual_stack=" ipv6only=off" if settings.front.host == "::" else "",
         check_route=CHECK_ROUTE,
         routes="\n".join(map(route.format, FLEET_ROUTES)),
     )

@@ -14,6 +14,7 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.children import Child
 from fedgrav.deploy.files import write_private
 from fedgrav.deploy.fleet import Fleet
+from fedgrav.deploy.settings import Settings
 from fedgrav.flower.control import Control
 
 
@@ -23,8 +24,8 @@ class Link:
     Methods raise ConnectionError if a process has ended or does not answer.
     """
 
-    def __init__(self, fleet: Fleet, listen: Address, stack: ExitStack) -> None:
-        self._fleet, self._listen, self._stack = fleet, listen, stack
+    def __init__(self, fleet: Fleet, settings: Settings, stack: ExitStack) -> None:
+        self._fleet, self._settings, self._stack = fleet, settings, stack
         self._address = Address.spare()
         self._children: dict[str, Child] = {}
         self._admitted: Mapping[str, str] | None = None
@@ -47,7 +48,7 @@ class Link:
         if names == self._admitted:
             return
         self.control.enrol(names)
-        config = front.configure(self._fleet, self._listen, self._address, names)
+        config = front.configure(self._fleet, self._settings, self._address, names)
         if self._admitted is None:
             self._start_superexec()
             self._start("nginx", ["nginx", "-p", str(config.parent), "-c", str(config)])

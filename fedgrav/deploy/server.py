@@ -66,7 +66,7 @@ class _Supervisor:
             shutil.rmtree(self._fleet.flower / "apps", ignore_errors=True)
             try:
                 with ExitStack() as stack:
-                    self._keep_running(Link(self._fleet, self._settings.front, stack))
+                    self._keep_running(Link(self._fleet, self._settings, stack))
             except ConnectionError as error:
                 _log.error("%s; starting Flower again", error)
                 time.sleep(RETRY_SECONDS)

@@ -61,8 +61,8 @@ class Uplink:
             if failed_starts >= PATIENCE:
                 health.report(
                     PART,
-                    "the server knows this key but turns the SuperNode away. That lasts a minute "
-                    f"after a crash; if longer, another gateway uses this bundle. See {node.log}",
+                    "the server knows this key, but the SuperNode does not get in; if this lasts, "
+                    f"another gateway may be using the same bundle. Its log is {node.log}",
                 )
 
     def _watch(self, node: Child, health: Health, stopping: threading.Event) -> bool:

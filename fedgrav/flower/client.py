@@ -1,6 +1,6 @@
 """The ClientApp, a courier: it carries a FleetModel in and a Summary out, both as bytes.
 
-In deployment it is a new process for each message, so it holds no state and imports no numba.
+It holds no state and imports no numba, so a SuperNode stays small.
 """
 
 import logging

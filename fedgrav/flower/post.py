@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from flwr.app import Message
+from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fedgrav.federation.rounds import FleetState, read_summary
@@ -23,6 +24,13 @@ MAX_WELCOMES = 3  # for one gateway between two rounds
 # A pull hangs for minutes on an answer that was cut off halfway, and with it its whole batch.
 LANES = 8
 MAX_PULLS = 64
+
+LATE = "it did not answer in time"
+_CAUSES = {
+    ErrorCode.CLIENT_APP_RAISED_EXCEPTION: "it could not answer; its own log says why",
+    ErrorCode.MESSAGE_UNAVAILABLE: LATE,
+    ErrorCode.NODE_UNAVAILABLE: "it went offline",
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ class Post:
         poll(all_answered, end - time.monotonic())
         inbox, self._inbox = self._inbox, Replies()
         late = map(self._name, self._open.values())
-        failures = dict.fromkeys(late, "it did not answer in time") | inbox.failures
+        failures = dict.fromkeys(late, LATE) | inbox.failures
         failures = {name: why for name, why in failures.items() if name not in inbox.payloads}
         return Replies(dict(sorted(inbox.payloads.items())), failures)
 
@@ -156,7 +164,7 @@ class Post:
         if message is None:
             raise ValueError("its answer was lost on the way")
         if message.has_error():
-            raise ValueError(f"it did not answer (Flower's error {message.error.code})")
+            raise ValueError(_CAUSES.get(code := message.error.code, f"Flower gave error {code}"))
         data, name = payload(message), self._registered.get(node) or self._claim(node, message)
         self._inbox.payloads[name] = data
         return name

@@ -136,6 +136,10 @@ class Site(Service):
     def view(self):
         return View(Path(self.name))
 
+    @property
+    def models_taken(self):
+        return self.log.read_text().count("took the fleet's model")
+
     def start(self):
         if not self.readings.exists():
             self.readings.write_text("time,device,flow,pressure,requests\n")

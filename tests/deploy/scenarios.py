@@ -92,11 +92,9 @@ def outages(folder):
     server_crashes(rig, sites)
     for word in "flower-superlink", "flwr-serverapp", "nginx":
         os.kill(until(lambda word=word: rig.server.child(word)), signal.SIGKILL)
-        time.sleep(2)
         recovers(rig, sites, word)
     os.kill(until(lambda: north.child("courier")), signal.SIGKILL)
-    time.sleep(2 * ROUND_SECONDS)
-    recovers(rig, sites, "a SuperNode", since=2 * ROUND_SECONDS)
+    recovers(rig, sites, "a SuperNode")
     south.kill()
     keeps_scoring([site for site in sites if site is not south])
     south.start()
@@ -121,7 +119,7 @@ def late_joiner_scores_at_once(rig, sites):
     late = rig.add("late", history_rows=0)
     late.hold_at = 20
     late.start()
-    until(lambda: late.log.read_text().count("took the fleet's model") > 1)
+    until(lambda: late.models_taken > 1)
     assert late.view.readings("pump")[-1]["score"] is None
     late.hold_at = 25
     until(lambda: late.control.status()["rows"] == 25)
@@ -168,9 +166,10 @@ def keeps_scoring(sites):
         assert site.view.readings("pump", limit=1)[0]["score"] is not None
 
 
-def recovers(rig, sites, from_what, since=0):
-    start = time.monotonic() - since
+def recovers(rig, sites, from_what):
+    start, before = time.monotonic(), [site.models_taken for site in sites]
     keeps_scoring(sites)
+    until(lambda: all(site.models_taken > n for site, n in zip(sites, before, strict=True)), 240)
     latest = rig.round_with(sites, 240)
     print(f"{from_what}: all had answered again after {time.monotonic() - start:.0f} s")
     return latest
