@@ -9,7 +9,7 @@ from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import Particles
 from fedgrav.incremental.fusion import CLUSTERS, Fusion, confident_normals, fused_score
-from fedgrav.numerics.calibration import Curve, either, held_out_scores, surprise_of
+from fedgrav.numerics.calibration import FOLDS, Curve, either, held_out_scores, surprise_of
 from fedgrav.numerics.compiled import Array, kernel
 
 REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
@@ -59,10 +59,15 @@ def fit_model(
         block = others & is_latest if (others & is_latest).any() else others
         return _part_scores(gapped[held], field, fusion.regrown(rows[block], rng))
 
-    scores = held_out_scores(folds, score_fold)
+    scores, field = held_out_scores(folds, score_fold), Field.of(particles, rest)
+    if (is_repeat := _is_repeat(rows)).mean() > 0.5:
+        # Switches and coarse counts leave the metric to chance, so folds are unlike the model.
+        # Nor are they needed: a row that keeps coming back cannot be held out.
+        own = _part_scores(gapped, field, fusion)
+        scores = np.where(is_repeat, own, np.maximum(own, scores))
     curves = Curve.fit(scores[0]), Curve.fit(scores[1]), Curve.fit(scores[2])
     near, bulk = _near_and_bulk(scores, curves)
-    model = Model(scaling, Field.of(particles, rest), fusion, curves, _bulk_share(near, bulk))
+    model = Model(scaling, field, fusion, curves, _bulk_share(near, bulk))
     return model, either(near, bulk, model.bulk_share)
 
 
@@ -72,6 +77,14 @@ def own_surprise(vectors: Array, model: Model) -> Array:
     scores = _part_scores(standardise(vectors, model.scaling), model.field, model.fusion)
     near, bulk = _near_and_bulk(scores, model.curves)
     return either(near, bulk, model.bulk_share)
+
+
+def _is_repeat(rows: Array) -> Array:
+    """Which rows occur at least once for each fold, going by a checksum of their bits."""
+    weights = np.random.default_rng(0).integers(2**32, size=rows.shape[1], dtype=np.uint64)
+    checksums = np.einsum("ij,j->i", rows.view(np.uint32), weights)
+    _, kinds, counts = np.unique(checksums, return_inverse=True, return_counts=True)
+    return counts[kinds] >= FOLDS
 
 
 def _bulk_share(near: Array, bulk: Array) -> float:

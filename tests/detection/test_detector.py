@@ -182,3 +182,11 @@ def test_a_reading_that_is_odd_only_in_context_is_set_against_like_rows():
 def test_odd_text_is_set_against_the_usual_text(fitted):
     reason = fitted.explain(flows(1).assign(protocol="gre")).iloc[0]
     assert reason[["column", "seen", "usual"]].tolist() == ["protocol", "gre", "tcp"]
+
+
+@pytest.mark.parametrize("values", [[False, True], [False] * 4 + [True], ["on", "off"]])
+def test_a_history_of_switches_keeps_the_false_alarm_rate(values):
+    for seed in range(8):
+        switches = np.random.default_rng(seed).choice(values, (3000, 6))
+        detector = Detector(random_state=seed).fit(switches[:1000])
+        assert np.mean(detector.verdict(switches[1000:]) == "anomaly") < 0.01
