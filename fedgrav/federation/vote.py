@@ -12,6 +12,7 @@ MIN_VOTERS = 3
 DISHONEST_SHARE = 0.3
 JURY = 20  # gateways that each group is compared with, so that cost grows in line with the fleet
 LONELY = 2.0  # times the distance at which groups usually find their seconders
+LEAST_SPREAD = 0.5  # in the metric; groups of identical rows have none of their own
 SUSPECT_SHARE = 0.3
 STRAY_FACTOR, STRAY_ROWS, STRAY_SHARE = 4, 8, 0.02
 
@@ -50,7 +51,7 @@ def lonely_groups(
         np.quantile(to_seconder[own], 0.5, weights=counts[own], method="inverted_cdf")
         for own in (owners == j for j in jury)
     ]
-    is_lonely: Array = to_seconder > LONELY**2 * max(np.median(medians), spread, 1e-6)
+    is_lonely: Array = to_seconder > LONELY**2 * max(np.median(medians), spread, LEAST_SPREAD)
     return is_lonely
 
 

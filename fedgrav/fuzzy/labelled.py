@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedgrav.features.encoding import spelt
 from fedgrav.features.scaling import Scaling
 from fedgrav.fuzzy.machine import Scorer, fold
 from fedgrav.fuzzy.privacy import flattened, grouped
@@ -32,7 +33,7 @@ from fedgrav.numerics.compiled import Array
 CAPACITY = 1 << 20  # values in each sample of rows: 8 MB
 MAX_SAMPLE_ROWS = 1 << 17
 HELD_OUT_EVERY = 5
-NORMAL_LABELS = {"normal", "normal.", "benign", "0", "0.0"}
+NORMAL_LABELS = {"normal", "normal.", "benign", "0", "0.0", "false"}
 
 
 @dataclass(frozen=True)
@@ -202,4 +203,4 @@ def class_names(labels: Any) -> tuple[Array, tuple[str, ...]]:
         word = text.lower()
         return NORMAL if word in NORMAL_LABELS else UNKNOWN if word in ("", UNKNOWN) else text
 
-    return which, (*(name(str(value).strip()) for value in values), UNKNOWN)
+    return which, (*(name(spelt(value).strip()) for value in values), UNKNOWN)

@@ -55,11 +55,13 @@ class Fleet:
         """A detector with no history, for the commonest profile or that of the gateway `like`."""
         site = self._site(like)
         if (learner := site.member.newcomer(site.columns)) is None:
-            raise ValueError("the fleet has no model: none of these gateways has 30 rows or more")
+            raise ValueError("the fleet has no model: no such gateway has 30 normal rows or more")
         return site.detector(learner)
 
     def _site(self, name: str | None) -> TableSite:
         if name is not None:
+            if name not in self._sites:
+                raise ValueError(f"{name!r} is not a gateway")
             return self._sites[name]
         sites = list(self._sites.values())
         columns = [site.columns for site in sites]
@@ -110,6 +112,9 @@ def simulate(
     seed, sites = draw_seed(random_state), {}
     for name, X in gateways.items():
         try:
+            if _is_blank(X):  # it takes the columns of the first gateway that has any
+                X = next((rows for rows in gateways.values() if not _is_blank(rows)), X)
+                X = as_frame(X, allow_empty=True)[:0]
             history = _batch(X, labels.get(name))
             site = TableSite(Holdings(check_gateway_name(str(name)), history, _NO_ROWS))
             site.start(false_alarm_rate, window, seed)
@@ -140,6 +145,10 @@ def _check_classes(histories: list[Batch]) -> None:
     }
     if len(classes) == 1 and NORMAL not in classes:
         raise ValueError(f"the labels have one class, {classes.pop()!r}: label normal rows too")
+
+
+def _is_blank(X: Any) -> bool:
+    return X == [] if isinstance(X, list) else getattr(X, "shape", None) in [(0,), (0, 0)]
 
 
 def _batch(X: Any, labels: Any) -> Batch:

@@ -47,9 +47,11 @@ def show(results: Results, with_classes: bool = True) -> None:
 
 
 def notices(results: Results) -> list[str]:
-    """Failed and suspect gateways, and classes that were too small to be sent."""
+    """Failed and suspect gateways, a want of normal rows, and classes too small to be sent."""
     lines = [f"{printable(name)} failed: {why}" for name, why in results.failures.items()]
     lines += [f"{name!r} is suspect: {printable(why)}." for name, why in results.suspects.items()]
+    if results.gateways and not any(one.rows_learnt for one in results.gateways.values()):
+        lines.append('No detector learnt a row: none is unlabelled or labelled "normal".')
     kept: dict[str, list[str]] = {}
     for gateway, assessment in results.gateways.items():
         for name in assessment.kept_home:

@@ -126,3 +126,35 @@ def test_bad_arguments_get_a_clear_error(arguments, message):
 def test_a_fleet_with_no_rows_says_that_it_has_no_model():
     with pytest.raises(ValueError, match="no model"):
         simulate({"a": readings(3, 0)}).newcomer()
+
+
+@pytest.mark.parametrize(("one", "other"), [([False, True], [False, True]), ([0, 1], [0.0, 1.0])])
+def test_labels_may_be_flags_or_numbers(one, other):
+    rows = pd.concat([readings(300, 0), readings(100, 1, mode=2)])
+    labels = {"a": np.repeat(one, [300, 100]), "b": np.repeat(other, [300, 100])}
+    fleet = simulate({"a": rows, "b": rows}, labels, random_state=0)
+    assert set(fleet.classifier.classes_) == {"normal", str(one[1])}
+    assert alarms(fleet.detectors["a"], readings(100, 2, mode=2)) == 1
+
+
+def test_labels_with_no_normal_class_are_told_to_teach_no_detector():
+    with pytest.warns(UserWarning, match="No detector learnt a row"):
+        simulate({"a": readings(200, 0)}, {"a": ["ok", "bad"] * 100}, rounds=1)
+
+
+def test_a_newcomer_must_be_like_a_known_gateway(fleet):
+    with pytest.raises(ValueError, match="'gw9' is not a gateway"):
+        fleet.newcomer(like="gw9")
+
+
+def test_gateways_with_the_same_switches_are_not_suspect():
+    for seed in range(4):
+        switches = np.random.default_rng(seed).random((3, 1500, 2)) < 0.2
+        fleet = simulate(dict(zip("abc", switches, strict=True)), rounds=2, random_state=seed)
+        assert not fleet.results.suspects
+
+
+@pytest.mark.parametrize("nothing", [[], pd.DataFrame(), np.array([])])
+def test_a_gateway_with_not_even_columns_takes_those_of_another(nothing):
+    fleet = simulate({"new": nothing, "old": readings(500, 0)}, rounds=2, random_state=0)
+    assert alarms(fleet.detectors["new"], readings(50, 1, mode=1)) == 1
