@@ -146,6 +146,8 @@ class Report:
 
     def _findings(self) -> list[str]:
         waiting = self.pipeline.warming_up()
+        if not self.n_scored and self.n_rows and not waiting and self.taught.n_rows:
+            return ["Nothing was judged: no row is left after the history."]
         if not self.n_scored:
             settings = self.pipeline.settings
             needed = min(waiting.values(), default=1 if self.n_rows else settings.history_for(None))

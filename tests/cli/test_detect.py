@@ -159,3 +159,8 @@ def test_bad_input_gets_one_line(detect, arguments, cause):
     status, out, err = detect(*arguments.split())
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert cause in err
+
+
+def test_a_history_that_takes_every_row_is_not_called_a_warm_up(detect):
+    _, out, _ = detect(write(pumps()), "--train-rows", "999999")
+    assert "no row is left after the history" in out
