@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.detection.learner import Learner
-from fedgrav.features.encoding import buckets_of
+from fedgrav.features.encoding import buckets_of, spelt
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import fill_missing
 from fedgrav.numerics.compiled import Array
@@ -47,7 +47,7 @@ class Reason(NamedTuple):
 def common_words(column: pd.Series) -> list[str]:
     """The values that an explanation can call usual. A model itself holds only their hashes."""
     counts = column.value_counts()
-    return [word for word in map(str, counts[counts > 0].index[:NOTED_WORDS]) if len(word) <= 200]
+    return [word for word in map(spelt, counts[counts > 0].index[:NOTED_WORDS]) if len(word) <= 200]
 
 
 class Explainer:
@@ -57,6 +57,7 @@ class Explainer:
         source = learner.model or learner.fleet
         assert source is not None
         self._scaling, self._field, self._words = source.scaling, source.field, learner.words
+        self._envelope = learner.envelope
         self._names, self._items = learner.profile.columns.names, learner.profile.items
         places = {name: place for place, name in enumerate(self._names)}
         self._owners = np.array([places[name] for name, _ in self._items])
@@ -78,7 +79,7 @@ class Explainer:
         scaled = standardise(vector[None], self._scaling)
         is_missing = np.isnan(scaled[0])
         fill_missing(scaled, self._field)
-        oddness = np.where(is_missing, 0, self._oddness(scaled[0]))
+        oddness = np.where(is_missing, 0, np.fmax(self._oddness(scaled[0]), self._excess(vector)))
         by_column = np.zeros(len(self._names))
         np.maximum.at(by_column, self._owners, oddness)
         worst = np.argsort(-by_column, kind="stable")[:top]
@@ -111,6 +112,15 @@ class Explainer:
         pull = self._precision @ (row - self._centres[home])
         oddness: Array = np.sqrt(alone[home] * np.abs(pull) / np.sqrt(self._precision.diagonal()))
         return oddness
+
+    def _excess(self, vector: Array) -> Array:
+        """Each reading's deviations outside a stream's envelope, which may alarm by itself."""
+        if self._envelope is None:
+            return np.zeros(len(vector))
+        low, high, below, above = self._envelope.bounds
+        gaps = np.maximum((low - vector) * below, (vector - high) * above)
+        is_reading = [feature == "reading" for _, feature in self._items]
+        return np.where(np.isfinite(gaps) & is_reading, gaps, 0)
 
     def _compare(
         self, vector: Array, reading: int, oddest_first: Array, neighbours: Array

@@ -17,9 +17,11 @@ WANDER_GAIN = 1.5
 SHORT_HISTORY = 200  # windows; a shorter one says ever less about how far a level will go
 TAIL_SHARE = 0.05
 NORMAL_EXCESS = 0.42  # deviations: the mean excess of a normal distribution's tail of that share
+NORMAL_RANGE = 3.29  # deviations between its two tails
 SURE_EDGE = 25  # windows; the more there are, the sharper an edge may be,
 SHARPEST = 0.2  # down to this share of the item's scale
 FURTHEST_SHARE = 0.3  # of the furthest excess, which is the least that a tail is taken to reach
+BEND = 2.0  # past this, asinh is a logarithm
 STAGES = 8
 
 
@@ -52,8 +54,10 @@ class Tolerance(NamedTuple):
         ordered = np.sort(values, axis=0)
         (low, below), (high, above) = _tail(ordered), _tail(ordered[::-1])
         least = np.maximum(scale * np.clip((SURE_EDGE / n_windows) ** 0.5, SHARPEST, 1), wander)
+        edges = np.array([low, high]) + origin
+        least = least * _sharpening(values + origin, edges, len(profile.columns.numeric))
         below, above = minor * np.maximum([below, above], least)
-        return cls(stretches, low + origin, high + origin, below, above)
+        return cls(stretches, edges[0], edges[1], below, above)
 
 
 def minor_stretches(profile: Profile) -> Array:
@@ -83,6 +87,20 @@ def _tail(ordered: Array) -> tuple[Array, Array]:
     return ordered[count], np.max(
         [excess / NORMAL_EXCESS, step / 2, gaps[0] * FURTHEST_SHARE], axis=0
     )
+
+
+def _sharpening(values: Array, edges: Array, n_readings: int) -> Array:
+    """What a deviation of each reading comes to at its two edges, over what it is on the whole.
+
+    One that swings far to both sides of zero, such as an acceleration, leaps from one branch of
+    asinh to the other. Beside those leaps no spike would count.
+    """
+    swings = np.flatnonzero((edges[0, :n_readings] < -BEND) & (edges[1, :n_readings] > BEND))
+    low, high = edges[:, swings]
+    deviation = (np.sinh(high) - np.sinh(low)) / NORMAL_RANGE
+    factors = np.ones(edges.shape)
+    factors[:, swings] = deviation / np.cosh([low, high]) / values[:, swings].std(axis=0)
+    return np.minimum(factors, 1)
 
 
 def _noise(values: Array, arrivals: Array, window: int) -> Array:

@@ -5,6 +5,7 @@ rarely hides behind a known one. What is missing becomes NaN.
 """
 
 from collections.abc import Mapping
+from datetime import timedelta
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -85,18 +86,27 @@ class Table:
         return np.hstack([numbers, *(_BUCKETS[codes[rows]] for codes in self._codes)])
 
 
-def encode_record(record: Mapping[str, Any], columns: Columns) -> Array:
+def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
     """One dict as a matrix of one row. An absent key is missing, and an unknown one ignored."""
+    if not hasattr(record, "items"):
+        raise ValueError(f"one row is a dict of columns and values, not a {type(record).__name__}")
+    record = {str(key): value for key, value in record.items()}
     values = list(map(record.get, columns.numeric))
     try:
         numbers = np.array([values], np.float64)
     except (TypeError, ValueError):
+        values = [v.total_seconds() if isinstance(v, timedelta) else v for v in values]
         numbers = _to_numbers(pd.Series(values, dtype=object)).to_numpy()[None]
     numbers = np.arcsinh(numbers)
     if not columns.text:
         return numbers
-    codes = [_MISSING if pd.isna(v) else _hash(str(v)) for v in map(record.get, columns.text)]
+    codes = [_MISSING if pd.isna(v) else _hash(spelt(v)) for v in map(record.get, columns.text)]
     return np.concatenate([numbers, _BUCKETS[codes].reshape(1, -1)], axis=1)
+
+
+def spelt(value: Any) -> str:
+    """A category as text. 3.0 is 3, since one gap turns a column's whole numbers into floats."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def buckets_of(text: str) -> Array:
@@ -116,6 +126,8 @@ def _is_text(column: pd.Series, dtype: Any) -> bool:
 
 
 def _to_numbers(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "m":  # or the number would depend on the unit that it is stored in
+        return column.dt.total_seconds()
     return pd.to_numeric(column, errors="coerce").astype(np.float64)
 
 
@@ -132,7 +144,7 @@ def _check_names(frame: pd.DataFrame, columns: Columns) -> None:
 
 def _hash_column(column: pd.Series) -> Array:
     positions, values = pd.factorize(column)  # a missing value gets position -1
-    return np.array([*(_hash(str(value)) for value in values), _MISSING], np.uint16)[positions]
+    return np.array([*(_hash(spelt(value)) for value in values), _MISSING], np.uint16)[positions]
 
 
 @lru_cache(maxsize=4096)

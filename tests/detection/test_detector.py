@@ -190,3 +190,23 @@ def test_a_history_of_switches_keeps_the_false_alarm_rate(values):
         switches = np.random.default_rng(seed).choice(values, (3000, 6))
         detector = Detector(random_state=seed).fit(switches[:1000])
         assert np.mean(detector.verdict(switches[1000:]) == "anomaly") < 0.01
+
+
+def test_a_dict_may_have_numbers_for_keys():
+    detector = Detector(random_state=0)
+    for row in np.random.default_rng(0).normal(10, 1, (200, 2)):
+        detector.learn_one(dict(enumerate(row)))
+    assert detector.score_one({0: 10, 1: 10}) < 0.5 < detector.score_one({0: 10, 1: 90})
+    with pytest.raises(ValueError, match="dict of columns and values, not a list"):
+        detector.score_one([10, 10])
+
+
+def test_a_score_does_not_depend_on_how_pandas_stores_a_value():
+    rng = np.random.default_rng(0)
+    lasted = pd.to_timedelta(rng.integers(900, 1100, 500), unit="ms").as_unit("ns")
+    history = pd.DataFrame({"lasted": lasted, "gear": pd.Categorical(rng.integers(1, 4, 500))})
+    detector = Detector(random_state=0).fit(history)
+    restored = history[:20].astype({"lasted": "timedelta64[ms]", "gear": float})
+    expected = pytest.approx(detector.anomaly_score(history[:20]), abs=1e-4)
+    assert detector.anomaly_score(restored) == expected
+    assert [detector.score_one(row) for row in restored.to_dict("records")] == expected

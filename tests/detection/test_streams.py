@@ -184,3 +184,14 @@ def test_departures_match_their_plain_twin():
     gaps = (vectors[:, None] - centres) / np.sqrt(2 * scaling.scale**2 + (LATITUDE * spreads) ** 2)
     expected = gaps[np.arange(50), np.nansum(gaps**2, axis=2).argmin(axis=1)] * scaling.scale
     np.testing.assert_allclose(departures(vectors, Precedents(centres, spreads), scaling), expected)
+
+
+@pytest.mark.parametrize("unit", [0.1, 100, 10_000])
+def test_a_spike_alarms_in_a_channel_that_swings_around_zero(unit):
+    swinging = (readings(5000) - 50) * unit
+    swinging[-1, 0] = 20 * unit
+    detector = fitted(swinging[:3000])
+    alarms = detector.verdict(swinging[3000:]) == "anomaly"
+    assert alarms[-1]
+    assert detector.explain(swinging[-1:])["column"][0] == "0"
+    assert alarms.mean() < 0.01
