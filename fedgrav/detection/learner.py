@@ -185,7 +185,9 @@ class Learner:
             self.false_alarms += int((surprises[is_plausible] > alarm_level(rate)).sum())
             rows.surprises[:] = surprises[sampled]
             rows.teaches[:] = rows.surprises <= review_level(rate)
-            rows = rows if is_plausible.all() else rows[is_plausible[sampled]]
+            # Empty rows look normal, and a dead sensor's would crowd out all that was learnt.
+            kept = is_plausible[sampled] & np.isfinite(rows.offsets).any(axis=1)
+            rows = rows if kept.all() else rows[kept]
         self.strayed, self.calm = None, self.windows if is_plausible[-1] else self.calm
         if len(rows):
             self.queue.append(rows)
@@ -265,7 +267,10 @@ class Learner:
     def _blended(self, own: Array, vectors: Array) -> Array:
         if self.fleet is None or self.memory is None:
             return own
-        return blend(own, fleet_surprise(vectors, self.fleet), len(self.memory))
+        # The fleet is told of no infinity, so it must not vouch for one that is new here.
+        scaling = self.fleet.scaling._replace(infinity=self._scaling().infinity)
+        fleet = fleet_surprise(vectors, self.fleet._replace(scaling=scaling))
+        return blend(own, fleet, len(self.memory))
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.n_seen])

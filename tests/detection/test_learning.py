@@ -177,3 +177,11 @@ def test_a_million_clean_rows_keep_their_false_alarm_rate(window):
     first, *_, last = (scores > 0.4).mean(axis=1)
     assert 0.5 < last / first < 2
     assert len(wire.encode(detector.learner_)) < (600_000 if window else 2_000_000)
+
+
+@pytest.mark.parametrize("window", [None, "auto"])
+def test_a_dead_sensor_cannot_flush_what_was_learnt(window):
+    history = np.random.default_rng(0).normal(9, 1, (1000, 3))
+    detector = Detector(window=window, random_state=0).fit(history)
+    detector.partial_fit(np.full((20_000, 3), np.nan))
+    assert np.isnan(detector.learner_.memory.offsets).all(axis=1).sum() == 0

@@ -158,3 +158,7 @@ def test_gateways_with_the_same_switches_are_not_suspect():
 def test_a_gateway_with_not_even_columns_takes_those_of_another(nothing):
     fleet = simulate({"new": nothing, "old": readings(500, 0)}, rounds=2, random_state=0)
     assert alarms(fleet.detectors["new"], readings(50, 1, mode=1)) == 1
+
+
+def test_the_fleet_does_not_vouch_for_infinity(fleet):
+    assert alarms(fleet.detectors["gw0"], readings(20, 9).assign(power=np.inf)) == 1
