@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fedgrav.detection.learner import Learner
+from fedgrav.detection.wander import STAGES
 from fedgrav.fuzzy.naming import Namer
 from fedgrav.messages.classifier import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
@@ -38,9 +40,24 @@ class Adviser:
         if self.set_for != (now := (namer.classifier.version, learner.fitted_at)):
             memory = learner.memory
             normal = learner.readings(memory[memory.teaches]) if memory else encoded[:0]
+            if learner.profile.window and len(normal) >= STAGES:
+                normal = _wandered(normal, len(learner.profile.columns.numeric))
             self.margin, self.set_for = namer.sure_margin_among(normal, rate), now
         names, _, is_sure = namer.name(encoded, rate, self.margin)
         return Opinion(names, is_sure, -np.log(1 - BUDGET_SHARE) if self.margin < np.inf else 0.0)
+
+
+def _wandered(readings: Array, n_numeric: int) -> Array:
+    """A stream's readings, each moved as its level has moved between two stages of its life.
+
+    The classifier sees no time, and would be sure of an attack where a level merely drifts on.
+    """
+    numbers = readings[:, :n_numeric]
+    stages = np.arange(len(numbers)) * STAGES // len(numbers)
+    finite = pd.DataFrame(np.where(np.isfinite(numbers), numbers, np.nan))
+    levels = finite.groupby(stages).mean().to_numpy()
+    moves = np.nan_to_num(levels[:, None] - levels).reshape(STAGES**2, n_numeric)
+    return np.c_[numbers + moves[np.arange(len(numbers)) % len(moves)], readings[:, n_numeric:]]
 
 
 def elected(votes: dict[str, int]) -> str:

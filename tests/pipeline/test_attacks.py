@@ -87,3 +87,18 @@ def test_a_label_must_name_an_attack(name, cause):
     (incident,) = opened(feed(pipeline, floods(100, 8)))
     with pytest.raises(ValueError, match=cause):
         pipeline.label(incident.id, name)
+
+
+def test_a_level_that_drifts_on_is_not_taken_for_an_attack_known_there():
+    def rising(start, stop, seed):
+        frame = rows(stop - start, seed)
+        return frame.assign(packets=frame.packets + np.arange(start, stop) / 3000)
+
+    pipelines = [Pipeline(Settings(window="auto", warm_up=3000)) for _ in range(3)]
+    for seed, pipeline in enumerate(pipelines):
+        feed(pipeline, rising(0, 3000, seed))
+        columns = next(pipeline.learners()).profile.columns
+        encoded = np.arcsinh(rows(300, seed, (1.5, 0, 0, 0))[list(columns.numeric)].to_numpy())
+        pipeline.member.teach(columns, encoded, ["flood"] * 300)
+    federate(pipelines)
+    assert np.mean(feed(pipelines[0], rising(3000, 5000, 9)).scores > 0.5) < 0.01
