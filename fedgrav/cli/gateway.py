@@ -47,7 +47,7 @@ def gateway(
     # Its matrices are small, and a pool of spinning threads only takes cores from the sensors.
     for pool in "OMP", "OPENBLAS":
         os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
-    from fedgrav.deploy.uplink import Uplink
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
     from fedgrav.gateway import service
     from fedgrav.gateway.config import load
 
@@ -67,7 +67,12 @@ def gateway(
     }
     settings = load(config, given)
     log_to_stderr()
-    service.run(settings, Uplink(settings.join) if settings.join else None)
+    if settings.join:
+        from fedgrav.deploy.uplink import Uplink
+
+        service.run(settings, Uplink(settings.join))
+    else:
+        service.run(settings, None)
 
 
 def log_to_stderr() -> None:

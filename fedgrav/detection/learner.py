@@ -7,7 +7,7 @@ import numpy as np
 
 from fedgrav.detection.envelope import Envelope, with_envelope
 from fedgrav.detection.fleet import FleetView, blend, fleet_surprise, steadied
-from fedgrav.detection.memory import UNFAMILIAR, Memory, is_landmark
+from fedgrav.detection.memory import UNFAMILIAR, Block, Memory, is_landmark
 from fedgrav.detection.model import History, Model, fit_model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
 from fedgrav.detection.rules import RowRules
@@ -22,6 +22,7 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, review_level
 
 AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
+MOST_UNSCORED = 64
 
 
 @dataclass
@@ -38,8 +39,7 @@ class Learner:
     is_cold: bool = True  # it was given no history, so it must trust its first rows
     windows: Windows | None = None
     calm: Windows | None = None  # as they last stood after a plausible block
-    waiting: list[Array] = field(default_factory=list)
-    n_waiting: int = 0
+    block: Block = field(default_factory=Block)
     queue: list[Memory] = field(default_factory=list)
     strayed: Memory | None = None  # a young stream's rows since it last was plausible
     origin: Array | None = None
@@ -89,19 +89,20 @@ class Learner:
     def room(self, false_alarm_rate: float) -> int:
         """How many more rows complete the block, and so may change the model."""
         if self.memory is None:
-            return max(self.rules.warm_up(false_alarm_rate) - self.n_waiting, 1)
-        return self.rules.block_rows(self.memory, self.fitted_at) - self.n_waiting
+            return max(self.rules.warm_up(false_alarm_rate) - self.block.n_rows, 1)
+        return self.rules.block_rows(self.memory, self.fitted_at) - self.block.n_rows
 
     def learn(self, vectors: Array, rate: float, surprises: Array | None = None) -> None:
         """Take in at most `room` vectors. Their `surprises`, if known, spare some work."""
-        if len(vectors) < self.room(rate):
-            self.waiting.append(vectors)
-            self.n_waiting += len(vectors)
+        block, is_last = self.block, len(vectors) >= self.room(rate)
+        surprises = None if block.unscored else surprises
+        block.add(vectors)
+        if self.memory is not None and (is_last or block.n_unscored >= MOST_UNSCORED):
+            self._sift(surprises)
+        if not is_last:
             return
-        if self.waiting:
-            vectors, surprises = np.concatenate([*self.waiting, vectors]), None
-            self.waiting, self.n_waiting = [], 0
-        self._judge(vectors, surprises, rate)
+        self.block = Block()
+        self._judge(block, rate)
         if self.memory is None or (
             self.queue
             and self.rules.is_refit_due(self.memory, self.queue, self.fitted_at, self.n_seen, rate)
@@ -165,19 +166,30 @@ class Learner:
         typical: Array = centre * source.scaling.scale + source.scaling.centre
         return typical
 
-    def _judge(self, block: Array, surprises: Array | None, rate: float) -> None:
+    def _sift(self, surprises: Array | None) -> None:
+        """Score the waiting vectors, and let go of those that would not be remembered."""
+        block = self.block
+        vectors = np.concatenate(block.unscored)
+        arrivals = self.n_seen + np.arange(block.n_rows - len(vectors), block.n_rows) + 1
+        block.surprises.append(self.surprise(vectors) if surprises is None else surprises)
+        block.sampled.append(vectors[self.rules.is_sampled(arrivals, self.fitted_at)])
+        block.unscored, block.n_unscored = [], 0
+
+    def _judge(self, block: Block, rate: float) -> None:
         """Normal rows teach. Those in review only calibrate, until they are judged again."""
-        arrivals = self.n_seen + np.arange(1, len(block) + 1)
+        arrivals = self.n_seen + np.arange(1, block.n_rows + 1)
         is_trusted = self.is_cold and self.n_seen < self.rules.trusted_rows
-        self.n_seen += len(block)
+        self.n_seen += block.n_rows
         if self.memory is None:
-            sampled = self.rules.sample(len(block), self._rng())
+            sampled = self.rules.sample(block.n_rows, self._rng())
+            vectors = np.concatenate(block.unscored)[sampled]
         else:
             sampled = self.rules.is_sampled(arrivals, self.fitted_at)
-        rows = self._remember(block[sampled], arrivals[sampled])
-        is_plausible = np.ones(len(block), bool)
+            vectors = np.concatenate(block.sampled)
+        rows = self._remember(vectors, arrivals[sampled])
+        is_plausible = np.ones(block.n_rows, bool)
         if self.memory is not None and not is_trusted:
-            surprises = self.surprise(block) if surprises is None else surprises
+            surprises = np.concatenate(block.surprises)
             is_plausible = self.rules.is_plausible(surprises, rate, len(self.memory))
             if not is_plausible.any() and self.rules.may_drift(self.n_seen):
                 self._stray(rows, rate)

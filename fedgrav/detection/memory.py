@@ -1,6 +1,6 @@
 """The bounded sample of history from which a detector refits."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,28 @@ class Memory:
         return len(self.offsets)
 
     def __getitem__(self, rows: Any) -> "Memory":
-        return Memory(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Memory(*(getattr(self, part.name)[rows] for part in fields(self)))
 
     @staticmethod
     def join(parts: list["Memory"]) -> "Memory":
-        names = [field.name for field in fields(Memory)]
+        names = [part.name for part in fields(Memory)]
         return Memory(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+
+@dataclass
+class Block:
+    """Rows that wait to be judged together. Of those that are scored, only a sample is kept."""
+
+    n_rows: int = 0
+    n_unscored: int = 0
+    unscored: list[Array] = field(default_factory=list)
+    surprises: list[Array] = field(default_factory=list)
+    sampled: list[Array] = field(default_factory=list)
+
+    def add(self, vectors: Array) -> None:
+        self.unscored.append(vectors)
+        self.n_rows += len(vectors)
+        self.n_unscored += len(vectors)
 
 
 def capacity(width: int) -> int:

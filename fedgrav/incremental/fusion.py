@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import jensenshannon
+from scipy.special import rel_entr
 
 from fedgrav.incremental.forest import Forest, isolation
 from fedgrav.numerics.clustering import kmeans
@@ -67,10 +67,10 @@ def similarity(history: Array, block: Array, centres: Array, reach: float) -> fl
     def histogram(rows: Array) -> Array:
         labels, squared = nearest(rows, centres)
         cells = labels * (len(shells) + 1) + np.searchsorted(shells, squared)
-        return np.bincount(cells, minlength=len(centres) * (len(shells) + 1))
+        return np.bincount(cells, minlength=len(centres) * (len(shells) + 1)) / len(rows)
 
-    distance = jensenshannon(histogram(history), histogram(block), base=2)
-    return 1 - float(np.nan_to_num(distance)) ** 2
+    shares = np.array([histogram(history), histogram(block)])
+    return 1 - float(rel_entr(shares, shares.mean(axis=0)).sum() / (2 * np.log(2)))
 
 
 @kernel

@@ -40,6 +40,7 @@ class Member:
 
     seed: int = 0
     shares: list[Share] = field(default_factory=list)
+    _views: dict[Profile, FleetView] = field(default_factory=dict, init=False, repr=False)
     _namers: dict[Columns, Namer | None] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -58,7 +59,7 @@ class Member:
     def exchange(self, model: FleetModel, learners: Iterable[Learner]) -> Summary:
         """Swap in what the fleet has published, and answer with the gateway's summary."""
         offers = {offer.profile: offer for offer in model.profiles}
-        self._namers = {}
+        self._namers, self._views = {}, {}
         for offer in model.profiles:
             share = self.share(offer.profile)
             share.published = offer.published or share.published
@@ -84,8 +85,11 @@ class Member:
 
     def equip(self, learner: Learner) -> None:
         """Have a detector score with the fleet's field for its profile, if there is one."""
-        if published := self.share(learner.profile).published:
-            learner.adopt(FleetView.of(published, learner.profile.n_numeric))
+        profile = learner.profile
+        if published := self.share(profile).published:
+            if profile not in self._views:
+                self._views[profile] = FleetView.of(published, profile.n_numeric)
+            learner.adopt(self._views[profile])
 
     def newcomer(self, columns: Columns, name: str = "") -> Learner | None:
         """A detector with no history, if the fleet knows devices with these columns and name."""
