@@ -12,8 +12,8 @@ from fedgrav.detection.model import History, Model, fit_model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
 from fedgrav.detection.rules import RowRules
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
-from fedgrav.detection.wander import STAGES, is_drift, minor_stretches
-from fedgrav.features.scaling import Scaling
+from fedgrav.detection.wander import STAGES, Tolerance, is_drift, minor_stretches
+from fedgrav.features.scaling import Scaling, linear_columns, straightened
 from fedgrav.features.windows import Windows, interludes
 from fedgrav.incremental.forest import TREE_ROWS
 from fedgrav.messages.profile import Profile
@@ -76,7 +76,10 @@ class Learner:
         """The calibrated surprise of each vector. Changes nothing."""
         surprises = self._unexcused(vectors)
         if self.precedents is not None and (odd := surprises > UNFAMILIAR).any():
-            moved = departures(vectors[odd], self.precedents, self._scaling()) + self._typical()
+            scaling = self._scaling()
+            straight = straightened(vectors[odd], scaling.is_linear)
+            moved = departures(straight, self.precedents, scaling) + self._typical()
+            moved = np.where(scaling.is_linear, np.arcsinh(moved), moved)
             surprises[odd] = np.minimum(surprises[odd], self._unexcused(moved))
         return surprises
 
@@ -245,16 +248,23 @@ class Learner:
             is_latest=memory.arrivals >= min(since, queued.arrivals[0]),
         )
         tolerance = self.rules.tolerance(vectors, memory.arrivals)
-        stretches = tolerance.stretches if tolerance else np.ones(self.profile.width)
-        self.model, surprises = fit_model(
-            history, self.profile.n_numeric, rng, stretches, self.rules.n_particles
-        )
+        scaling = self._fit_scaling(vectors[memory.teaches], tolerance)
+        self.model, surprises = fit_model(history, scaling, self.rules.n_particles, rng)
         if tolerance:
             self.envelope = Envelope.fit(vectors, tolerance, self.model.scaling)
             surprises = with_envelope(surprises, vectors, self.envelope)
         self.memory, self.fitted_at = replace(memory, surprises=surprises), self.n_seen
         # Rows in review are judged again, and teach from the next refit on if they pass.
         self.memory.teaches[self._calibrate(self.memory) <= alarm] = True
+
+    def _fit_scaling(self, vectors: Array, tolerance: Tolerance | None) -> Scaling:
+        if tolerance:
+            scaling = Scaling.fit(vectors, self.profile.n_numeric)
+            return scaling._replace(scale=scaling.scale * tolerance.stretches)
+        # Precedents are kept in the units of the scaling, which must then stay.
+        is_linear = self._scaling().is_linear if self.precedents else linear_columns(vectors)
+        is_linear[self.profile.n_numeric :] = False
+        return Scaling.fit(vectors, self.profile.n_numeric, is_linear)
 
     def _merged(self, old: Memory, new: Memory, alarm: float, rng: np.random.Generator) -> Memory:
         if self.precedents is not None:

@@ -37,15 +37,10 @@ class History(NamedTuple):
 
 
 def fit_model(
-    history: History, n_numeric: int, rng: np.random.Generator, stretches: Array, n_particles: int
+    history: History, scaling: Scaling, n_particles: int, rng: np.random.Generator
 ) -> tuple[Model, Array]:
-    """The model, and each row's surprise under a like model that was fitted without it.
-
-    `stretches` multiplies the scale of each item, and so lessens its weight.
-    """
+    """The model, and each row's surprise under a like model that was fitted without it."""
     vectors, ages, folds, teaches, is_latest = history
-    scaling = Scaling.fit(vectors[teaches], n_numeric)
-    scaling = scaling._replace(scale=scaling.scale * stretches)
     gapped = standardise(vectors, scaling)
     rows = np.where(np.isnan(gapped), np.float32(0), gapped)
     particles = Particles.fit(rows[teaches], ages[teaches], rng, n_particles)

@@ -22,7 +22,7 @@ NOISE = 2.0  # scales; in other items so small a spread is any row's, and earns 
 
 
 class Precedents(NamedTuple):
-    """One row of each array for each precedent, in the units of a vector."""
+    """One row of each array for each precedent, in the units of the scaling's centre."""
 
     centres: Array
     spreads: Array
@@ -40,7 +40,7 @@ class Precedents(NamedTuple):
     def join(self, newer: "Precedents", scaling: Scaling) -> "Precedents":
         """Past the limit, those go that are closest to a later one."""
         centres, spreads = map(np.concatenate, zip(self, newer, strict=True))
-        rows = scaling.apply(centres)
+        rows = Scaling.plain(scaling.centre, scaling.scale).apply(centres)
         is_later = np.triu(np.ones((len(rows), len(rows)), bool), 1)
         gaps = np.where(is_later, pairwise(rows, rows), np.inf).min(axis=1)
         kept = np.sort(np.argsort(-gaps)[:MAX_PRECEDENTS])

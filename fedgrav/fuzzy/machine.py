@@ -38,8 +38,7 @@ class Scorer:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        missing = np.full(len(machine.centre), np.nan)
-        self._scaling = Scaling(machine.centre, machine.scale / machine.metric, missing)
+        self._scaling = Scaling.plain(machine.centre, machine.scale / machine.metric)
         self._points = (machine.basis * machine.metric).astype(np.float32)
         self._panel = panel(self._points)
         self._weights = np.ascontiguousarray(machine.weights.T, np.float32)

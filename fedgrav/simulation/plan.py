@@ -118,7 +118,7 @@ class Plan:
             order = np.arange(len(rows)) if self.are_streams else rng.permutation(len(rows))
             homes = order * count // len(rows)
         for home in range(count):
-            yield f"gateway {home + 1}", rows.take(np.flatnonzero(homes == home))
+            yield f"gateway {home + 1:0{len(str(count))}}", rows.take(np.flatnonzero(homes == home))
 
 
 def _places(batch: Batch) -> Array:

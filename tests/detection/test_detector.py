@@ -81,6 +81,16 @@ def test_a_tiny_spread_on_a_high_level_is_not_lost():
     assert detector.verdict(1e9 + np.array([[0, 0], [0, 12]])).tolist() == ["normal", "anomaly"]
 
 
+@pytest.mark.parametrize(("mean", "deviation"), [(0, 0.1), (0, 100), (100, 100), (1000, 10)])
+def test_a_spike_alarms_in_any_units_until_it_is_accepted(mean, deviation):
+    rows = np.random.default_rng(0).normal(mean, deviation, (2200, 3))
+    detector, spike = Detector(random_state=0).fit(rows[:2000]), np.array([10 * deviation, 0, 0])
+    assert (detector.predict(rows[2000:] + spike) == -1).all()
+    detector.accept(rows[2000:2100] + spike)
+    assert np.mean(detector.predict(rows[2100:] + spike) == -1) < 0.05
+    assert (detector.predict(rows[2100:] + 5 * spike) == -1).all()
+
+
 def test_infinity_alarms_in_a_column_that_never_had_it(fitted):
     assert fitted.verdict(flows(1).assign(seconds=np.inf)).item() == "anomaly"
 

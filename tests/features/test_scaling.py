@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
-from fedgrav.features.scaling import FAR, Scaling, _moments, standardise
+from fedgrav.features.scaling import (
+    FAR,
+    Scaling,
+    _moments,
+    linear_columns,
+    standardise,
+    straightened,
+)
 
 cells = st.floats(-700, 700) | st.sampled_from([np.nan, np.inf, -np.inf])
 
@@ -27,6 +34,19 @@ def test_standardise_agrees_with_numpy(vectors):
         scaled = np.clip((vectors - scaling.centre) / scaling.scale, -FAR, FAR)
     expected = np.where(np.isinf(vectors), scaling.infinity, scaled).astype(np.float32)
     np.testing.assert_allclose(standardise(vectors, scaling), expected, rtol=1e-6, atol=1e-30)
+
+
+@given(arrays(float, (12, 5), elements=st.floats(-40, 40) | st.sampled_from([np.nan, np.inf])))
+def test_straightening_is_sinh(vectors):
+    is_linear = np.arange(5) % 2 == 0
+    expected = np.where(is_linear, np.sinh(vectors), vectors)
+    np.testing.assert_allclose(straightened(vectors, is_linear), expected, rtol=1e-5, atol=1e-12)
+
+
+def test_signals_stay_linear_and_sizes_do_not():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(0, 100, 3000), rng.normal(100, 30, 3000), rng.lognormal(5, 2, 3000)
+    assert linear_columns(np.arcsinh(np.column_stack(columns))).tolist() == [True, True, False]
 
 
 def test_an_error_code_does_not_set_the_scale():

@@ -46,7 +46,7 @@ def test_a_gateway_with_little_or_no_history_scores_at_once(fleet):
 
 
 def test_a_short_history_does_not_unsettle_the_fleets_threshold(histories):
-    short = {f"short{n}": readings(30, 20 + n) for n in range(6)}
+    short = {f"short{n}": readings(30, 20 + n, mode=n % 2) for n in range(6)}
     fleet, normal = simulate(histories | short, rounds=2, random_state=0), readings(20_000, 99)
     for name in short:
         assert alarms(fleet.detectors[name], normal) < 0.005
@@ -74,6 +74,7 @@ def test_gateways_with_other_columns_get_a_model_of_their_own(histories):
     assert fleet.newcomer(like="meter0").predict([[60], [600]]).tolist() == [1, -1]
 
 
+@pytest.mark.filterwarnings("ignore:'gw1' is suspect")
 def test_gaps_and_infinities_reach_no_summary(histories):
     holed = {
         name: X.mask(np.random.default_rng(0).random(X.shape) < 0.02)
