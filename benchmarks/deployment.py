@@ -70,11 +70,16 @@ def server(rig, n_gateways):
     def round_ended(number):
         return until(lambda: [one for one in rig.history.rounds() if one.number == number], 600)[0]
 
-    round_ended(3)
+    def is_settled():
+        (latest,) = rig.history.rounds(1)
+        return latest.had_quorum and latest.model_round >= 3 and latest.number
+
+    settled = until(is_settled, 900)  # the first rounds follow each other with no pause
     start, first = _usage(rig), time.monotonic()
     time.sleep(IDLE_SECONDS)
     idle = (_usage(rig) - start) / (time.monotonic() - first)
-    last = round_ended(4)
+    idle_end, last = time.time(), round_ended(settled + 1)
+    assert last.time - last.seconds > idle_end, "the rounds are too long to leave a pause"
     exchange = _usage(rig) - start - idle * (time.monotonic() - first)
     print(f"{last.answered} answered in {last.seconds:.0f} s, with {last.bytes_up:,} bytes")
     for part, waiting, asking in zip(PARTS, idle, exchange, strict=True):
@@ -140,6 +145,7 @@ def _emulate_node(bundle, site):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if len(sys.argv) > 1:
-            server(Rig(folder, ROUND_SECONDS), int(sys.argv[1]))
+            server(rig := Rig(folder, ROUND_SECONDS), int(sys.argv[1]))
         else:
-            gateway(Rig(folder, 5))
+            gateway(rig := Rig(folder, 5))
+        rig.server.kill()  # before its folder goes; the rest end with the namespace
