@@ -84,8 +84,8 @@ def accuracy(data: Path) -> pd.DataFrame:
 def peers(data: Path) -> pd.DataFrame:
     """SVC and a random forest on the pooled rows of the first seed, and everyone's speed."""
     records = []
-    for name, load in datasets.PAPER_SETS.items():
-        train, test = split(load(data), 0)
+    for name in "WSN-DS", "KDD 99", "N-BaIoT":  # SVC takes too long on UNSW-NB15's ten classes
+        train, test = split(datasets.PAPER_SETS[name](data), 0)
         test = take(test, slice(PEER_TEST_ROWS))
         models = {
             "SVC": peer(SVC(), train, SVC_ROWS),

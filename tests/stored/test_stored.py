@@ -1,0 +1,57 @@
+"""Files as each format's first release wrote them. They stay here, and must go on opening."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.rig import Gateway
+from fedgrav import Detector
+from fedgrav.deploy.history import History
+from fedgrav.federation.rounds import advance
+from fedgrav.gateway.control import Control
+from fedgrav.gateway.gateway_pb2 import Reading
+from fedgrav.pipeline import Pipeline
+from fedgrav.sources import Batch
+
+
+@pytest.fixture(params=["1"])
+def stored(request, tmp_path):
+    return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "stored")
+
+
+def pressures(level, n_rows=60):
+    return np.random.default_rng(0).normal(level, 0.1, n_rows).round(2)
+
+
+def test_a_detector_keeps_its_history_its_fleet_and_what_it_accepted(stored):
+    detector = Detector.load(stored / "detector.model")
+    assert detector.learner_.fleet is not None
+    for level, is_alarm in (4, False), (7, False), (40, True):
+        scores = detector.anomaly_score(pd.DataFrame({"bar": pressures(level), "mode": "on"}))
+        assert (np.median(scores) > 0.5) == is_alarm
+
+
+def test_a_saved_run_closes_the_incident_that_was_open(stored):
+    pipeline, lines = Pipeline.load(stored / "model.fedgrav"), np.arange(300, 600)
+    batch = Batch(pd.DataFrame({"bar": pressures(4, 300)}), lines + 1, lines.astype(float))
+    assert [(change, one.start) for change, one in pipeline.feed(batch).events] == [("closed", 260)]
+
+
+def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
+    (stored / "gateway").rename(stored / "state")
+    with Gateway(stored) as gateway:
+        (verdict,) = Control(gateway.state).score([Reading(device="pump", numbers={"bar": 9.0})])
+        assert verdict.score > 0.5
+        assert gateway.view.status()["rows"] == 451
+        assert [one["open"] for one in gateway.view.incidents()] == [True]
+
+
+def test_a_server_goes_on_from_its_checkpoint(stored):
+    history = History(stored / "server")
+    assert [one.model_round for one in history.rounds()] == [1, 2]
+    state = advance(history.state(), {})
+    assert (state.round, set(state.summaries)) == (3, {"a", "b", "c"})
+    assert state.profiles[0].published
