@@ -14,7 +14,7 @@ from fedgrav.numerics.compiled import Array
 
 EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
 MIN_FLEET_WEIGHT = 0.01
-PRIOR_ROWS = 500
+STEADY_ROWS = 300
 
 _EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
 
@@ -60,11 +60,12 @@ def blend(own: Array, fleet: Array, n_rows: int) -> Array:
 
 
 def steadied(blended: Array) -> Array:
-    """Blended surprises, with ideal ones at their level beside them.
+    """Blended surprises, topped up with ideal ones at their level if they are few.
 
     The fleet has calibrated its part on many rows, which a tail fitted to a few would undo.
     """
-    ideal = -np.log((np.arange(PRIOR_ROWS) + 0.5) / PRIOR_ROWS)
+    n_ideal = max(STEADY_ROWS - len(blended), 0)
+    ideal = np.log(n_ideal / (np.arange(n_ideal) + 0.5))
     return np.concatenate([blended, ideal + max(np.median(blended) - np.log(2), 0)])
 
 
