@@ -1,5 +1,6 @@
 """What every detector offers once it can say how surprising a row is."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,10 @@ class OutlierDetector(OutlierMixin, BaseEstimator):
                 f"warming up: fit needs {needed} rows and got {n_rows} sample(s), "
                 f"so {needed - n_rows} more are needed"
             )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Read-only arrays, as joblib maps them, would have every kernel compiled a second time.
+        super().__setstate__(deepcopy(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

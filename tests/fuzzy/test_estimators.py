@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from sklearn.datasets import load_iris, load_wine, make_circles
+from sklearn.datasets import load_iris, load_wine, make_blobs, make_circles
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -116,3 +116,10 @@ def test_low_memberships_silence_mislabelled_rows():
     plain = FuzzySVM().fit(X, y ^ is_wrong)
     fuzzy = FuzzySVM().fit(X, y ^ is_wrong, sample_weight=np.where(is_wrong, 1e-4, 1))
     assert plain.score(X[is_wrong], y[is_wrong]) < 0.1 < 0.8 < fuzzy.score(X[is_wrong], y[is_wrong])
+
+
+def test_an_overshooting_step_does_not_spoil_the_machine():
+    X, y = make_blobs(200, centers=[[1, 4], [2, 1]], random_state=0)
+    for seed in range(12):
+        jittered = X + np.random.default_rng(seed).normal(0, 1e-5, X.shape)
+        assert FuzzySVM().fit(jittered, y).score(X, y) > 0.9

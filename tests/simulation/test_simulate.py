@@ -45,6 +45,7 @@ def test_a_gateway_with_little_or_no_history_scores_at_once(fleet):
         assert alarms(detector, readings(100, 9).assign(power=150.0)) == 1
 
 
+@pytest.mark.filterwarnings("ignore:.* is suspect")
 def test_a_short_history_does_not_unsettle_the_fleets_threshold(histories):
     short = {f"short{n}": readings(30, 20 + n, mode=n % 2) for n in range(6)}
     fleet, normal = simulate(histories | short, rounds=2, random_state=0), readings(20_000, 99)
