@@ -8,12 +8,13 @@ import sys
 import sysconfig
 import time
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.keys import new_gateway_key, public_half
-from tests.deploy.rig import SERVER, Rig, descendants, is_alive, until
+from tests.deploy.rig import FEDGRAV, SERVER, Rig, Service, descendants, is_alive, until
 
 ROUND_SECONDS = 8
 
@@ -60,6 +61,7 @@ def short(folder):
     only_fleet_routes_are_reached(late)
     scraped = urlopen("http://127.0.0.1:9465/metrics").read().decode()
     assert 'fedgrav_gateway_devices{gateway="north"} 1.0' in scraped
+    the_dashboard_shows([*sites, late])
     rig.fedgrav("fleet", "remove", late.name)
     until(lambda: ask(late, ["/v1/fleet/pull-messages"]) == ["401"])
     server_crashes(rig, sites)
@@ -219,6 +221,19 @@ def another_app_runs_on_the_server_alone(rig, sites):
     assert (traces / "replies").read_text().splitlines() == ["this gateway runs only fedgrav"] * 3
     assert len(list(traces.glob("loaded-by-*"))) == 1
     rig.round_with(sites)
+
+
+def the_dashboard_shows(sites):
+    dashboard = Service([*FEDGRAV, "dashboard", "--state", "fleet"], Path("dashboard.out"))
+    dashboard.start()
+
+    def page():
+        with suppress(OSError):
+            return urlopen("http://127.0.0.1:9466").read().decode()
+
+    shown = until(page)
+    assert all(site.name in shown for site in sites)
+    dashboard.kill()
 
 
 def stops_cleanly(services):
