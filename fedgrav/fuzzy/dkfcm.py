@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClusterMixin, _fit_context
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from fedgrav.fuzzy.peaks import density_peaks
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array, map_chunks
+from fedgrav.numerics.outliers import draw_seed
 from fedgrav.numerics.products import pairwise
 
 MAX_POINTS = 2048  # more rows than this are first condensed to weighted points
@@ -24,7 +24,7 @@ TINY = 1e-12
 
 def generator(random_state: Any) -> np.random.Generator:
     """The generator for anything that scikit-learn accepts as a `random_state`."""
-    return np.random.default_rng(check_random_state(random_state).randint(2**31))
+    return np.random.default_rng(draw_seed(random_state))
 
 
 class DKFCM(ClusterMixin, BaseEstimator):

@@ -84,10 +84,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         os.close(folder)
 
 
-def read(path: Path, kind: type[Record]) -> Record:
+def read(path: Path, kind: type[Record], max_bytes: int = MAX_BYTES) -> Record:
     """Decode a file, and name it if it is damaged."""
     try:
-        return decode(path.read_bytes(), kind)
+        return decode(path.read_bytes(), kind, max_bytes)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 

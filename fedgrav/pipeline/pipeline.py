@@ -182,10 +182,7 @@ class Pipeline:
     @classmethod
     def load(cls, path: Path) -> "Pipeline":
         """Read what `save` wrote. Raises ValueError if the file is damaged."""
-        try:
-            return wire.decode(path.read_bytes(), cls, MAX_STATE_BYTES)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+        return wire.read(path, cls, MAX_STATE_BYTES)
 
     @property
     def _shared(self) -> Shared:
