@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fedgrav.messages import say
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.products import nearest
 
@@ -19,9 +20,7 @@ STRAY_FACTOR, STRAY_ROWS, STRAY_SHARE = 4, 8, 0.02
 
 def capped(n_rows: Sequence[float]) -> Array:
     """The factor that holds each gateway's rows to what is usual."""
-    usual = np.quantile(n_rows, 0.5, method="lower")
-    factors: Array = np.minimum(MAX_SAY * usual / np.asarray(n_rows), 1)
-    return factors
+    return say.capped(n_rows, MAX_SAY)
 
 
 def n_dishonest(n_gateways: int) -> int:

@@ -18,21 +18,13 @@ from fedgrav.messages.classifier import (
     Validation,
 )
 from fedgrav.messages.profile import Columns
+from fedgrav.messages.say import capped
 from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array
 
 CAP = 1.5  # times the median gateway, so that three liars in ten stay outweighed
 MAX_SPREAD = 10  # times the median gateway's, in any column
 MAX_EXTRA_ERRORS = 0.01  # of the median gateway's rows
-
-
-def capped(sizes: Sequence[float] | Array, cap: float = CAP) -> Array:
-    """The factors that bring each size down to `cap` times the median of those above 0."""
-    sizes = np.asarray(sizes, float)
-    if not sizes.any():
-        return np.ones(len(sizes))
-    limit = cap * np.median(sizes[sizes > 0])
-    return limit / np.maximum(sizes, limit)
 
 
 def fleet_classes(summaries: Mapping[str, ClassSummary]) -> dict[str, int]:
@@ -46,7 +38,7 @@ def fleet_classes(summaries: Mapping[str, ClassSummary]) -> dict[str, int]:
 def centroids(members: Mapping[str, ClassSummary], names: tuple[str, ...]) -> dict[str, Sample]:
     """Each gateway's centroids of the classes `names`, with its weight capped."""
     samples = {}
-    factors = capped([s.groups.counts.sum() if s.groups else 0 for s in members.values()])
+    factors = capped([s.groups.counts.sum() if s.groups else 0 for s in members.values()], CAP)
     for (gateway, summary), factor in zip(members.items(), factors, strict=True):
         if groups := summary.groups:
             classes = places(summary.classes, names)[groups.classes]
@@ -97,7 +89,9 @@ def summed_gradient(
     sent = [
         Sums(g.size * g.values.astype(float), g.curvature, g.metric) for g in gradients.values()
     ]
-    factors = np.min([capped([np.abs(s[part]).sum() for s in sent]) for part in range(3)], axis=0)
+    factors = np.min(
+        [capped([np.abs(s[part]).sum() for s in sent], CAP) for part in range(3)], axis=0
+    )
     for sums, factor in zip(sent, factors, strict=True):
         for total, part in zip(totals, sums, strict=True):
             total += factor * part
@@ -111,7 +105,7 @@ def is_no_worse(
 
     A report is a gateway's class names and its counts.
     """
-    factors = capped([report.rows.sum() for _, report in reports])
+    factors = capped([report.rows.sum() for _, report in reports], CAP)
     f1, accuracy = [], []
     for machine, confusions in [
         (candidate, [report.candidate for _, report in reports]),
@@ -134,4 +128,4 @@ def _f1(hits: Array, claims: Array, rows: Array) -> Array:
 
 def summed_counts(counts: Sequence[Array]) -> Array:
     """The sum of the gateways' counts in fixed bins."""
-    return np.tensordot(capped([part.sum() for part in counts]), counts, 1)
+    return np.tensordot(capped([part.sum() for part in counts], CAP), counts, 1)
