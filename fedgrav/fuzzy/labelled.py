@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgrav.features.encoding import spelt
 from fedgrav.features.scaling import Scaling
 from fedgrav.fuzzy.machine import Scorer, fold
 from fedgrav.fuzzy.privacy import flattened, grouped
@@ -17,8 +16,6 @@ from fedgrav.messages.classifier import (
     GROUP_BYTES,
     MAX_GROUPS,
     MAX_ROWS,
-    NORMAL,
-    UNKNOWN,
     ClassifierOffer,
     ClassSummary,
     Gradient,
@@ -27,13 +24,13 @@ from fedgrav.messages.classifier import (
     check_classes,
     folded_width,
 )
+from fedgrav.messages.labels import UNKNOWN, to_label
 from fedgrav.messages.profile import Columns
 from fedgrav.numerics.compiled import Array
 
 CAPACITY = 1 << 20  # values in each sample of rows: 8 MB
 MAX_SAMPLE_ROWS = 1 << 17
 HELD_OUT_EVERY = 5
-NORMAL_LABELS = {"normal", "normal.", "benign", "0", "0.0", "false"}
 
 
 @dataclass(frozen=True)
@@ -198,9 +195,4 @@ def class_names(labels: Any) -> tuple[Array, tuple[str, ...]]:
     if np.ndim(labels) != 1:
         raise ValueError("the labels must be a list, with one for each row")
     which, values = pd.factorize(pd.Series(labels))  # a missing label gets place -1
-
-    def name(text: str) -> str:
-        word = text.lower()
-        return NORMAL if word in NORMAL_LABELS else UNKNOWN if word in ("", UNKNOWN) else text
-
-    return which, (*(name(spelt(value).strip()) for value in values), UNKNOWN)
+    return which, (*(to_label(str(value)) or UNKNOWN for value in values), UNKNOWN)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.messages.checks import check_array
+from fedgrav.messages.labels import NORMAL as NORMAL
+from fedgrav.messages.labels import UNKNOWN
 from fedgrav.messages.profile import Columns
-
-NORMAL = "normal"
-UNKNOWN = "unknown"
 
 # Together these keep a ClassSummary under 40 kB.
 MAX_CLASSES = 48

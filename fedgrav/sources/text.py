@@ -1,6 +1,5 @@
 """Cells as text, and as labels."""
 
-import unicodedata
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -8,15 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NORMAL = "normal"
-NORMAL_WORDS = frozenset({"normal", "benign"})
-
-_NO_LABEL = frozenset({"", "unknown", "-", "nan", "n/a", "null"})
-
-
-def tidy(text: str) -> str:
-    """The text without padding, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFC", text.strip().strip("\0"))
+from fedgrav.messages.labels import NORMAL as NORMAL
+from fedgrav.messages.labels import NORMAL_WORDS as NORMAL_WORDS
+from fedgrav.messages.labels import label_key as label_key
+from fedgrav.messages.labels import tidy as tidy
+from fedgrav.messages.labels import to_label as to_label
 
 
 def to_text(cells: pa.Array, spell: Callable[[str], str | None] = tidy) -> pd.Categorical:
@@ -31,27 +26,6 @@ def to_text(cells: pa.Array, spell: Callable[[str], str | None] = tidy) -> pd.Ca
     ]
     rows = np.array([*codes, -1])[encoded.indices.fill_null(-1).to_numpy()]
     return pd.Categorical.from_codes(rows, pd.Index(list(categories), dtype="str"), validate=False)
-
-
-def label_key(value: str) -> str:
-    """What the spellings of one label share: `Normal.` and `normal`, or `0.0`, `false` and `0`."""
-    key = unicodedata.normalize("NFKC", tidy(value)).casefold().removesuffix(".")
-    try:
-        return f"{float(key):.15g}"
-    except ValueError:
-        return {"false": "0", "true": "1"}.get(key, key)
-
-
-def to_label(value: str, normal: Collection[str] = ()) -> str | None:
-    """NORMAL, the name of a class, or None for no label. `normal` replaces the usual values."""
-    key = label_key(value)
-    if key in ({label_key(name) for name in normal} or {*NORMAL_WORDS, "0"}):
-        return NORMAL
-    if key in _NO_LABEL:
-        return None
-    if key == NORMAL:
-        return f"{NORMAL} (as labelled)"
-    return key if key.lstrip("-").isdigit() else tidy(value)
 
 
 def to_labels(

@@ -135,7 +135,7 @@ def test_labels_may_be_flags_or_numbers(one, other):
     rows = pd.concat([readings(300, 0), readings(100, 1, mode=2)])
     labels = {"a": np.repeat(one, [300, 100]), "b": np.repeat(other, [300, 100])}
     fleet = simulate({"a": rows, "b": rows}, labels, random_state=0)
-    assert set(fleet.classifier.classes_) == {"normal", str(one[1])}
+    assert set(fleet.classifier.classes_) == {"normal", "1"}
     assert alarms(fleet.detectors["a"], readings(100, 2, mode=2)) == 1
 
 
