@@ -1,5 +1,9 @@
-"""The public data sets, read from one folder, and the splits that every detector gets."""
+"""The public data sets, read from one folder, and the splits that every detector gets.
 
+A set's files may lie at any depth in its subfolder, so a download can be unpacked as it is.
+"""
+
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +13,17 @@ import numpy as np
 import pandas as pd
 
 DIRTY_SHARE = 0.05
+NBAIOT_FILE_ROWS = 10_000  # the whole set is seven million rows
+KDD_COLUMNS = """
+    duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot
+    num_failed_logins logged_in num_compromised root_shell su_attempted num_root num_file_creations
+    num_shells num_access_files num_outbound_cmds is_host_login is_guest_login count srv_count
+    serror_rate srv_serror_rate rerror_rate srv_rerror_rate same_srv_rate diff_srv_rate
+    srv_diff_host_rate dst_host_count dst_host_srv_count dst_host_same_srv_rate
+    dst_host_diff_srv_rate dst_host_same_src_port_rate dst_host_srv_diff_host_rate
+    dst_host_serror_rate dst_host_srv_serror_rate dst_host_rerror_rate dst_host_srv_rerror_rate
+    label
+"""
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,14 @@ class Split:
     spare_attacks: pd.DataFrame  # in neither the history nor the test
 
 
+def find(folder: Path, *patterns: str) -> list[Path]:
+    """The files under `folder` that match any of `patterns`, in order."""
+    paths = sorted(path for pattern in patterns for path in folder.rglob(pattern) if path.is_file())
+    if not paths:
+        raise FileNotFoundError(f"there is no {' or '.join(patterns)} under {folder}")
+    return paths
+
+
 def _labelled(frame: pd.DataFrame, label: str, drop: list[str]) -> Labelled:
     classes = frame[label].str.rstrip(".").str.lower().replace("benign", "normal")
     return Labelled(frame.drop(columns=[label, *drop]), classes.to_numpy(str))
@@ -34,12 +57,23 @@ def _labelled(frame: pd.DataFrame, label: str, drop: list[str]) -> Labelled:
 
 @cache
 def nbaiot_devices(data: Path) -> dict[str, Labelled]:
-    devices = {}
-    for folder in sorted(path for path in (data / "nbaiot").iterdir() if path.is_dir()):
-        files = {path.name.split(".")[0]: pd.read_csv(path) for path in sorted(folder.iterdir())}
-        frame = pd.concat(files, names=["class"]).copy().reset_index("class")
-        devices[folder.name] = _labelled(frame.reset_index(drop=True), "class", [])
-    return devices
+    return {
+        path.parent.name: _nbaiot_device(path.parent)
+        for path in find(data / "nbaiot", "benign*.csv*")
+    }
+
+
+def _nbaiot_device(folder: Path) -> Labelled:
+    """`mirai_attacks/ack.csv` and `mirai_ack.csv.gz` are both of the class `mirai_ack`."""
+    files = {}
+    for path in find(folder, "*.csv*"):
+        name = re.sub(r"_attacks|_traffic|\..*", "", "_".join(path.relative_to(folder).parts))
+        rows = pd.read_csv(path)
+        files[name] = rows.sample(min(len(rows), NBAIOT_FILE_ROWS), random_state=0).sort_index()
+    if len(files) == 1:
+        raise FileNotFoundError(f"{folder} holds no attacks: unpack its .rar files")
+    frame = pd.concat(files, keys=sorted(files), names=["class"]).copy().reset_index("class")
+    return _labelled(frame.reset_index(drop=True), "class", [])
 
 
 def nbaiot(data: Path) -> Labelled:
@@ -52,20 +86,21 @@ def nbaiot(data: Path) -> Labelled:
 
 @cache
 def unsw_nb15(data: Path) -> Labelled:
-    frame = pd.read_csv(data / "unsw-nb15/UNSW_NB15_testing-set.csv.gz")
+    frame = pd.read_csv(find(data / "unsw-nb15", "UNSW_NB15_testing-set.csv*")[0])
     return _labelled(frame, "attack_cat", ["id", "label"])
 
 
 @cache
 def kdd99(data: Path) -> Labelled:
-    names = (data / "kddcup99/columns.txt").read_text().split()
-    frame = pd.read_csv(data / "kddcup99/kddcup.data_10_percent.gz", names=names)
-    return _labelled(frame.drop_duplicates(ignore_index=True), names[-1], [])
+    path = find(data / "kddcup99", "kddcup.data_10_percent*")[0]
+    frame = pd.read_csv(path, names=KDD_COLUMNS.split())
+    return _labelled(frame.drop_duplicates(ignore_index=True), "label", [])
 
 
 @cache
 def wsn_ds(data: Path) -> Labelled:
-    frame = pd.read_csv(data / "wsn-ds/WSN-DS.csv.gz")
+    frame = pd.read_csv(find(data / "wsn-ds", "WSN-DS.csv*")[0])
+    frame.columns = frame.columns.str.strip().str.replace(" ", "_")
     return _labelled(frame, "Attack_type", ["id", "Time", "who_CH"])
 
 
@@ -73,7 +108,7 @@ PAPER_SETS = {"N-BaIoT": nbaiot, "UNSW-NB15": unsw_nb15, "KDD 99": kdd99, "WSN-D
 
 
 def adbench(data: Path) -> Iterator[tuple[str, Labelled]]:
-    for path in sorted((data / "adbench").glob("*.npz")):
+    for path in find(data / "adbench", "*.npz"):
         with np.load(path) as arrays:
             readings, classes = arrays["X"], np.where(arrays["y"], "anomaly", "normal")
         if readings.shape[1] <= 200:
