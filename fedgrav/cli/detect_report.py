@@ -142,7 +142,7 @@ class Report:
 
     def _history_sizes(self, taught: bool) -> list[int]:
         mains = [device.monitors[0] for device in self.pipeline.devices.values()]
-        return [main.n_history for main in mains if main.learner and main.is_taught == taught]
+        return [m.history.n_rows for m in mains if m.learner and m.history.is_taught == taught]
 
     def _findings(self) -> list[str]:
         waiting = self.pipeline.warming_up()

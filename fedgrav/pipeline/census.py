@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.rows import Arrival
 from fedgrav.sources.limits import MAX_COLUMNS
@@ -37,17 +35,15 @@ class Census:
     n_rows: int = 0
 
     def follow(self, arrival: Arrival, rows: Array) -> Iterator[Changes]:
-        has_value, start = arrival.has_value[rows], 0
-        is_complete = len(rows) > ROUND and bool(has_value.all())
+        start = 0
         while start < len(rows):
-            if is_complete and start >= ROUND and not self.n_rows and len(rows) - start > ROUND:
+            if arrival.is_complete and start >= ROUND and not self.n_rows:
                 # After one round in which every row is complete, more of them can tell nothing.
                 start += (len(rows) - start - 1) // ROUND * ROUND
-            part = has_value[start : start + ROUND - self.n_rows]
+            part = rows[start : start + ROUND - self.n_rows]
             start, self.n_rows = start + len(part), self.n_rows + len(part)
-            counts = np.add.reduce(part, axis=0).tolist()
-            for name, count in zip(arrival.names, counts, strict=True):
-                if count and (name in self.counts or len(self.counts) < MAX_COLUMNS):
+            for name, count in arrival.counts(part):
+                if name in self.counts or len(self.counts) < MAX_COLUMNS:
                     self.counts[name] = self.counts.get(name, 0) + count
             if self.n_rows == ROUND and any((changes := self._close_round(start - 1))[1:]):
                 yield changes

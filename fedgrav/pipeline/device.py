@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.cadence import Cadence
 from fedgrav.pipeline.census import Census, Changes
@@ -38,12 +36,12 @@ class Device:
     @property
     def rows_needed(self) -> int:
         """How many more rows it must send before they are scored."""
-        return 0 if self.monitors[0].learner else self.monitors[0].needed
+        return 0 if self.monitors[0].learner else self.monitors[0].history.needed
 
     def is_settled(self, ledger: Ledger) -> bool:
         """Whether it has a model, a history that it was taught, or an open incident."""
         main = self.monitors[0]
-        return bool(main.learner) or main.is_taught or self._silence_key in ledger.open
+        return bool(main.learner) or main.history.is_taught or self._silence_key in ledger.open
 
     def teach(self, arrival: Arrival, rows: Array, is_normal: Array, shared: Shared) -> None:
         if arrival.timed:
@@ -54,7 +52,8 @@ class Device:
         main = self.monitors[0]
         while len(rows) and not main.learner:
             # No further than the warm-up, so that a window's duration is settled by its rows alone.
-            first, rows = np.split(rows, [max(main.needed, 1)])
+            size = max(main.history.needed, 1)
+            first, rows = rows[:size], rows[size:]
             self._follow_clock(arrival, first, shared)
             if len(rest := main.warm_up(arrival, first, shared, self.cadence.period)):
                 self._watch(arrival, rest, shared)
@@ -64,13 +63,15 @@ class Device:
 
     def tick(self, now: float, ledger: Ledger) -> None:
         """Open a silence if it is overdue, or carry one on."""
-        cadence, silence = self.cadence, ledger.open.get(self._silence_key)
-        if not silence and cadence.is_overdue(now):
-            silence = self._silence(cadence.clock, self.last_line, cadence.period)
-            silence.end = cadence.clock + cadence.waited(now)
+        cadence = self.cadence
+        if not cadence.is_overdue(now):
+            return
+        end = cadence.clock + cadence.waited(now)
+        if silence := ledger.open.get(self._silence_key):
+            silence.end = end
+        else:
+            silence = self._silence(cadence.clock, end, self.last_line, cadence.period)
             ledger.begin(self._silence_key, silence, 0)
-        elif silence and cadence.is_overdue(now):
-            silence.end = cadence.clock + cadence.waited(now)
 
     def accept(self, incident: Incident, shared: Shared) -> None:
         if incident.kind in ("anomaly", "drift"):
@@ -87,9 +88,9 @@ class Device:
     def _silence_key(self) -> str:
         return f"silence/{self.name}"
 
-    def _silence(self, since: float, line: int, period: float) -> Incident:
+    def _silence(self, start: float, end: float, line: int, period: float) -> Incident:
         reason = Reason("", "period", usual=period)
-        return Incident("silence", self.name, since, since, line, line, (reason,))
+        return Incident("silence", self.name, start, end, line, line, (reason,))
 
     def _follow_clock(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
         ledger, cadence, key = shared.ledger, self.cadence, self._silence_key
@@ -99,9 +100,7 @@ class Device:
             if key in ledger.open:
                 self._break_silence(arrival, rows.item(0), ledger)
             for row, start, end, line, period in cadence.follow(arrival, rows):
-                silence = self._silence(start, line, period)
-                silence.end = end
-                ledger.begin(key, silence, arrival.first_row + row)
+                ledger.begin(key, self._silence(start, end, line, period), arrival.first_row + row)
                 ledger.finish(key, arrival.first_row + row)
         self.n_rows += len(rows)
         self.last_row = arrival.first_row + rows.item(-1)

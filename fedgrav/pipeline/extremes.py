@@ -15,7 +15,7 @@ FEWEST_ROWS = 100
 
 @dataclass
 class Extremes:
-    """Of each channel, in the user's units."""
+    """Of each channel, encoded. The margin is measured in the user's units."""
 
     low: Array
     high: Array
@@ -38,10 +38,9 @@ def _follow(values: Array, is_suspect: Array, trusted: int, low: Array, high: Ar
     for i in range(len(values)):
         if is_suspect[i] and i >= trusted:
             for k in range(len(low)):
-                margin = MARGIN * (high[k] - low[k])
-                is_spike[i] |= (
-                    margin > 0 and max(values[i, k] - high[k], low[k] - values[i, k]) > margin
-                )
+                value, least, most = np.sinh(values[i, k]), np.sinh(low[k]), np.sinh(high[k])
+                margin = MARGIN * (most - least)
+                is_spike[i] |= margin > 0 and max(value - most, least - value) > margin
         for k in range(len(low)):
             if not is_spike[i] and np.isfinite(values[i, k]):
                 low[k], high[k] = min(low[k], values[i, k]), max(high[k], values[i, k])

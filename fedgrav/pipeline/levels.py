@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedgrav.messages.profile import Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.drift import Drift
 from fedgrav.pipeline.extremes import Extremes
@@ -23,23 +24,17 @@ class Levels:
 
     @classmethod
     def of(cls, device: str, monitor: str, names: tuple[str, ...], history: Sample) -> "Levels":
-        values = _values(history, names)
-        extremes, drift = Extremes.empty(len(names)), Drift.around(np.arcsinh(values[0]))
-        extremes.follow(values, np.zeros(len(values), bool))
-        drift.follow(np.arcsinh(values), names)
-        drift.is_adrift = False
+        values, none = _encoded(history, names), np.zeros(len(history), bool)
+        extremes, drift = Extremes.empty(len(names)), Drift.around(values[0])
+        extremes.follow(values, none)
+        drift.compare(values, none)
         return cls(device, f"drift/{monitor}/{device}", names, extremes, drift)
-
-    def spikes(self, encoded: Array, is_suspect: Array) -> Array:
-        """Which of the suspect rows lie far outside all that came before."""
-        return self.extremes.follow(np.sinh(encoded[:, : len(self.names)]), is_suspect)
 
     def follow(
         self, arrival: Arrival, rows: Array, encoded: Array, is_faulty: Array, ledger: Ledger
     ) -> None:
         """Open and close the drift notice. A fault is neither drift nor its yardstick."""
-        values = np.where(is_faulty[:, None], np.nan, encoded[:, : len(self.names)])
-        for position, reasons in self.drift.follow(values, self.names):
+        for position, reasons in self.drift.follow(encoded, is_faulty, self.names):
             row = rows.item(position)
             if reasons:
                 notice = Incident.at("drift", self.device, arrival, row, reasons)
@@ -52,14 +47,13 @@ class Levels:
 
     def accept(self, incident: Incident, ledger: Ledger) -> None:
         for sample in incident.samples:
-            values = _values(sample, self.names)
+            values = _encoded(sample, self.names)
             self.extremes.follow(values, np.zeros(len(values), bool))
-            self.drift.accept(np.arcsinh(values))
+            self.drift.accept(values)
         if ledger.open.get(self.key) is incident:
             self.drift.start_afresh()
             ledger.finish(self.key, 0)
 
 
-def _values(sample: Sample, names: tuple[str, ...]) -> Array:
-    numbers = Sample(sample.numeric, sample.numbers).frame(names)
-    return numbers.to_numpy(float).copy(order="C")
+def _encoded(sample: Sample, names: tuple[str, ...]) -> Array:
+    return Sample(sample.numeric, sample.numbers).encode(Columns(names))

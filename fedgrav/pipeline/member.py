@@ -48,6 +48,10 @@ class Member:
         """The highest in use, or 0."""
         return max((s.classifier.version for s in self.shares if s.classifier), default=0)
 
+    @property
+    def has_fleet(self) -> bool:
+        return any(share.published for share in self.shares)
+
     def share(self, profile: Profile) -> Share:
         """The profile's share. Once it has one, the gateway asks for the fleet's model."""
         for share in self.shares:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.features.encoding import Table
-from fedgrav.messages.profile import Columns
+from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.sources import Batch
 
@@ -29,6 +29,12 @@ class Sample:
     def __getitem__(self, rows: slice) -> "Sample":
         text = {name: cells[rows] for name, cells in self.text.items()}
         return Sample(self.numeric, self.numbers[rows].copy(), text)
+
+    @property
+    def columns(self) -> Columns | None:
+        """None if it has none, or more than a detector has room for."""
+        width = len(self.numeric) + TEXT_BUCKETS * len(self.text)
+        return Columns.of(self.numeric, self.text) if 0 < width <= MAX_WIDTH else None
 
     @staticmethod
     def join(parts: Sequence["Sample"]) -> "Sample":
@@ -74,14 +80,16 @@ class Arrival:
         self.scores = np.full(len(batch), np.nan)
 
         frame = batch.readings
+        names = np.array(frame.columns, object)
         is_numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes], bool)
-        self._numeric = np.array(frame.columns[is_numeric], object)
-        self._numbers = frame.loc[:, is_numeric].to_numpy(np.float64)
-        self._text = {name: _cells(frame[name]) for name in frame.columns[~is_numeric]}
+        self._numeric = names[is_numeric]
+        self._text = {name: _cells(frame[name]) for name in names[~is_numeric]}
+        self._numbers = (frame.loc[:, is_numeric] if self._text else frame).to_numpy(np.float64)
         self._tables: dict[Columns, Table] = {}
         self.names: tuple[str, ...] = (*self._numeric, *self._text)
         has_text = [pd.notna(cells) for cells in self._text.values()]
         self.has_value = np.column_stack([~np.isnan(self._numbers), *has_text])
+        self.is_complete = bool(self.has_value.all())
 
     @cached_property
     def devices(self) -> Array:
@@ -98,14 +106,22 @@ class Arrival:
         order = np.argsort(codes, kind="stable")
         starts = np.flatnonzero(np.diff(codes[order], prepend=-2))
         ordered, bounds = rows[order], [*starts.tolist(), len(rows)]
+        names = _cells(self.batch.devices[ordered[starts]], missing="")
         return [
-            (self.devices[ordered[bounds[k]]], ordered[bounds[k] : bounds[k + 1]])
+            (names[k], ordered[bounds[k] : bounds[k + 1]])
             for k in np.argsort(ordered[starts]).tolist()
         ]
 
     def time(self, row: int) -> float | None:
         time: float = self.times.item(row)
         return None if math.isnan(time) else time
+
+    def counts(self, rows: Array) -> list[tuple[str, int]]:
+        """The columns that have values in `rows`, and how many."""
+        if self.is_complete:
+            return [(name, len(rows)) for name in self.names]
+        counts = np.add.reduce(self.has_value[rows], axis=0).tolist()
+        return [pair for pair in zip(self.names, counts, strict=True) if pair[1]]
 
     def holding(self, rows: Array, names: Sequence[str]) -> Array:
         """Those of `rows` that have a value in any of these columns."""
@@ -132,6 +148,6 @@ class Arrival:
 
 
 def _cells(column: Any, missing: str | None = None) -> Array:
-    values = pd.Categorical(column)
+    values = column if isinstance(column, pd.Categorical) else pd.Categorical(column)
     cells: Array = np.array([*map(str, values.categories.tolist()), missing], object)[values.codes]
     return cells

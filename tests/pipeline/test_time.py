@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.pipeline import Pipeline, Settings, drift
 from fedgrav.pipeline.cadence import Cadence
 from fedgrav.pipeline.extremes import FEWEST_ROWS, MARGIN, Extremes
 from fedgrav.pipeline.rows import Arrival
@@ -121,4 +121,32 @@ def test_extremes_agree_with_plain_numpy(seed):
         low, high = np.nanmin(past, axis=0), np.nanmax(past, axis=0)
         is_far = np.abs(values[row] - (low + high) / 2) > (0.5 + MARGIN) * (high - low)
         is_spike[row] = is_suspect[row] and is_far.any()
-    assert np.array_equal(Extremes.empty(2).follow(values, is_suspect), is_spike)
+    assert np.array_equal(Extremes.empty(2).follow(np.arcsinh(values), is_suspect), is_spike)
+
+
+def plain_distance(past, level):
+    """Of one channel. `past` has a row for each stretch."""
+    counts = np.isfinite(past).sum(axis=1)
+    if counts.sum() < drift.FEWEST * drift.STRETCH / 2:
+        return np.nan
+    usual, variance = np.nanmean(past), np.nanvar(past)
+    slow = np.average((np.nanmean(past, axis=1) - usual) ** 2, weights=counts)
+    doubt = 1 + (slow / variance) ** 2 * drift.FEWEST * drift.STRETCH / counts.sum()
+    return abs(level - usual) / (np.sqrt(variance) * doubt)
+
+
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.integers(0, 1_000), st.integers(1, 500))
+def test_drift_agrees_with_plain_numpy(seed, size):
+    rng, n_rows = np.random.default_rng(seed), 200 * drift.STRETCH
+    values = rng.normal(size=(n_rows, 1)) + 0.05 * rng.normal(size=(n_rows, 1)).cumsum(axis=0)
+    is_faulty = rng.random(n_rows) < 0.1
+    stretches = np.where(is_faulty, np.nan, values[:, 0]).reshape(-1, drift.STRETCH)
+    expected = []
+    for number, level in enumerate(np.nanmean(stretches, axis=1), 1):
+        near = plain_distance(stretches[: number - min(number // 2, drift.LAG)], level)
+        far = plain_distance(stretches[: 2 ** number.bit_length() // 4], level)
+        expected.append(np.fmax(near, drift.REMOTE_WEIGHT * far))
+    watcher, cuts = drift.Drift.around(values[0]), range(size, n_rows, size)
+    found = map(watcher.compare, np.split(values, cuts), np.split(is_faulty, cuts))
+    np.testing.assert_allclose(np.concatenate([part[:, 0, 0] for part, _ in found]), expected)

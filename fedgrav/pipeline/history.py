@@ -1,0 +1,51 @@
+"""The rows that a detector is first fitted to, while they gather."""
+
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline.census import WORTH_WATCHING
+from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.settings import Settings, fewest_history
+
+MOST_CELLS = 4_000_000  # what is taught beyond them is learnt as it comes
+MOST_PARTS = 16  # a reading that is held by itself takes twenty times its size
+
+
+@dataclass
+class History:
+    """`needed` is how many more rows a fit takes. Rows are `is_taught`, or else assumed normal."""
+
+    parts: list[Sample] = field(default_factory=list)
+    n_rows: int = 0
+    needed: int = 0
+    is_taught: bool = False
+
+    def wanted(self, settings: Settings, timed: bool, period: float) -> int:
+        window = settings.window_for(timed, period)
+        return fewest_history(window) if self.is_taught else settings.history_for(window)
+
+    def take(self, arrival: Arrival, rows: Array, most: int) -> Array:
+        """Hold rows until it has had `most`, and give the rest."""
+        room = max(most - self.n_rows, 0)
+        if len(taken := rows[:room]):
+            if len(self.parts) == MOST_PARTS:
+                self.parts = [Sample.join(self.parts)]
+            self.parts.append(arrival.sample(taken))
+            self.n_rows += len(taken)
+        self.needed = max(most - self.n_rows, 0)
+        return rows[room:]
+
+    def drain(self) -> Sample:
+        parts, self.parts = self.parts, []
+        return Sample.join(parts)
+
+
+def well_filled(rows: Sample) -> pd.DataFrame:
+    """A handful of values shows no range, so a rare column waits for a monitor of its own."""
+    counts = np.count_nonzero(~np.isnan(rows.numbers), axis=0)
+    enough = counts >= min(WORTH_WATCHING, counts.max(initial=0) / 2)
+    return rows.frame([*compress(rows.numeric, enough), *rows.text])
