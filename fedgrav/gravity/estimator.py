@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from fedgrav.features.scaling import Scaling, standardise
+from fedgrav.gravity.diagnostics import Diagnostics, diagnose
 from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import FAR_SHARE, Field, shortfalls
 from fedgrav.gravity.particles import PARTICLES, Particles
@@ -89,6 +90,17 @@ class GravityField(OutlierDetector):
             return either(near, far, FAR_SHARE)
 
         return map_chunks(score, len(vectors))
+
+    def diagnose(self, X: Any, usual: Any) -> Diagnostics:
+        """The paper's six figures for a window of consecutive rows, against `usual` normal rows."""
+        check_is_fitted(self)
+        window, normal = (
+            self.scaling_.apply(
+                validate_data(self, rows, reset=False, ensure_min_samples=2, **NUMBERS)
+            )
+            for rows in (X, usual)
+        )
+        return diagnose(window, normal, self.field_)
 
     def _shortfalls(self, vectors: Array, field: Field) -> Array:
         return shortfalls(standardise(vectors, self.scaling_), field)
