@@ -1,0 +1,80 @@
+"""The gravity paper's ablation (its section 3.5): what each part is worth."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import datasets
+from benchmarks.datasets import Split
+from benchmarks.fleet import skewed
+from benchmarks.paper import contenders, synthetic
+from benchmarks.paper.metrics import quality
+from benchmarks.paper.patches import ABLATIONS, patched
+from benchmarks.paper.ranks import ranked
+from fedgrav import Detector
+
+SEEDS = range(10)
+FITTED, TESTED = 10_000, 2_000
+
+Variants = Callable[[Split, int], Iterator[tuple[str, np.ndarray]]]
+
+
+def _splits(data: Path, seed: int, dirty: bool) -> Iterator[tuple[str, Split]]:
+    sets = {name: datasets.PAPER_SETS[name](data) for name in synthetic.SOURCES}
+    for name, labelled in (sets | {"whole-feature": synthetic.whole_feature(data, seed)}).items():
+        yield name, datasets.split(labelled, seed, dirty, FITTED, TESTED)
+
+
+def _table(data: Path, variants: Variants) -> pd.DataFrame:
+    """Each variant's AUC on each set, its mean F1, and its rank by AUC over sets and seeds."""
+    tables = {}
+    for history in "clean", "dirty":
+        runs = pd.DataFrame(
+            {"data": name, "seed": seed, "variant": variant, **quality(scores, split.is_attack)}
+            for seed in SEEDS
+            for name, split in _splits(data, seed, history == "dirty")
+            for variant, scores in variants(split, seed)
+        )
+        auc = runs.pivot_table("AUC", ["data", "seed"], "variant", sort=False)
+        by_set = auc.groupby("data", sort=False).mean().T.assign(mean=auc.mean())
+        tables[history] = by_set.join(runs.groupby("variant")["F1"].mean()).join(ranked(auc))
+    return pd.concat(tables, names=["history"])
+
+
+def _without_each_part(split: Split, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    def score() -> np.ndarray:
+        return Detector(random_state=seed).fit(split.history).anomaly_score(split.test)
+
+    yield "whole", (whole := score())
+    for name, patches in ABLATIONS.items():
+        with patched(patches):
+            scores = score()
+        if np.array_equal(scores, whole):
+            raise RuntimeError(f"the patches for {name!r} change nothing")
+        yield name, scores
+
+
+def _with_and_without_a_fleet(split: Split, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    clients = skewed(split.history, seed)
+    for name, contender in {
+        "pooled rows": contenders.pooled,
+        "federated": contenders.federated,
+        "no federation": contenders.alone,
+    }.items():
+        for scores in contender(clients, split.test, seed).scores:
+            yield name, scores
+
+
+def ablation(data: Path) -> pd.DataFrame:
+    """ROC AUC of one detector without each part, over ten seeds. Rank 1 is the best."""
+    return _table(data, _without_each_part)
+
+
+def federation(data: Path) -> pd.DataFrame:
+    """The mean ROC AUC of ten skewed gateways on the whole fleet's traffic, over ten seeds."""
+    return _table(data, _with_and_without_a_fleet)
+
+
+TABLES = ablation, federation
