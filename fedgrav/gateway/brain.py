@@ -1,19 +1,12 @@
 """All that the gateway has learnt, and the steps by which it changes."""
 
-import zipfile
-import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Self
 
 from fedgrav.gateway.health import log
-from fedgrav.messages import wire
 from fedgrav.messages.fleet_model import FleetModel
 from fedgrav.messages.summary import Summary
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
-from fedgrav.pipeline.device import Device
-from fedgrav.pipeline.pipeline import MAX_STATE_BYTES
 from fedgrav.sources.readings import Rows
 
 FAILED = "an error in fedgrav; see the log"
@@ -32,6 +25,11 @@ class Step:
     accept: int | None = None
     label: tuple[int, str] | None = None
     model: FleetModel | None = None
+
+    @property
+    def is_for_all(self) -> bool:
+        """Whether it may change devices other than those of its readings. A tick changes none."""
+        return any([self.settings, self.resume, self.accept is not None, self.label, self.model])
 
 
 @dataclass
@@ -71,39 +69,6 @@ class Brain:
             log.exception("a step failed")
             result.error = FAILED
         return result
-
-    def save(self, path: Path) -> None:
-        """One device at a time, so that saving takes next to no memory."""
-        with wire.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("sensors", wire.encode(replace(self.sensors, devices={})))
-            archive.writestr(
-                "flows",
-                wire.encode(
-                    Pipeline(self.flows.settings, self.flows.devices, n_rows=self.flows.n_rows)
-                ),
-            )
-            for number, device in enumerate(self.sensors.devices.values()):
-                archive.writestr(f"device {number}", wire.encode(device))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        """Raises ValueError if the file is damaged."""
-        try:
-            with zipfile.ZipFile(path) as archive:
-                parts = map(archive.read, archive.namelist())
-                sensors, flows = (wire.decode(next(parts), Pipeline, MAX_STATE_BYTES) for _ in "12")
-                devices = [wire.decode(part, Device, MAX_STATE_BYTES) for part in parts]
-        except (
-            ValueError,
-            OSError,
-            EOFError,
-            RuntimeError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise ValueError(f"{path} cannot be read ({error})") from None
-        sensors.devices = {device.name: device for device in devices}
-        return cls(sensors, flows)
 
     def _steer(self, step: Step, result: Result) -> None:
         if step.settings:

@@ -14,13 +14,12 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from fedgrav.gateway.bulk_client import BulkClient
+from fedgrav.gateway.bulk_client import BulkClient, Message
 from fedgrav.gateway.config import Mqtt
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inbox import CAPACITY, Connected, Inbox, Published
-from fedgrav.sources.payloads import MAX_PAYLOAD
 
-MAX_PACKET = 1 << 24  # paho holds a whole packet in memory, so the broker must not send larger
+MAX_PACKET = 1 << 24  # a whole packet is held in memory, so the broker must not send larger
 SESSION_SECONDS = 30 * 86_400
 KEEPALIVE = 30
 LONGEST_RETRY = 5
@@ -53,7 +52,7 @@ class Broker:
         self._answered = threading.Condition()
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_connect_fail, client.on_subscribe = self._on_failure, self._on_subscribe
-        client.on_bulk, client.on_publish = self._on_message, self._on_publish
+        client.on_messages, client.on_publish = self._on_messages, self._on_publish
         client.on_socket_open = _send_at_once
 
     def is_connected(self) -> bool:
@@ -125,12 +124,9 @@ class Broker:
         cause = sys.exception() or "no answer"
         self._health.report("broker", f"cannot reach {self._options.url} ({cause}); trying again")
 
-    def _on_message(
-        self, topic: str, payload: bytes, packet_id: int, is_repeat: bool, is_retained: bool
-    ) -> None:
-        payload = payload[: MAX_PAYLOAD + 1]  # enough to refuse it by
-        item = Published(topic, payload, packet_id, is_repeat, is_retained, self._connection)
-        self._inbox.put(item, len(payload) + len(topic))
+    def _on_messages(self, messages: list[Message]) -> None:
+        n_bytes = sum(len(message.topic) + len(message.payload) for message in messages)
+        self._inbox.put(Published(messages, self._connection), len(messages), n_bytes)
 
     def _on_publish(
         self, _: Client, __: Any, packet_id: int, reason: ReasonCode, *___: Any

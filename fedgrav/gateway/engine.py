@@ -66,13 +66,12 @@ class Engine:
     def run(self) -> None:
         """Until the inbox says to stop."""
         while not self.inbox.stopping.is_set():
-            self.inbox.wait(0.2)
+            self.inbox.wait(0 if self._journal.is_saving else 0.2)
             time.sleep(max(self.last_commit + SHORTEST_ROUND - time.monotonic(), 0))
             self.inbox.let_fill()
             if len(self.inbox) or time.monotonic() > self._next_tick:
                 self.turn()
-            if self._journal.is_save_due:
-                self._journal.save()
+            self._journal.save_some()
 
     def turn(self) -> None:
         now = time.time()
@@ -114,9 +113,9 @@ class Engine:
                 case None:
                     break
                 case Published():
-                    self._number(intake.message(item, now), group.readings)
-                    if item.packet_id:
-                        group.packets[item.connection].append(item.packet_id)
+                    self._number(intake.messages(item.messages, now), group.readings)
+                    if ids := [one.packet_id for one in item.messages if one.packet_id]:
+                        group.packets[item.connection] += ids
                 case Submitted():
                     self._submit(item, group)
                 case Lines():
@@ -131,9 +130,8 @@ class Engine:
         return group
 
     def _number(self, readings: list[Reading], numbered: list[tuple[int, Reading]]) -> None:
-        for reading in readings:
-            self._line += 1
-            numbered.append((self._line, reading))
+        numbered += enumerate(readings, self._line + 1)
+        self._line += len(readings)
 
     def _submit(self, item: Submitted, group: Group) -> None:
         try:

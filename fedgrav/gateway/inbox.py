@@ -7,12 +7,12 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
 from fedgrav.gateway.brain import Result, Step
+from fedgrav.gateway.bulk_client import Message
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
 
-CAPACITY = 6_000  # items of the usual size
+CAPACITY = 6_000  # readings of the usual size
 USUAL_BYTES = 2_048
-BALLAST = object()  # follows a larger message, so that it counts as several
 BACKLOG_PAUSE, BACKLOG_ITEMS = 0.003, 20  # as many in as short a time are a backlog draining
 
 
@@ -21,13 +21,9 @@ class Acknowledger(Protocol):
 
 
 class Published(NamedTuple):
-    """An MQTT message. At QoS 0 its `packet_id` is 0."""
+    """MQTT messages that came together."""
 
-    topic: str
-    payload: bytes
-    packet_id: int
-    is_repeat: bool
-    is_retained: bool
+    messages: list[Message]
     connection: Acknowledger
 
 
@@ -64,24 +60,28 @@ class Command(NamedTuple):
     answer: Future[Result]
 
 
+Item = Published | Connected | Submitted | Lines | Command
+
+
 class Inbox:
     """When it is full, `put` waits: that pushes back on each source, and drops nothing."""
 
     def __init__(self) -> None:
         self.stopping = threading.Event()
-        self._items: deque[Any] = deque()
-        self._filled = threading.Event()
+        self._items: deque[tuple[Item, int]] = deque()
+        self._size = 0
+        self._changed = threading.Condition()
 
-    def put(self, item: Any, n_bytes: int = 0) -> None:
+    def put(self, item: Item, n_readings: int = 1, n_bytes: int = 0) -> None:
         """Once the gateway is stopping, the item is left unacknowledged."""
-        while len(self._items) >= CAPACITY:
+        size = n_readings + n_bytes // USUAL_BYTES
+        while self._size >= CAPACITY:
             if self.stopping.wait(0.005):
                 return
-        self._items.append(item)
-        if n_bytes > USUAL_BYTES:
-            self._items.extend([BALLAST] * (n_bytes // USUAL_BYTES))
-        if not self._filled.is_set():
-            self._filled.set()
+        with self._changed:
+            self._items.append((item, size))
+            self._size += size
+            self._changed.notify()
 
     def ask(self, step: Step) -> Result:
         """Have the engine take a step, and wait until that is durable."""
@@ -100,19 +100,21 @@ class Inbox:
                     raise InterruptedError("the gateway is stopping") from None
 
     def wait(self, seconds: float) -> None:
-        self._filled.clear()
-        if not self._items:
-            self._filled.wait(seconds)
+        with self._changed:
+            self._changed.wait_for(self.__len__, seconds)
 
     def let_fill(self) -> None:
         """Wait while a backlog pours in: a large group costs far less for each reading."""
         size = 0
-        while size + BACKLOG_ITEMS <= len(self._items) < CAPACITY:
-            size = len(self._items)
+        while size + BACKLOG_ITEMS <= self._size < CAPACITY:
+            size = self._size
             time.sleep(BACKLOG_PAUSE)
 
-    def take(self) -> Any:
-        return self._items.popleft() if self._items else None
+    def take(self) -> Item | None:
+        with self._changed:
+            item, size = self._items.popleft() if self._items else (None, 0)
+            self._size -= size
+        return item
 
     def __len__(self) -> int:
         return len(self._items)

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from fedgrav.gateway.bulk_client import Message
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import log
-from fedgrav.gateway.inbox import Connected, Lines, Published
+from fedgrav.gateway.inbox import Connected, Lines
 from fedgrav.gateway.store import Store
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources import keys
@@ -38,7 +39,7 @@ class Intake:
         self._receipts = array("q")
         for (receipts,) in store.ask("SELECT receipts FROM receipts"):
             self._receipts.frombytes(receipts)
-        self._n_receipts, self._new_receipts = store.last("receipts"), array("q")
+        self._n_receipts, self._n_stored = store.last("receipts"), len(self._receipts)
         self._roles: dict[str, dict[str, str]] = {
             device: {
                 name: keys.IGNORED if name in config.ignore else role
@@ -50,21 +51,26 @@ class Intake:
         self._changed: set[str] = set()
         self._told: set[str] = set()
 
-    def message(self, message: Published, now: float) -> list[Reading]:
-        topic, payload = message.topic, message.payload
-        if not message.packet_id:
-            self.counts["qos0"] += 1
-        elif not self._is_first_delivery(message):
-            self.counts["redelivered"] += 1
-            return []
-        if cause := self._why_skip(message):
-            self._skipped[cause] += 1
-            return []
-        try:
-            return [self.record(topic, *timed) for timed in parse_payload(payload, now)]
-        except ValueError as error:
-            self.refuse(str(error), topic)
-            return []
+    def messages(self, messages: list[Message], now: float) -> list[Reading]:
+        readings: list[Reading] = []
+        for message in messages:
+            topic = message.topic
+            if not message.packet_id:
+                self.counts["qos0"] += 1
+            elif not self._is_first_delivery(message):
+                self.counts["redelivered"] += 1
+                continue
+            if cause := self._why_skip(message):
+                self._skipped[cause] += 1
+                continue
+            n_earlier = len(readings)
+            try:
+                for time, record in parse_payload(message.payload, now):
+                    readings.append(self.record(topic, time, record))
+            except ValueError as error:
+                del readings[n_earlier:]
+                self.refuse(str(error), topic)
+        return readings
 
     def record(self, device: str, time: float, record: Record) -> Reading:
         """Raises ValueError, with one of a fixed set of causes."""
@@ -80,7 +86,8 @@ class Intake:
             if len(roles) > n_known:
                 self._roles[device] = roles
                 self._changed.add(device)
-        self.counts["bad_values"] += n_bad
+        if n_bad:
+            self.counts["bad_values"] += n_bad
         return reading
 
     def lines(self, lines: Lines) -> None:
@@ -98,7 +105,7 @@ class Intake:
             if self._store.notes.get("has_session"):
                 self.counts["lost_sessions"] += 1
                 log.warning("the broker has lost the session, and any readings that waited in it")
-            self._receipts, self._new_receipts = array("q"), array("q")
+            self._receipts, self._n_stored = array("q"), 0
             self._store.drop("receipts", "true", [])
         self._store.notes["has_session"] = True
 
@@ -113,12 +120,12 @@ class Intake:
 
     def flush(self) -> None:
         """Hand what has changed to the store, once the pipeline has seen the readings."""
-        if self._new_receipts:
-            self._n_receipts += len(self._new_receipts)
-            self._store.put("receipts", [(self._n_receipts, self._new_receipts.tobytes())])
+        if new := self._receipts[self._n_stored :]:
+            self._n_receipts += len(new)
+            self._store.put("receipts", [(self._n_receipts, new.tobytes())])
             self._store.drop("receipts", "n <= ?", [self._n_receipts - RECEIPTS])
             del self._receipts[:-RECEIPTS]
-            self._new_receipts = array("q")
+            self._n_stored = len(self._receipts)
         if self._changed:
             self.forget(self._changed - self._pipeline.devices.keys())
             kept = self._changed & self._roles.keys()
@@ -129,17 +136,16 @@ class Intake:
         for device in devices:
             self._roles.pop(device, None)
 
-    def _is_first_delivery(self, message: Published) -> bool:
+    def _is_first_delivery(self, message: Message) -> bool:
         """Equal payloads are not enough: the broker must flag the same packet as a repeat."""
         content = zlib.crc32(message.payload, zlib.crc32(message.topic.encode()))
         receipt = message.packet_id << 32 | content
         if message.is_repeat and receipt in np.frombuffer(self._receipts, np.int64):
             return False
         self._receipts.append(receipt)
-        self._new_receipts.append(receipt)
         return True
 
-    def _why_skip(self, message: Published) -> str | None:
+    def _why_skip(self, message: Message) -> str | None:
         if message.is_retained or not message.payload:
             return "a retained or empty message"
         if message.topic in self._roles:

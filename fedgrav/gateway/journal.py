@@ -1,8 +1,12 @@
 """Keeps the brain across crashes: a model file now and then, and every step since."""
 
+import math
 import time
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
+from fedgrav.gateway import model_file
 from fedgrav.gateway.brain import Brain, Result, Step
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.store import Store, damaged
@@ -20,41 +24,61 @@ class Journal:
     def __init__(self, store: Store, health: Health) -> None:
         self._store, self._health = store, health
         self._work = self._save_time = self._not_before = 0.0
-        self._bytes = 0
+        self._bytes = self._saving = 0
+        self._writer: model_file.Writer | None = None
         self.brain, self._saved = self._load()
         self._n = self._saved
         self._replay()
 
     def take(self, step: Step) -> Result:
         """Take a step, and have the store's next commit record it."""
+        if self._writer:
+            named = (name for rows in step.readings for name in rows.devices.values)
+            self._write(self._writer.left if step.is_for_all else named)
         entry = wire.encode(step)
         self._store.put("journal", [(self._n + 1, entry)])
         self._store.notes["steps"] = self._n + 1
         return self._take(step, len(entry))
 
     @property
-    def is_save_due(self) -> bool:
+    def is_saving(self) -> bool:
+        return self._writer is not None
+
+    def save_some(self) -> None:
+        """Go on with a model file, or begin one that is due. All steps must be committed."""
         is_long = self._work > max(SHORTEST_REPLAY, WORK_PER_SAVE * self._save_time)
-        return (is_long or self._bytes > MOST_BYTES) and time.monotonic() > self._not_before
+        if self._writer:
+            self._write(islice(self._writer.left, 1))
+        elif (is_long or self._bytes > MOST_BYTES) and time.monotonic() > self._not_before:
+            self._write(())
 
     def save(self) -> None:
-        """Write a model file. Every step so far must have been committed."""
-        if self._n == self._saved:
-            return
+        """Leave a whole model file of the present. All steps must be committed."""
+        if self._writer:
+            self._write(self._writer.left)
+        if self._n > self._saved:
+            self._write(self.brain.sensors.devices)
+
+    def _write(self, devices: Iterable[str]) -> None:
+        """Into the model file that is under way, or else a new one."""
         start = time.thread_time()
         try:
-            self.brain.save(self._path(self._n))
+            if not self._writer:
+                self._writer = model_file.Writer(self.brain, self._path(self._n))
+                self._saving, self._save_time, self._work, self._bytes = self._n, 0, 0, 0
+            self._writer.write(devices)
         except OSError as error:
             self._health.report("model file", f"cannot be written ({error.strerror}); will retry")
-            self._not_before = time.monotonic() + RETRY
+            self._writer, self._work, self._not_before = None, math.inf, time.monotonic() + RETRY
             return
-        self._health.clear("model file")
-        for number in self._numbers():
-            if number < self._saved:
-                self._path(number).unlink()
-        self._store.drop("journal", "n <= ?", [self._saved])
-        self._saved, self._save_time = self._n, time.thread_time() - start
-        self._work = self._bytes = 0
+        self._save_time += time.thread_time() - start
+        if not self._writer.left:
+            self._health.clear("model file")
+            for number in self._numbers():
+                if number < self._saved:
+                    self._path(number).unlink()
+            self._store.drop("journal", "n <= ?", [self._saved])
+            self._writer, self._saved = None, self._saving
 
     def _take(self, step: Step, size: int) -> Result:
         start = time.thread_time()
@@ -72,7 +96,7 @@ class Journal:
             if number < first - 1 or (faults and not number and not last):
                 break
             try:
-                brain = Brain.load(self._path(number)) if number else Brain()
+                brain = model_file.read(self._path(number)) if number else Brain()
             except ValueError as error:
                 faults[self._path(number)] = error
                 continue

@@ -1,9 +1,10 @@
 """Writes down for people and outputs what the brain has found: verdicts, devices and incidents."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
-import orjson
+from pydantic_core import to_json
 
 from fedgrav.gateway.brain import Brain, Result
 from fedgrav.gateway.health import log
@@ -15,6 +16,8 @@ from fedgrav.sources.readings import Reading
 
 KEPT_EVENTS = 50_000  # the most that wait for an output
 FLOW_LOG = "flow log"  # its name among the devices
+
+_json = partial(to_json, inf_nan_mode="null")
 
 
 class Records:
@@ -34,13 +37,13 @@ class Records:
         self._news: list[str] = []
 
     def readings(
-        self, numbered: Sequence[tuple[int, Reading]], result: Result, now: float, are_flows: bool
+        self, numbered: Iterable[tuple[int, Reading]], result: Result, now: float, are_flows: bool
     ) -> None:
-        rows, scores, dump = [], result.scores, orjson.dumps
+        rows = []
         for line, (device, time, numbers, text) in numbered:
-            record = dump(numbers | text if text else numbers)
-            rows.append((line, device, now if math.isnan(time) else time, scores[line], record))
-            self._latest[FLOW_LOG if are_flows else device] = now, scores[line]
+            record, score = _json(numbers | text if text else numbers), result.scores[line]
+            rows.append((line, device, now if math.isnan(time) else time, score, record))
+            self._latest[FLOW_LOG if are_flows else device] = now, score
         self._store.put("readings", rows)
 
     def incidents(self, result: Result, is_accepted: bool) -> None:
@@ -50,7 +53,7 @@ class Records:
             text = f"incident {incident.id} {change} ({name}): {record['summary']}"
             self.n_events += 1
             body = {"event": self.n_events, "change": change, "text": text, **record}
-            self._store.put("events", [(self.n_events, orjson.dumps(body))])
+            self._store.put("events", [(self.n_events, _json(body))])
             self._news.append(text)
         if result.incident:
             self._put(result.incident, is_accepted)
@@ -85,7 +88,7 @@ class Records:
 
     def _put(self, incident: Incident, is_accepted: bool = False) -> dict:
         record = as_record(incident) | {"accepted": is_accepted}
-        encoded = orjson.dumps(record)
+        encoded = _json(record)
         if self._open.pop(incident.id, None) != encoded:
             self._store.put("incidents", [(incident.id, incident.is_open, encoded)])
         if incident.is_open:

@@ -20,7 +20,7 @@ from fedgrav.gateway.brain import Step
 from fedgrav.gateway.control import SERVICE
 from fedgrav.gateway.inbox import CAPACITY, Inbox, Submitted
 from fedgrav.gateway.view import Json, View
-from fedgrav.numerics.levels import alarm_level, review_level
+from fedgrav.pipeline.rule import verdict_cuts
 from fedgrav.sources.payloads import MAX_PAYLOAD
 
 MAX_CALLS = 32
@@ -33,8 +33,7 @@ class Calls:
 
     def __init__(self, inbox: Inbox, view: View, status: Callable[[], Json], rate: float) -> None:
         self._inbox, self._view, self._status = inbox, view, status
-        review = review_level(rate)
-        self._levels = review / (review + alarm_level(rate)), 0.5
+        self._cuts = verdict_cuts(rate)
 
     def score(
         self, readings: Iterator[pb.Reading], context: grpc.ServicerContext
@@ -77,7 +76,7 @@ class Calls:
                 moment = reading.time if is_dated else math.nan
                 answer: Future[float | str] = Future()
                 self._inbox.put(
-                    Submitted(reading.device, moment, record, answer), reading.ByteSize()
+                    Submitted(reading.device, moment, record, answer), 1, reading.ByteSize()
                 )
                 hand_over(answer)
         hand_over(None)
@@ -87,7 +86,7 @@ class Calls:
             return pb.Verdict(band=pb.Verdict.REFUSED, cause=outcome)
         if math.isnan(outcome):
             return pb.Verdict(band=pb.Verdict.WARMING_UP)
-        return pb.Verdict(band=_BANDS[bisect_left(self._levels, outcome)], score=outcome)
+        return pb.Verdict(band=_BANDS[bisect_left(self._cuts, outcome)], score=outcome)
 
     def _steer(self, step: Step, context: grpc.ServicerContext) -> pb.Document:
         result = self._durable(lambda: self._inbox.ask(step), context)

@@ -47,3 +47,9 @@ class Rule(NamedTuple):
     def score(self, surprise: Any) -> Any:
         """As a detector gives it: from 0 to 1, and above 0.5 for an alarm."""
         return surprise / (surprise + self.alarm)
+
+
+def verdict_cuts(false_alarm_rate: float) -> tuple[float, float]:
+    """The scores above which a row is in review, and an anomaly."""
+    review = review_level(false_alarm_rate)
+    return review / (review + alarm_level(false_alarm_rate)), 0.5

@@ -15,10 +15,10 @@ from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
 
 NUMBER, TEXT, TIME, IGNORED = "number", "text", "time", "ignored"
-MAX_KEYS = 256
+MAX_KEYS = 512
 MAX_NAME = 256  # characters in the name of a device or a key; text values are cut to it
 TOO_MANY_KEYS = f"a device with more than the limit of {MAX_KEYS} keys"
-BAD_NAME = f"a name that is empty, not Unicode, or over the limit of {MAX_NAME} characters"
+BAD_NAME = f"a name that is empty, or over the limit of {MAX_NAME} characters"
 NO_READING = "a record with no reading in it"
 
 # Zigbee2MQTT's and Tasmota's running totals and bookkeeping, which only ever rise.
@@ -29,7 +29,6 @@ _BOOKKEEPING = re.compile(
 _EPOCH = 1.7e9  # stands for any date
 _CLOCK = re.compile(r"\d:\d\d")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_parse_number = NumberFormat().parse
 
 
 def to_reading(
@@ -42,10 +41,10 @@ def to_reading(
     for name, value in record.items():
         role = roles.get(name) or _admit(name, value, roles, ignore)
         if role == NUMBER:
-            if (number := _parse_number(value) if type(value) is str else value) is None:
+            if (number := value if type(value) is float else _number(value)) is None:
                 n_bad += 1
             else:
-                numbers[name] = float(number)
+                numbers[name] = number
         elif role == TEXT:
             text[name] = _as_text(value)
         elif role == TIME and math.isnan(time):
@@ -57,7 +56,7 @@ def to_reading(
 
 
 def check_name(name: str) -> None:
-    if not 0 < len(name) <= MAX_NAME or _as_text(name) != name:
+    if not 0 < len(name) <= MAX_NAME:
         raise ValueError(BAD_NAME)
 
 
@@ -75,7 +74,7 @@ def _admit(name: str, value: str | float, roles: dict[str, str], ignore: Sequenc
 def _first_role(name: str, value: str | float) -> str:
     """Values are judged by stand-ins, so that devices of one kind are judged once."""
     if not isinstance(value, str) or _PLAIN_NUMBER.fullmatch(value):
-        number = float(value)
+        number = _number(value) or 0.0
         return _role(name, _EPOCH if 6.3e8 < number < 4.1e18 else 2.0 if number % 1 == 0 else 2.5)
     if not math.isnan(_seconds(value)):
         return TIME if _role(name, _EPOCH) == TIME else IGNORED
@@ -94,8 +93,15 @@ def _role(name: str, value: str | float) -> str:
     return TEXT if isinstance(value, str) else NUMBER
 
 
+def _number(value: str | float) -> float | None:
+    try:
+        return NumberFormat().parse(value) if isinstance(value, str) else float(value)
+    except OverflowError:
+        return None
+
+
 def _as_text(value: str | float) -> str:
-    return str(value)[:MAX_NAME].encode(errors="replace").decode()
+    return str(value)[:MAX_NAME]
 
 
 def _seconds(value: str | float) -> float:
@@ -105,7 +111,7 @@ def _seconds(value: str | float) -> float:
             return datetime.fromisoformat(value).timestamp()
     except (ValueError, OverflowError):
         return math.nan
-    count = float(value)
+    count = _number(value) or 0.0
     while 1e11 <= count < 1e20:  # milli-, micro- or nanoseconds
         count /= 1000
     return count if 0 < count < 1e11 else math.nan

@@ -1,13 +1,11 @@
 """MQTT payloads to records: JSON objects, SenML packs (RFC 8428) and bare numbers."""
 
-import json
 import math
 import re
 from typing import Any
 
 from fedgrav.messages.profile import NAMELESS
-from fedgrav.sources.limits import TOO_DEEP
-from fedgrav.sources.records import Record, flatten
+from fedgrav.sources.records import Record, flatten, parse_json
 
 MAX_PAYLOAD = 32_768
 TOO_LARGE = f"a payload over the limit of {MAX_PAYLOAD:,} bytes"
@@ -23,28 +21,22 @@ HOUSEKEEPING = re.compile(
 
 _SENML_EPOCH = 2**28  # smaller times count from now
 _SENML_BASES = "bn", "bt", "bv", "bs"
-_decode = json.JSONDecoder(parse_int=float).decode
 
 
 def parse_payload(payload: bytes, now: float) -> list[tuple[float, Record]]:
     """Each record with its time, or NaN if that is left to its keys. Raises ValueError."""
     if len(payload) > MAX_PAYLOAD:
         raise ValueError(TOO_LARGE)
-    try:
-        value = _decode(payload.decode())
-    except RecursionError:
-        raise ValueError(TOO_DEEP) from None
-    except ValueError:
-        raise ValueError(UNKNOWN) from None
+    value = parse_json(payload, UNKNOWN)
     if isinstance(value, dict):
         return [(math.nan, flatten(value))]
-    if isinstance(value, float | bool):
+    if isinstance(value, int | float):
         return [(math.nan, {NAMELESS: value})]
     if not (isinstance(value, list) and value and isinstance(value[0], dict)):
         raise ValueError(UNKNOWN)
     try:
         return _parse_senml(value, now)
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, OverflowError):
         raise ValueError(BAD_SENML) from None
 
 

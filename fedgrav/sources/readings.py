@@ -22,23 +22,40 @@ class Reading(NamedTuple):
     text: dict[str, str]
 
 
+class Coded(NamedTuple):
+    """A text column: its distinct values, and each row's place among them, or -1."""
+
+    values: list[str]
+    codes: Integers
+
+    @classmethod
+    def of(cls, cells: Sequence[str | None]) -> "Coded":
+        values = [cell for cell in dict.fromkeys(cells) if cell is not None]
+        places = {None: -1} | {value: place for place, value in enumerate(values)}
+        return cls(values, np.array([places[cell] for cell in cells], np.int64))
+
+    def categorical(self) -> pd.Categorical:
+        values = pd.Index(self.values, dtype=object)
+        return pd.Categorical.from_codes(self.codes, values, validate=False)
+
+
 @dataclass(frozen=True)
 class Rows:
     """A batch in a form that can be stored."""
 
     lines: Integers
     times: Floats
-    devices: list[str]
+    devices: Coded
     numeric: list[str]
     numbers: Floats
-    text: dict[str, list[str | None]]
+    text: dict[str, Coded]
 
     def batch(self) -> Batch:
         frame = pd.DataFrame(self.numbers, columns=pd.Index(self.numeric, dtype=object))
         if self.text:
-            text = {name: _categories(cells) for name, cells in self.text.items()}
+            text = {name: cells.categorical() for name, cells in self.text.items()}
             frame = pd.concat([frame, pd.DataFrame(text)], axis=1)
-        return Batch(frame, self.lines, self.times, _categories(self.devices))
+        return Batch(frame, self.lines, self.times, self.devices.categorical())
 
 
 def tabulate(numbered: Sequence[tuple[int, Reading]]) -> Iterator[Rows]:
@@ -62,10 +79,10 @@ def tabulate(numbered: Sequence[tuple[int, Reading]]) -> Iterator[Rows]:
     yield Rows(
         np.array(lines, np.int64),
         np.array(times, np.float64),
-        list(devices),
+        Coded.of(devices),
         names,
         np.array(columns, np.float64).reshape(len(names), len(lines)).T,
-        {name: [row.get(name) for row in texts] for name in sorted(text)},
+        {name: Coded.of([row.get(name) for row in texts]) for name in sorted(text)},
     )
 
 
@@ -88,9 +105,3 @@ def _filled(frame: pd.DataFrame) -> list[dict]:
         {name: value for name, value in zip(names, row, strict=True) if value == value}
         for row in frame.to_numpy().tolist()
     ]
-
-
-def _categories(cells: Sequence[str | None]) -> pd.Categorical:
-    places: dict[str, int] = {}
-    codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
-    return pd.Categorical.from_codes(codes, pd.Index(list(places), dtype=object), validate=False)

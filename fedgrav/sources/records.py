@@ -1,13 +1,13 @@
 """JSON records: one at a time, or as the lines of a file."""
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import from_json
 
 from fedgrav.sources.batch import Cells, Unread
 from fedgrav.sources.limits import MAX_COLUMNS, MAX_NESTING, TOO_DEEP, TOO_WIDE
@@ -15,28 +15,34 @@ from fedgrav.sources.lines import Block
 
 Record = dict[str, str | float | bool]
 
+_PLAIN = frozenset({str, int, float, bool})
 _OBJECT = re.compile(r'\s*\{\s*["}]')
 _DOCUMENT = re.compile(r"\s*(\[\s*[\[{]|\{\s*\n)")
 
 
+def parse_json(text: str | bytes, cause: str) -> Any:
+    """NaN and Infinity are allowed, since devices send them. Raises ValueError with the `cause`."""
+    try:
+        return from_json(text, cache_strings="keys")
+    except ValueError as error:
+        raise ValueError(TOO_DEEP if "recursion" in str(error) else cause) from None
+
+
 def parse_record(text: str | bytes) -> Record:
     """One JSON object, flattened. Raises ValueError if it is none, or is past a limit."""
-    try:
-        value = json.loads(text)
-    except RecursionError:
-        raise ValueError(TOO_DEEP) from None
-    except ValueError:
-        raise ValueError("not valid JSON") from None
+    value = parse_json(text, "not valid JSON")
     if not isinstance(value, dict):
         raise ValueError("not a JSON object")
     return flatten(value)
 
 
-def flatten(nested: Mapping[str, Any]) -> Record:
+def flatten(nested: dict[str, Any]) -> Record:
     """The values under dotted names, such as `env.temp` and `accel.0`, without the nulls.
 
     A list of strings is a set of tags, and becomes one text.
     """
+    if len(nested) <= MAX_COLUMNS and _PLAIN.issuperset(map(type, nested.values())):
+        return nested
     record: Record = {}
     _flatten_into(record, nested.items(), "", 1)
     return record
@@ -106,16 +112,11 @@ def to_columns(records: list[Record]) -> dict[str, pa.Array]:
             columns[name][row] = value
         if len(columns) > MAX_COLUMNS:
             raise ValueError(f"its keys make {TOO_WIDE}")
-    return {_encodable(name): _array(values) for name, values in columns.items()}
+    return {name: _array(values) for name, values in columns.items()}
 
 
 def _array(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        return pa.array([None if value is None else _encodable(str(value)) for value in values])
-
-
-def _encodable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if value is None else str(value) for value in values])

@@ -2,12 +2,14 @@ import json
 import subprocess
 
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
 from benchmarks.rig import free_port, until
-from fedgrav.gateway.bulk_client import BulkClient
+from fedgrav.gateway.bulk_client import BulkClient, Message, cut_packets
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
 
@@ -110,3 +112,16 @@ def test_tls_and_passwords(make_broker, watch, site, program, tmp_path, caplog):
     watch(broker, **mqtt, ca_file=certificate)
     broker.publish(pump(300))
     site.status(lambda status: status["rows"] == 300)
+
+
+@given(st.integers(1, 400))
+def test_packets_are_the_same_wherever_the_stream_is_cut(size):
+    pong, plain = b"\xd0\x00", b"\x30\x05\x00\x01a\x007"
+    long = b"\x3a\xd0\x01\x00\x01b\x01\x02\x02\x01\x01" + b"9" * 200
+    stream, waiting, found = plain + long + pong + plain, bytearray(), []
+    for start in range(0, len(stream), size):
+        waiting += stream[start : start + size]
+        for part in cut_packets(waiting):
+            found += part if isinstance(part, list) else [part]
+    first = Message("a", b"7", 0, False, False)
+    assert found == [first, Message("b", b"9" * 200, 258, True, False), pong, first]

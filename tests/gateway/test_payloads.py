@@ -84,9 +84,11 @@ def test_a_numeric_key_stays_numeric():
         (b'[{"n": "a", "v": "1"}]', payloads.BAD_SENML),
         (b'[{"n": "a", "v": 1, "must_": 1}]', payloads.BAD_SENML),
         (b'[{"n": "a", "v": 1}, 5]', payloads.BAD_SENML),
-        (b'{"\\ud800": 1}', keys.BAD_NAME),
+        (b'{"\\ud800": 1}', payloads.UNKNOWN),
+        ({"": 1}, keys.BAD_NAME),
+        ({"bar": 10**400}, keys.NO_READING),
         (b"{}", keys.NO_READING),
-        ({f"k{n}": n for n in range(300)}, keys.TOO_MANY_KEYS),
+        ({f"k{n}": n for n in range(keys.MAX_KEYS + 1)}, keys.TOO_MANY_KEYS),
     ],
     ids=lambda value: str(value)[:20],
 )

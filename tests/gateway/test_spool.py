@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fedgrav.gateway import spool
-from fedgrav.gateway.brain import Brain
+from fedgrav.gateway.journal import Journal
 from fedgrav.messages import wire
 from fedgrav.messages.fleet_model import FleetModel
 from fedgrav.messages.summary import Summary
@@ -32,7 +32,7 @@ def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
 
 
 def test_a_crash_after_an_answer_summarises_no_row_twice(site, monkeypatch):
-    monkeypatch.setattr(Brain, "save", lambda *_: None)  # all is left to the journal, as by a crash
+    monkeypatch.setattr(Journal, "save", lambda *_: None)  # as after a crash
     site.start().send(800)
     exchange(site, 1)
     site.send(1500)

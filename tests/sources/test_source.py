@@ -65,7 +65,7 @@ def test_json_keys_may_come_and_go_and_keep_their_kind(read, small_blocks):
     small_blocks()
     early = [{"a": 1, "mode": "eco", "on": True}] * 50
     late = [{"a": "2.5", "mode": 3, "new": {"b": 4}, "label": "dos"}] * 50
-    source, rows = read(json_lines(early + late) + '{"a": "\\ud800"}\n{"a": 1\n')
+    source, rows = read(json_lines(early + late) + '{"a": "oops"}\n{"a": 1\n')
     assert (source.roles.numeric, source.roles.text) == (["a", "on", "new.b"], ["mode"])
     assert rows.readings.iloc[0].tolist()[:3] == [1, "eco", 1]
     assert rows.readings.iloc[99].dropna().tolist() == [2.5, "3", 4]

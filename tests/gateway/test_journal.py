@@ -1,0 +1,64 @@
+import errno
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from fedgrav.gateway import journal as journal_module
+from fedgrav.gateway import model_file
+from fedgrav.gateway.brain import Step
+from fedgrav.gateway.health import Health
+from fedgrav.gateway.journal import Journal
+from fedgrav.gateway.store import Store
+from fedgrav.messages import wire
+from fedgrav.sources.readings import Reading, tabulate
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "gateway.db")) as store:
+        yield store
+
+
+def readings(devices, now=0.0):
+    bars = np.random.default_rng(0).normal(4, 0.1, len(devices)).tolist()
+    rows = [Reading(name, now, {"bar": bar}, {}) for name, bar in zip(devices, bars, strict=True)]
+    return Step(now, readings=tuple(tabulate(list(enumerate(rows)))))
+
+
+def begin_saving(store, health, monkeypatch):
+    journal = Journal(store, health)
+    journal.take(readings("abcd" * 450))
+    store.commit()
+    with monkeypatch.context() as patch:
+        patch.setattr(journal_module, "MOST_BYTES", 0)
+        journal.save_some()
+    return journal
+
+
+@pytest.mark.parametrize("last", [Step(2.0, tick=True), Step(2.0, resume=True)])
+def test_a_model_file_holds_the_moment_at_which_it_was_begun(store, monkeypatch, last):
+    journal = begin_saving(store, Health(), monkeypatch)
+    then = wire.encode(journal.brain)
+    journal.take(readings("ce" * 200, 1.0))
+    assert journal.is_saving and not list(store.path.parent.glob("model-*"))
+    journal.take(last)
+    store.commit()
+    while journal.is_saving:
+        journal.save_some()
+    assert wire.encode(model_file.read(store.path.with_name("model-1.zip"))) == then
+    assert wire.encode(Journal(store, Health()).brain) == wire.encode(journal.brain)
+
+
+def test_a_model_file_that_fails_halfway_is_reported_and_leaves_nothing(store, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    journal = begin_saving(store, health := Health(), monkeypatch)
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        assert len(journal.take(readings("a")).scores) == 1
+    assert "model file" in health and not list(store.path.parent.glob("*model-*"))
+    store.commit()
+    journal.save()
+    assert "model file" not in health and store.path.with_name("model-2.zip").exists()
