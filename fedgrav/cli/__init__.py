@@ -1,67 +1,55 @@
-"""The commands. Each imports what it needs only when it runs, so that --help is quick."""
+"""The `fedgrav` program: it runs a command, and tells whatever the user can mend in one line."""
 
+import errno
+import os
 import sys
 from typing import NoReturn
 
-import click
-import typer
+from fedgrav.cli.interrupts import faithful_interrupts
 
-from fedgrav.cli.dashboard import dashboard
-from fedgrav.cli.detect import detect
-from fedgrav.cli.fleet import fleet, server
-from fedgrav.cli.gateway import gateway
-from fedgrav.cli.simulate import demo, simulate
-from fedgrav.cli.steer import accept, incidents, label, status
-from fedgrav.cli.summary import summary
-
-app = typer.Typer(
-    help="Federated anomaly and intrusion detection for IoT edge gateways.",
-    epilog="Example: fedgrav demo",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(demo)
-app.command()(detect)
-app.command()(simulate)
-app.command()(gateway)
-app.command()(status)
-app.command()(incidents)
-app.command()(label)
-app.command()(accept)
-app.command()(summary)
-app.add_typer(fleet, name="fleet")
-app.command()(server)
-app.command()(dashboard)
-
-
-@app.callback(invoke_without_command=True)
-def _group(
-    context: typer.Context,
-    version: bool = typer.Option(False, "--version", help="Show the version and exit."),
-) -> None:
-    if version:
-        from importlib import metadata
-
-        print(f"fedgrav {metadata.version('fedgrav')}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        print(context.get_help())
+_ADVICE = {
+    errno.ENOENT: "check the path",
+    errno.EISDIR: "name a file, not a folder",
+    errno.EEXIST: "name a folder, not a file",
+    errno.ENOTDIR: "name a folder, not a file",
+    errno.EACCES: "name another place, or run this as a user who may use it",
+    errno.EROFS: "name a place that can be written",
+    errno.ENOSPC: "make room, and run this again",
+}
 
 
 def main() -> NoReturn:
-    """Run a command. Whatever the user can mend is told in one line."""
+    """Exits with 1 for bad input, 2 for bad usage and 130 after Ctrl-C."""
     try:
-        sys.exit(app(prog_name="fedgrav", standalone_mode=False))
-    except click.ClickException as error:
-        _fail(f"{error.format_message()} (see --help)", 2)
+        with faithful_interrupts():
+            _run()
+    except KeyboardInterrupt:
+        _fail("interrupted", 130)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        parts = error.filename, error.strerror or error
+        advice = f"; {_ADVICE[error.errno]}" if error.errno in _ADVICE else ""
+        _fail(": ".join(str(part) for part in parts if part) + advice, 1)
     except ValueError as error:
         _fail(str(error), 1)
+    sys.exit(0)
+
+
+def _run() -> None:
+    import click  # not sooner, so that an early Ctrl-C is caught too
+
+    from fedgrav.cli.commands import fedgrav
+
+    try:
+        fedgrav(prog_name="fedgrav", standalone_mode=False)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "fedgrav"
+        _fail(f"{error.format_message()} (see `{command} --help`)", 2)
 
 
 def _fail(message: str, status: int) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     print("fedgrav:", *message.split(), file=sys.stderr)
     sys.exit(status)

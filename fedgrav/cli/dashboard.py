@@ -1,21 +1,28 @@
 """`fedgrav dashboard`: its options."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+from click import command, option
+
+from fedgrav.cli import options
 
 
-def dashboard(
-    state: Annotated[Path, Option(metavar="DIR", help="A gateway's or a server's folder.")],
-    listen: Annotated[
-        str, Option(metavar="HOST:PORT", help="Any address but loopback needs a token.")
-    ] = "127.0.0.1:9466",
-    token_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Holds the token that visitors must give.")
-    ] = None,
-) -> None:
-    """Serve the live page of a gateway or of a server, until stopped.
+@command()
+@options.state(required=True)
+@option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:9466",
+    help="Any address but loopback needs a token.",
+)
+@option(
+    "--token-file",
+    metavar="FILE",
+    type=options.PATH,
+    help="Holds the token that visitors must give.",
+)
+def dashboard(state: Path, listen: str, token_file: Path | None) -> None:
+    """Serve the live page of a gateway or of a server.
 
     Example: fedgrav dashboard --state site
     """

@@ -2,28 +2,35 @@
 
 import socket
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, BadParameter, Option, Typer
+from click import BadParameter, Context, argument, command, group, option, pass_context
 
-from fedgrav.cli.gateway import log_to_stderr
+from fedgrav.cli import options
+from fedgrav.cli.process import log_to_stderr
 
-DEFAULT_STATE = Path("fleet")
-State = Annotated[Path, Option(metavar="DIR", help="The server's folder.")]
-Name = Annotated[str, Argument(metavar="NAME", help="The gateway's name.")]
+fleet_state = options.state(default="fleet")
 
-fleet = Typer(help="Make a fleet's keys, and enrol its gateways.", rich_markup_mode=None)
+
+@group(invoke_without_command=True)
+@pass_context
+def fleet(context: Context) -> None:
+    """Make a fleet's keys, and enrol its gateways.
+
+    Example: fedgrav fleet init
+    """
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 @fleet.command()
-def init(
-    address: Annotated[
-        str | None,
-        Option(metavar="HOST[:PORT]", help="How gateways reach the server. [this host:9443]"),
-    ] = None,
-    state: State = DEFAULT_STATE,
-) -> None:
-    """Make a certificate authority, the server's certificate and its settings.
+@option(
+    "--address",
+    metavar="HOST[:PORT]",
+    help="How gateways reach the server. By default this host, port 9443.",
+)
+@fleet_state
+def init(address: str | None, state: Path) -> None:
+    """Make the server's folder, with its keys and settings.
 
     Example: fedgrav fleet init --address hub.example.org
     """
@@ -37,30 +44,27 @@ def init(
 
 
 @fleet.command()
-def add(
-    name: Name,
-    position: Annotated[
-        str | None, Option(metavar="LAT,LON", help="Nearer gateways then weigh more.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Where the bundle goes. [NAME.bundle]")
-    ] = None,
-    state: State = DEFAULT_STATE,
-) -> None:
+@argument("name")
+@option("--position", metavar="LAT,LON", help="Nearer gateways then weigh more.")
+@option("--bundle", metavar="FILE", type=options.PATH, help="Write this, and not NAME.bundle.")
+@fleet_state
+def add(name: str, position: str | None, bundle: Path | None, state: Path) -> None:
     """Enrol a gateway, and write the bundle to copy to it. The server may be running.
 
     Example: fedgrav fleet add plant-7 --position 52.37,4.90
     """
     from fedgrav.deploy.fleet import Fleet
 
-    bundle = out or Path(f"{name}.bundle")
+    bundle = bundle or Path(f"{name}.bundle")
     Fleet.open(state).add(name, _degrees(position) if position else None, bundle)
     print(f"Wrote {bundle}, which holds the only copy of the gateway's key.")
     print(f"Move it to the gateway, and there add `--join {bundle.name}` to `fedgrav gateway`.")
 
 
 @fleet.command()
-def remove(name: Name, state: State = DEFAULT_STATE) -> None:
+@argument("name")
+@fleet_state
+def remove(name: str, state: Path) -> None:
     """Shut a gateway out, and forget what it has sent. The server may be running.
 
     Example: fedgrav fleet remove plant-7
@@ -71,18 +75,18 @@ def remove(name: Name, state: State = DEFAULT_STATE) -> None:
     print(f"Removed {name}. Its key is refused from now on.")
 
 
-def server(state: State = DEFAULT_STATE) -> None:
+@command()
+@fleet_state
+def server(state: Path) -> None:
     """Serve a fleet until stopped. Its settings are in server.toml, in its folder.
 
     Example: fedgrav server
     """
     from fedgrav.deploy.fleet import Fleet
-
-    opened = Fleet.open(state)
     from fedgrav.deploy.server import serve
 
     log_to_stderr()
-    serve(opened)
+    serve(Fleet.open(state))
 
 
 def _degrees(position: str) -> tuple[float, float]:

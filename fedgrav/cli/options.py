@@ -1,26 +1,55 @@
 """Options that mean the same in every command."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
+from click import option
 
-Time = Annotated[
-    str | None,
-    Option(metavar="COL", help='The time column, or "none". Add :dmy or :mdy for unclear dates.'),
-]
-Device = Annotated[str | None, Option(metavar="COL", help='The column of device names, or "none".')]
-Label = Annotated[str | None, Option(metavar="COL", help='The column of labels, or "none".')]
-Normal = Annotated[str | None, Option(metavar="VALUE", help="The label of normal rows.")]
-Ignore = Annotated[
-    list[str] | None, Option(metavar="COL", help="A column that is no reading. May be repeated.")
-]
-FalseAlarmRate = Annotated[
-    float, Option(metavar="F", help="The share of normal rows that may alarm.")
-]
-Window = Annotated[
-    str | None,
-    Option(metavar="LENGTH", help='Rows in a window, a duration such as 5min, "auto" or "none".'),
-]
-Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="A folder for the results.")]
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+PATH = click.Path(path_type=Path, readable=False)  # whoever opens it says what is wrong with it
+
+time = option(
+    "--time", metavar="COL", help='The time column, or "none". Add :dmy or :mdy for unclear dates.'
+)
+device = option("--device", metavar="COL", help='The column of device names, or "none".')
+label = option("--label", metavar="COL", help='The column of labels, or "none".')
+normal = option("--normal", metavar="VALUE", help="The label of normal rows.")
+ignore = option(
+    "--ignore", metavar="COL", multiple=True, help="A column that is no reading. May be repeated."
+)
+window = option(
+    "--window",
+    metavar="LENGTH",
+    default="",
+    show_default=False,
+    help='Rows in a window, a duration such as 5min, "auto" or "none".',
+)
+false_alarm_rate = option(
+    "--false-alarm-rate",
+    metavar="F",
+    default=0.001,
+    help="The share of normal rows that may alarm.",
+)
+seed = option(
+    "--seed",
+    metavar="N",
+    default=0,
+    help="Seeds all that is random.",
+    type=click.IntRange(0, 2**32 - 1),
+)
+as_json = option("--json", "as_json", is_flag=True, help="Print JSON, for other programs.")
+
+
+def out(default: str | None = None) -> Decorator:
+    # Checked first, so that no long run ends with nowhere to put its results.
+    folder = click.Path(path_type=Path, file_okay=False, writable=True)
+    meaning = "A folder for the report and the results."
+    return option("--out", metavar="DIR", type=folder, default=default, help=meaning)
+
+
+def state(**settings: Any) -> Decorator:
+    meaning = "The folder in which the gateway or the server keeps everything."
+    return option("--state", metavar="DIR", type=PATH, help=meaning, **settings)

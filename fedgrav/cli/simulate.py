@@ -2,57 +2,53 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from typer import Argument, Option
+from click import argument, command, option
 
 from fedgrav.cli import options
+from fedgrav.cli.process import loading
 
 if TYPE_CHECKING:
     from fedgrav.simulation.plan import Plan
     from fedgrav.simulation.results import Results
 
 
-def simulate(
-    data: Annotated[
-        str, Argument(metavar="FILE|DIR", help="A file, or a folder with one for each gateway.")
-    ],
-    node: Annotated[
-        str | None, Option(metavar="COL", help="The column that names each row's gateway.")
-    ] = None,
-    nodes: Annotated[
-        int | None, Option(metavar="N", help="Deal the rows to N gateways; for one file, 10.")
-    ] = None,
-    time: options.Time = None,
-    device: options.Device = None,
-    label: options.Label = None,
-    normal: options.Normal = None,
-    ignore: options.Ignore = None,
-    window: options.Window = None,
-    false_alarm_rate: options.FalseAlarmRate = 0.001,
-    test_fraction: Annotated[
-        float, Option(metavar="F", help="The share of each gateway's rows to test on.")
-    ] = 0.4,
-    rounds: Annotated[int, Option(metavar="N", help="Exchanges with each gateway.")] = 5,
-    seed: options.Seed = 0,
-    out: options.Out = None,
-    json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
-) -> None:
-    """Run a federation over your own data, and compare each gateway alone and federated.
+@command()
+@argument("data", metavar="FILE|DIR")
+@option("--node", metavar="COL", help="The column that names each row's gateway.")
+@option("--nodes", metavar="N", type=int, help="Deal the rows to N gateways; for one file, 10.")
+@options.time
+@options.device
+@options.label
+@options.normal
+@options.ignore
+@options.window
+@options.false_alarm_rate
+@option(
+    "--test-fraction", metavar="F", default=0.4, help="The share of each gateway's rows to test on."
+)
+@option("--rounds", metavar="N", default=5, help="Exchanges with each gateway.")
+@options.seed
+@options.out()
+@options.as_json
+def simulate(data: str, out: Path | None, as_json: bool, **choices: Any) -> None:
+    """Run a federation over your own data.
 
-    Example: fedgrav simulate flows.csv --nodes 20 --label attack --out results
+    It compares each gateway alone and federated. A folder holds a file or a subfolder for each.
+
+    Example: fedgrav simulate flows.csv --nodes 20 --out results
     """
-    from fedgrav.simulation import tables
-    from fedgrav.simulation.plan import Plan
+    with loading():
+        from fedgrav.simulation import tables
+        from fedgrav.simulation.plan import Plan
 
     if not data:
         raise ValueError("give a file or a folder")
-    roles = time, device, label, normal, tuple(ignore or ())
-    how = window or "", false_alarm_rate, test_fraction, rounds, seed
-    plan = Plan(data, node, nodes, *roles, *how)
+    plan = Plan(data, **choices)
     print(*plan.source.describe(), sep="\n", file=sys.stderr)
     results = _run(plan, out)
-    if json:
+    if as_json:
         print(tables.to_json(results))
     else:
         tables.show(results)
@@ -60,13 +56,11 @@ def simulate(
         _point_to_report(out, sys.stderr)
 
 
-def demo(
-    seed: options.Seed = 0,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="A folder for the report and the results.")
-    ] = Path("fedgrav-demo"),
-) -> None:
-    """Federate six synthetic pumping stations, offline, and show what they find.
+@command()
+@options.seed
+@options.out(default="fedgrav-demo")
+def demo(seed: int, out: Path) -> None:
+    """Federate six synthetic pumping stations, offline.
 
     Example: fedgrav demo --out results
     """
@@ -76,8 +70,9 @@ def demo(
         "The first run compiles the kernels, which takes a while.\n",
         flush=True,
     )
-    from fedgrav.simulation import synthetic, tables
-    from fedgrav.simulation.plan import Plan
+    with loading():
+        from fedgrav.simulation import synthetic, tables
+        from fedgrav.simulation.plan import Plan
 
     results = _run(Plan(seed=seed), out)
     tables.show(results, with_classes=False)
@@ -100,12 +95,13 @@ def _point_to_report(out: Path, stream: TextIO) -> None:
 
 
 def _run(plan: "Plan", out: Path | None) -> "Results":
-    from rich.console import Console
-    from rich.progress import Progress
+    with loading():
+        from rich.console import Console
+        from rich.progress import Progress
 
-    from fedgrav.simulation.fleet import run
-    from fedgrav.simulation.host import SimulationHost
-    from fedgrav.simulation.page import write_results
+        from fedgrav.simulation.fleet import run
+        from fedgrav.simulation.host import SimulationHost
+        from fedgrav.simulation.page import write_results
 
     if out:
         out.mkdir(parents=True, exist_ok=True)

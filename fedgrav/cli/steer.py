@@ -1,17 +1,18 @@
 """`fedgrav status`, `incidents`, `label` and `accept`: look at a gateway and steer it."""
 
-import json as jsonlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+from click import BadParameter, Context, IntRange, Parameter, argument, command, option
+
+from fedgrav.cli import options
 
 if TYPE_CHECKING:
     from fedgrav.gateway.control import Control
 
-State = Annotated[Path, Option(metavar="DIR", help="The gateway's state folder.")]
-Number = Annotated[int, Argument(metavar="INCIDENT", min=1, max=2**62, help="Its number.")]
+MAX_INCIDENT = 2**62
 
 _NOTES = {
     "qos0": "came at QoS 0, which a broker may drop unseen; publish at QoS 1",
@@ -23,48 +24,58 @@ _NOTES = {
 }
 
 
-def status(
-    state: State, json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False
-) -> None:
+def _number(context: Context, parameter: Parameter, text: str) -> int:
+    if not (text.isdecimal() and int(text) <= MAX_INCIDENT):
+        raise BadParameter("give a number that `fedgrav incidents` shows")
+    return int(text)
+
+
+@command()
+@options.state(required=True)
+@options.as_json
+def status(state: Path, as_json: bool) -> None:
     """Show what a gateway has taken in, and whatever is wrong.
 
     Example: fedgrav status --state site
     """
     found = _control(state).status()
-    print(jsonlib.dumps(found) if json else "\n".join(_status_lines(found)))
+    print(json.dumps(found) if as_json else "\n".join(_status_lines(found)))
 
 
-def incidents(
-    state: State,
-    only_open: Annotated[bool, Option("--open", help="Only those that are open.")] = False,
-    limit: Annotated[int, Option(metavar="N", min=1, max=10**6, help="The most to show.")] = 50,
-    json: Annotated[bool, Option("--json", help="Print them as JSON Lines.")] = False,
-) -> None:
-    """List a gateway's incidents: the open ones and then the others, newest first.
+@command()
+@options.state(required=True)
+@option("--open", "only_open", is_flag=True, help="Only those that are open.")
+@option("--limit", metavar="N", type=IntRange(1, 10**6), default=50, help="The most to show.")
+@options.as_json
+def incidents(state: Path, only_open: bool, limit: int, as_json: bool) -> None:
+    """List a gateway's incidents: open ones first, then the newest.
 
     Example: fedgrav incidents --state site --open
     """
     found = _control(state).incidents(limit, only_open)
     for incident in found:
-        print(jsonlib.dumps(incident) if json else _incident_line(incident))
-    if not (found or json):
+        print(json.dumps(incident) if as_json else _incident_line(incident))
+    if not (found or as_json):
         print("no open incidents" if only_open else "no incidents")
 
 
-def label(
-    incident: Number,
-    attack: Annotated[str, Argument(metavar="ATTACK", help="Its name, such as port-scan.")],
-    state: State,
-) -> None:
-    """Name an incident's attack, so that the fleet learns to name it.
+@command()
+@argument("incident", callback=_number)
+@argument("attack")
+@options.state(required=True)
+def label(incident: int, attack: str, state: Path) -> None:
+    """Name an incident's attack, so that the fleet learns it.
 
     Example: fedgrav label 7 port-scan --state site
     """
     print(_incident_line(_control(state).label(incident, attack)))
 
 
-def accept(incident: Number, state: State) -> None:
-    """Take what an incident showed for normal from now on, and close it.
+@command()
+@argument("incident", callback=_number)
+@options.state(required=True)
+def accept(incident: int, state: Path) -> None:
+    """Close an incident, and take what it showed for normal.
 
     Example: fedgrav accept 7 --state site
     """

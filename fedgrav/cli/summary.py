@@ -3,20 +3,23 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-from typer import Option
+from click import command
 
-from fedgrav.cli.steer import State
+from fedgrav.cli import options
 
 SHOWN_NUMBERS = 4
 
 
-def summary(
-    state: State,
-    as_json: Annotated[bool, Option("--json", help="Print every number, as JSON.")] = False,
-) -> None:
-    """Show the Summary that a gateway last gave to the server: all that has left it.
+@command()
+@options.state(required=True)
+@options.as_json
+def summary(state: Path, as_json: bool) -> None:
+    """Show what a gateway last sent to the server.
+
+    That is all that leaves it. Long lists of numbers are cut short, except with --json.
 
     Example: fedgrav summary --state /var/lib/fedgrav
     """
@@ -46,7 +49,7 @@ def _lines(fields: dict[str, Any], indent: str) -> Iterator[str]:
             yield from _lines(value, indent + "  ")
         elif hasattr(value, "shape"):
             numbers = ", ".join(f"{x:.4g}" for x in value.flat[:SHOWN_NUMBERS].tolist())
-            more = ", ..." * (value.size > SHOWN_NUMBERS)
+            more = ", ..." if value.size > SHOWN_NUMBERS else ""
             yield f"{start} {' x '.join(map(str, value.shape))} numbers: {numbers}{more}"
         else:
             yield f"{start} {value!r}"

@@ -57,7 +57,7 @@ def test_a_gateway_that_is_added_again_gets_another_key(fleet, tmp_path):
         ("fleet add d --position 91,0", "latitude"),
         ("fleet add d --position nan,0", "latitude"),
         ("fleet add d --position north", "--position"),
-        ("fleet add d --out a.bundle", "exists already"),
+        ("fleet add d --bundle a.bundle", "exists already"),
         ("fleet remove d", "no gateway is enrolled as d"),
         ("server --state nowhere", "fedgrav fleet init"),
         ("gateway --state site --join fleet/ca.crt", "fedgrav fleet add"),

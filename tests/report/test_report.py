@@ -10,9 +10,9 @@ from contextlib import chdir, closing
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from fedgrav.cli import app
+from fedgrav.cli.commands import fedgrav
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from fedgrav.report.recording import Recording
@@ -25,7 +25,7 @@ INTRUDER = "</script><img src=x onerror=alert(1)>'\""
 
 
 def run(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(fedgrav, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
 
