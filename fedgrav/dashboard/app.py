@@ -1,7 +1,6 @@
 """The dashboard's web application."""
 
 import mimetypes
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,20 +22,15 @@ from fedgrav.gateway.control import Control
 from fedgrav.gateway.folder import Folder
 from fedgrav.report.page import ASSETS, Page, Verdict, asset, render
 
+USUAL_PORT = 9466
 Number = Annotated[int, InPath(ge=1, le=2**62)]
 
 
 def serve(state: Path, listen: str, token: str | None) -> None:
     """Serve until SIGTERM or SIGINT."""
-    address = Address.parse(listen)
+    address = Address.parse(listen, USUAL_PORT)
     guard.check_exposure(address.host, token)
-    app = application(state, token)
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        listener = socket.create_server(address, family=family)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise ValueError(f"cannot listen on {address}: {cause}; try another --listen") from None
+    app, listener = application(state, token), address.listen("--listen")
     print(f"The dashboard is at http://{address}/ until you press Ctrl-C.", flush=True)
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])

@@ -17,7 +17,7 @@ from fedgrav.pipeline.wording import ago, from_record
 from fedgrav.report import overview
 from fedgrav.report.figures import THRESHOLD
 from fedgrav.report.incidents import badness, card, gist
-from fedgrav.report.page import Card, Cell, Chart, Page, Section, Table, Verdict
+from fedgrav.report.page import Card, Cell, Chart, Page, Section, Table, Verdict, some_of
 from fedgrav.report.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
 from fedgrav.sources import Batch
 from fedgrav.sources.problems import counted
@@ -46,16 +46,12 @@ class GatewayPages:
         records = list({record["id"]: record for record in records + latest}.values())[:MOST_CARDS]
         charted = {*(record["id"] for record in records[:1]), *expanded}
         cards = [self._card(one, one["id"] in charted, status["running"]) for one in records]
+        refused = status["refused"].items()
+        refusals = [f"{counted(count, 'reading')} refused: {why}" for why, count in refused]
         return Page(
             title=f"gateway {self._state}",
             verdict=_verdict(status, cards),
-            warnings=[
-                *status["problems"],
-                *(
-                    f"{counted(n, 'reading')} refused: {why}"
-                    for why, n in status["refused"].items()
-                ),
-            ],
+            warnings=[*status["problems"], *refusals],
             facts=[
                 (f"{status['rows']:,}", "readings"),
                 (f"{status['devices']:,}", "devices"),
@@ -105,22 +101,15 @@ def _overview(view: View, troubled: Collection[str]) -> Chart | None:
     peaks = rows.groupby("device")["score"].max()
     peaks += peaks.index.isin(troubled)
     names = sorted(peaks.nlargest(overview.MOST_LANES).index)
-    times, n_stretches = (
-        rows["at"].to_numpy(),
-        overview.n_stretches(len(names), len(rows) / len(peaks)),
-    )
-    lanes = Lanes.blank(names, times, n_stretches)
-    lanes.add(
-        pd.Index(names).get_indexer(rows["device"]), times, rows["score"].to_numpy(np.float64)
-    )
+    times, scores = rows["at"].to_numpy(), rows["score"].to_numpy(np.float64)
+    lanes = Lanes.blank(names, times, overview.n_stretches(len(names), len(rows) / len(peaks)))
+    lanes.add(pd.Index(names).get_indexer(rows["device"]), times, scores)
     return overview.of_scores(lanes, "device", len(peaks))
 
 
 def _verdict(status: Json, cards: list[Card]) -> Verdict:
     if not status["running"]:
-        detail = (
-            "Nothing is being watched. Start `fedgrav gateway` again; below is what it last saw."
-        )
+        detail = "Nothing is watched. Start `fedgrav gateway` again; below is what it last saw."
         return Verdict("bad", "The gateway is stopped", detail)
     if status["open_incidents"] and cards:
         headline = counted(status["open_incidents"], "open incident")
@@ -157,6 +146,5 @@ def _devices(devices: list[Json], troubled: Collection[str]) -> list[Section]:
         for device in devices[:MOST_DEVICES]
     ]
     headings = "device", "state", "last heard", "readings", "score"
-    cut = f"{len(rows)} of {len(devices):,}, those in trouble first." * (len(devices) > len(rows))
-    lead = f"A score above {THRESHOLD} is an alarm. {cut}"
+    lead = f"A score above {THRESHOLD} is an alarm. {some_of(len(rows), len(devices))}"
     return [Section("Devices", lead, [Table("", headings, rows, n_words=2)])] if rows else []

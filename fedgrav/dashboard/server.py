@@ -11,7 +11,7 @@ from fedgrav.pipeline.wording import ago
 from fedgrav.report import federation, overview
 from fedgrav.report.field_map import field_maps
 from fedgrav.report.figures import Clock
-from fedgrav.report.page import Cell, Chart, Page, Section, Table, Tone, Verdict
+from fedgrav.report.page import Cell, Chart, Page, Section, Table, Tone, Verdict, some_of
 from fedgrav.sources.problems import counted, listed
 
 MOST_GATEWAYS = 200
@@ -37,7 +37,7 @@ class ServerPages:
 
     def page(self, expanded: Collection[int]) -> Page:
         """It has no incidents to expand: they stay on their gateways."""
-        last = next(iter(self._history.rounds(1)), None)
+        last = self._history.last_round()
         gateways = self._history.gateways()
         states = {one.name: _state(one, last) for one in gateways}
         gateways.sort(key=lambda one: _STATES.index(states[one.name]))
@@ -48,6 +48,7 @@ class ServerPages:
         warnings += [f"{one.name} is failing: {one.problem}." for one in gateways if one.problem]
         if last and last.answered and not last.had_quorum:
             warnings.append("Too few gateways answered the last round for the model to move on.")
+        model = f"round {last.model_round:,}" if last and last.model_round else "none"
         return Page(
             title=f"server {self._state}",
             verdict=_verdict(states, last, self._history.is_overdue()),
@@ -55,10 +56,7 @@ class ServerPages:
             facts=[
                 (f"{last.answered if last else 0:,} of {len(gateways):,}", "gateways answered"),
                 (f"{n_open:,}", "open incidents"),
-                (
-                    f"round {last.model_round:,}" if last and last.model_round else "none",
-                    "fleet model",
-                ),
+                (model, "fleet model"),
                 (ago(last.time if last else None), "last round"),
             ],
             overview=self._charts[0],
@@ -85,9 +83,8 @@ class ServerPages:
             for one in rounds
             for kind in one.profiles
         ]
-        sent = federation.bytes_sent(
-            {one.name: one.bytes_up for one in heard}, "The latest summary."
-        )
+        sizes = {one.name: one.bytes_up for one in heard}
+        sent = federation.bytes_sent(sizes, "The latest summary.")
         maps = field_maps(state, {}) if (state := self._history.state()) else []
         return heat, [federation.section([*maps, sent, *federation.feedback(fed_back)])]
 
@@ -104,9 +101,8 @@ def _state(gateway: Gateway, last: Round | None) -> str:
 
 def _verdict(states: dict[str, str], last: Round | None, is_overdue: bool) -> Verdict:
     if not states:
-        return Verdict(
-            "waiting", "No gateway is enrolled", "Run `fedgrav fleet add NAME` for each."
-        )
+        detail = "Run `fedgrav fleet add NAME` for each."
+        return Verdict("waiting", "No gateway is enrolled", detail)
     if not last:
         detail = "Run `fedgrav server` here, and `fedgrav gateway --join BUNDLE` at each site."
         return Verdict("waiting", "No round has ended yet", detail)
@@ -131,8 +127,7 @@ def _table(gateways: list[Gateway], states: dict[str, str]) -> list[Section]:
     rows = [_row(one, states[one.name]) for one in gateways[:MOST_GATEWAYS]]
     headings = "gateway", "health", "last contact", "incidents so far", "open now", "devices"
     table = Table("", [*headings, "model round", "classifier version"], rows, n_words=4)
-    cut = f"{len(rows)} of {len(gateways):,}, those in trouble first." * (len(gateways) > len(rows))
-    return [Section("Gateways", cut, [table])] if rows else []
+    return [Section("Gateways", some_of(len(rows), len(gateways)), [table])] if rows else []
 
 
 def _row(gateway: Gateway, state: str) -> list[str | Cell]:

@@ -34,7 +34,7 @@ def keep_flower_home(home: Path) -> None:
 def program(name: str) -> str:
     """Its path, or ValueError."""
     if not (path := shutil.which(name)):
-        raise ValueError(f"{name} is not installed; it comes with {_PACKAGES.get(name, 'flwr')}")
+        raise ValueError(f"{name} is missing; install the package {_PACKAGES.get(name, 'flwr')}")
     return path
 
 

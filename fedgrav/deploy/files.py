@@ -4,7 +4,7 @@ import fcntl
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,14 +24,18 @@ def read_toml(path: Path, kind: type[Record]) -> Record:
     """A dataclass that checks its own values, from a file with its fields for keys."""
     try:
         table: dict[str, Any] = tomllib.loads(path.read_text())
-        types = {field.name: field.type for field in fields(kind)}  # type: ignore[arg-type]
+        known = {field.name: field for field in fields(kind)}  # type: ignore[arg-type]
         for key, value in table.items():
-            if key not in types:
+            if key not in known:
                 raise ValueError(f"{key}: there is no such key")
-            if type(value) not in (types[key], int if types[key] is float else None):
-                raise ValueError(f"{key}: it must be {'text' if types[key] is str else 'a number'}")
+            wanted = known[key].type
+            if type(value) not in (wanted, int if wanted is float else None):
+                raise ValueError(f"{key}: it must be {'text' if wanted is str else 'a number'}")
+        for key, field in known.items():
+            if key not in table and field.default is MISSING:
+                raise ValueError(f"{key}: it is required")
         return kind(**table)
-    except (ValueError, TypeError) as error:
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 

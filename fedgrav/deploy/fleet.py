@@ -79,8 +79,8 @@ class Fleet:
         if position and not (abs(position[0]) <= 90 and abs(position[1]) <= 180):
             raise ValueError("a position is a latitude within ±90 and a longitude within ±180")
         if bundle.exists():
-            raise ValueError(f"{bundle} exists already; delete it, or name another with --out")
-        key, server = keys.new_gateway_key(), self.settings().address
+            raise ValueError(f"{bundle} exists already; delete it, or name another with --bundle")
+        key, server = keys.new_gateway_key(), str(self.settings().public)
         authority = self.authority.read_text()
         Bundle(FORMAT, name, server, authority, key).write(bundle)
         wire.write(self._record(name), Enrolment(keys.public_half(key), position))

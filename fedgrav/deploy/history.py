@@ -21,6 +21,7 @@ KEPT_ROUNDS = 2016  # a week, at the default length
 MAX_CHECKPOINT_BYTES = 1 << 33
 
 _SCHEMA = f"""
+PRAGMA journal_mode = WAL;  -- so that a reader needs no recovery after a crash
 BEGIN;
 CREATE TABLE rounds (number INTEGER PRIMARY KEY, record BLOB);
 CREATE TABLE gateways (name TEXT PRIMARY KEY, record BLOB);
@@ -89,6 +90,9 @@ class History:
         rows = self._ask("SELECT record FROM rounds ORDER BY number DESC LIMIT ?", limit)
         return [wire.decode(record, Round) for (record,) in reversed(rows)]
 
+    def last_round(self) -> Round | None:
+        return next(iter(self.rounds(1)), None)
+
     def gateways(self) -> list[Gateway]:
         """All that are enrolled, by name, heard from or not."""
         records = dict(self._ask("SELECT name, record FROM gateways"))
@@ -104,8 +108,8 @@ class History:
 
     def is_overdue(self) -> bool:
         """Whether rounds have stopped, or never began."""
-        since = time.time() - self._fleet.settings().overdue_seconds
-        return not any(last.time > since for last in self.rounds(1))
+        last = self.last_round()
+        return not last or time.time() - last.time > self._fleet.settings().overdue_seconds
 
     def state(self) -> "FleetState | None":
         """The latest checkpoint, with the fleet's fields and classifiers."""
@@ -131,9 +135,6 @@ def record(path: Path, latest: Round, gateways: Mapping[str, Gateway]) -> None:
     ]
     with _connect(path, "rwc") as (database, has_tables), database:
         if not has_tables:
-            database.execute(
-                "PRAGMA journal_mode = WAL"
-            )  # a reader needs no recovery after a crash
             database.executescript(_SCHEMA)
         database.execute("INSERT INTO rounds VALUES (?, ?)", (latest.number, wire.encode(latest)))
         database.executemany("INSERT INTO contacts VALUES (?, ?, ?, ?, ?)", contacts)

@@ -34,7 +34,7 @@ class FleetHost(Host):
         self._held.enter_context(locked(fleet.root / "run.lock", "another run serves this fleet"))
         self._fleet, self._history, self._settings = fleet, History(fleet.root), fleet.settings()
         self.deadline = DEADLINE_SHARE * self._settings.round_seconds
-        self._last = next(iter(self._history.rounds(1)), None)
+        self._last = self._history.last_round()
         self._gateways = {one.name: one for one in self._history.gateways()}
         self._run_start = self._round_start = time.monotonic()
         self._hurried, self._had_quorum, self._note = 0, False, ""
@@ -73,9 +73,8 @@ class FleetHost(Host):
         wire.write(self._fleet.checkpoint, state)
         suspects, now = state.suspects, time.time()
         for name, one in self._gateways.items():
-            one = replace(
-                one, problem=replies.failures.get(name, ""), suspect=suspects.get(name, "")
-            )
+            problem, suspect = replies.failures.get(name, ""), suspects.get(name, "")
+            one = replace(one, problem=problem, suspect=suspect)
             with suppress(KeyError, ValueError):  # it gave no summary, or a bad one
                 data = replies.payloads[name]
                 one = replace(one, health=read_summary(data).health, bytes_up=len(data))
@@ -114,9 +113,8 @@ class FleetHost(Host):
 def _within(state: FleetState, enrolled: Mapping[str, Enrolment]) -> FleetState:
     for name in state.summaries.keys() - enrolled.keys():
         state = state.without(name)
-    return replace(
-        state, positions={n: one.position for n, one in enrolled.items() if one.position}
-    )
+    positions = {name: one.position for name, one in enrolled.items() if one.position}
+    return replace(state, positions=positions)
 
 
 def _open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> FleetHost:

@@ -46,7 +46,7 @@ class FleetMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         gateways = self._history.gateways()
         yield GaugeMetricFamily("fedgrav_fleet_gateways", "Gateways enrolled", len(gateways))
-        for latest in self._history.rounds(1):
+        if latest := self._history.last_round():
             yield from _of_round(latest)
         yield from _of_gateways(gateways)
 
@@ -55,10 +55,7 @@ def serve(address: Address, history: History) -> None:
     """On a thread, for as long as the process lives."""
     registry = CollectorRegistry()
     registry.register(FleetMetrics(history))
-    try:
-        start_http_server(address.port, address.host, registry)
-    except OSError as error:
-        raise ValueError(f"metrics: cannot listen on {address}: {error.strerror}") from None
+    start_http_server(address.port, address.host, registry)
 
 
 def _of_round(latest: Round) -> Iterator[Metric]:
@@ -68,9 +65,8 @@ def _of_round(latest: Round) -> Iterator[Metric]:
     for name, meaning in _OF_PROFILE.items():
         family = GaugeMetricFamily(f"fedgrav_profile_{name}", meaning, labels=_PROFILE_LABELS)
         for one in latest.profiles:
-            family.add_metric(
-                [one.name, ",".join(one.columns), str(one.window)], getattr(one, name)
-            )
+            labels = [one.name, ",".join(one.columns), str(one.window)]
+            family.add_metric(labels, getattr(one, name))
         yield family
 
 

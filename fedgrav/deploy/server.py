@@ -3,22 +3,21 @@
 import logging
 import shutil
 import signal
-import socket
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from fedgrav.deploy import metrics
-from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.children import keep_flower_home, program
 from fedgrav.deploy.files import locked
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import History, Round
 from fedgrav.deploy.link import Link
-from fedgrav.deploy.settings import NONE, RUN_SECONDS, Settings
+from fedgrav.deploy.settings import RUN_SECONDS, Settings
 
 TICK_SECONDS = 1.0
 RETRY_SECONDS = 3.0
 START_SECONDS = 120
+PORT_TRIES = 4
 
 _log = logging.getLogger(__name__)
 
@@ -30,10 +29,10 @@ def serve(fleet: Fleet) -> None:
         keep_flower_home(fleet.flower)
         for name in "nginx", "setpriv":
             program(name)
-        _check_free(settings.front)
-        fleet.certify(Address.parse(settings.address))
-        if settings.metrics != NONE:
-            metrics.serve(Address.parse(settings.metrics), History(fleet.root))
+        _check_ports(fleet, settings)
+        fleet.certify(settings.public)
+        if settings.metrics_address:
+            metrics.serve(settings.metrics_address, History(fleet.root))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             _Supervisor(fleet, settings).run()
@@ -41,23 +40,22 @@ def serve(fleet: Fleet) -> None:
             _log.info("stopped")
 
 
-def _check_free(address: Address) -> None:
-    """A killed server's nginx may take a moment to let go of the port."""
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    for tries_left in reversed(range(5)):
-        try:
-            socket.create_server(address, family=family).close()
+def _check_ports(fleet: Fleet, settings: Settings) -> None:
+    """A killed server's nginx may take a moment to let go of its port."""
+    for _ in range(PORT_TRIES):
+        with suppress(ValueError), settings.front.listen(""):
             break
-        except OSError as error:
-            if not tries_left:
-                raise ValueError(f"cannot listen for gateways: {error.strerror}") from None
-            time.sleep(TICK_SECONDS)
+        time.sleep(TICK_SECONDS)
+    front_key = "listen" if settings.listen else "address"
+    for key, address in (front_key, settings.front), ("metrics", settings.metrics_address):
+        if address:
+            address.listen(f"`{key}` in {fleet.config}").close()
 
 
 class _Supervisor:
     def __init__(self, fleet: Fleet, settings: Settings) -> None:
         self._fleet, self._settings, self._history = fleet, settings, History(fleet.root)
-        self._told = next(iter(self._history.rounds(1)), None)  # the last round in the log
+        self._told = self._history.last_round()  # that is in the log
         self._progress = time.monotonic()
         self._enrolment_time, self._names = -1.0, dict[str, str]()
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fedgrav.deploy.addresses import Address
 
-NONE = "none"
+METRICS_PORT = 9465
 ROUND_RANGE = 5, 86_400
 RUN_SECONDS = 86_400  # Flower frees what it has gathered only when a run, or its process, ends
 
@@ -36,12 +36,17 @@ class Settings:
     listen: str = ""
     round_seconds: float = 300.0
     quorum: float = 0.5
-    metrics: str = "127.0.0.1:9465"
+    metrics: str = f"127.0.0.1:{METRICS_PORT}"
 
     def __post_init__(self) -> None:
-        for key in "address", "listen", "metrics":
+        given = {
+            "address": self.address,
+            "listen": self.listen or self.address,
+            "metrics": self.metrics,
+        }
+        for key, text in given.items():
             try:
-                Address.parse(getattr(self, key) or self.address)
+                Address.parse(text)
             except ValueError as error:
                 raise ValueError(f"{key}: {error}") from None
         shortest, longest = ROUND_RANGE
@@ -51,11 +56,18 @@ class Settings:
             raise ValueError("quorum: it must be a share from 0 to 1")
 
     @property
+    def public(self) -> Address:
+        return Address.parse(self.address)
+
+    @property
     def front(self) -> Address:
         """Where nginx listens."""
-        public = Address.parse(self.address)
-        everywhere = public._replace(host="::" if ":" in public.host else "0.0.0.0")
-        return Address.parse(self.listen) if self.listen else everywhere
+        everywhere = "[::]" if ":" in self.public.host else "0.0.0.0"
+        return Address.parse(self.listen or everywhere, self.public.port)
+
+    @property
+    def metrics_address(self) -> Address | None:
+        return None if self.metrics == "none" else Address.parse(self.metrics, METRICS_PORT)
 
     @property
     def overdue_seconds(self) -> float:

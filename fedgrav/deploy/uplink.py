@@ -35,13 +35,8 @@ class Uplink:
 
     def __call__(self, folder: Folder, health: Health, stopping: threading.Event) -> None:
         home = folder.private.absolute() / "flower"
-        command = [
-            sys.executable,
-            "-Pm",
-            "fedgrav.deploy.courier",
-            self._file,
-            folder.spool.absolute(),
-        ]
+        paths = str(self._file), str(folder.spool.absolute())
+        command = [sys.executable, "-Pm", "fedgrav.deploy.courier", *paths]
         keep_flower_home(home)
         _log.info("joining the fleet at %s as %s", self._bundle.server, self._bundle.name)
         wait, failed_starts = 0.0, 0
@@ -52,7 +47,7 @@ class Uplink:
                 health.report(PART, problem)
                 continue
             try:
-                with closing(Child(list(map(str, command)), home / "supernode.log")) as node:
+                with closing(Child(command, home / "supernode.log")) as node:
                     has_settled = self._watch(node, health, stopping)
             except OSError as error:
                 health.report(PART, f"cannot start the SuperNode: {error}")

@@ -107,5 +107,6 @@ def _confusion(title: str, counts: Mapping[str, Mapping[str, int]]) -> Table:
 
     rows: list[list[str | Cell]] = [[one, *(cell(one, name) for name in names)] for one in labels]
     caption = "Rows by their label and by what fedgrav called them."
-    caption += f" The {MOST_CLASSES} commonest labels." * (len(totals) > MOST_CLASSES)
+    if len(totals) > MOST_CLASSES:
+        caption += f" The {MOST_CLASSES} commonest labels."
     return Table(title, ["labelled", *(f"called {name}" for name in names)], rows, caption)

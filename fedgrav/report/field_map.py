@@ -76,8 +76,9 @@ def _map(field: FleetField, n_numeric: int, alarmed: Array, names: Sequence[str]
     ]
     hidden = {"visible": False, "fixedrange": True}
     figure = figures.figure(traces, 320, xaxis=hidden, yaxis=hidden)
-    key = [("disc", "particle"), *[("cross", "alarmed row")] * bool(len(rows))]
-    caption = _CAPTION + _ROWS_CAPTION * bool(len(rows))
+    key, caption = [("disc", "particle")], _CAPTION
+    if len(rows):
+        key, caption = [*key, ("cross", "alarmed row")], caption + _ROWS_CAPTION
     return Chart("The gravity field", figure, caption, key)
 
 

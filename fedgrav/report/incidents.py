@@ -34,13 +34,12 @@ def card(incident: Incident, excerpt: Excerpt | None, gateway: str = "") -> Card
     """Without an `excerpt` it has no chart."""
     attack = _attack(incident)
     what = listed([reason.column for reason in incident.reasons], 3) or "the readings"
+    places = _named("gateway", gateway), _named("device", incident.device)
     return Card(
         number=incident.id,
         severity=incident.severity,
         state="still open" if incident.is_open else "",
-        where=" · ".join(
-            filter(None, [_named("gateway", gateway), _named("device", incident.device)])
-        ),
+        where=" · ".join(filter(None, places)),
         when=_when(incident),
         reasons=describe(incident),
         attack=attack,
@@ -58,8 +57,8 @@ def trouble(severities: Counter[str], worst: Card, where: str = "") -> Verdict:
 
 def gist(worst: Card) -> str:
     """Where, when and why, in a sentence."""
-    where = f", at {worst.where}" * bool(worst.where)
-    attack = f" It looks like {worst.attack}." * bool(worst.attack)
+    where = f", at {worst.where}" if worst.where else ""
+    attack = f" It looks like {worst.attack}." if worst.attack else ""
     return f"The worst{where} ({worst.when}): {worst.reasons[0]}.{attack}"
 
 
@@ -83,8 +82,8 @@ def _when(incident: Incident) -> str:
         return f"lines {first:,} to {last:,}" if last > first else f"line {first:,}"
     start, lasted = moment(incident.start), incident.end - incident.start
     if " " not in start:  # a count, in units that are not known
-        return f"time {start}" + f" to {moment(incident.end)}" * (lasted > 0)
-    return f"{start} UTC" + f", for {duration(lasted)}" * (lasted >= 1)
+        return f"time {start} to {moment(incident.end)}" if lasted > 0 else f"time {start}"
+    return f"{start} UTC, for {duration(lasted)}" if lasted >= 1 else f"{start} UTC"
 
 
 def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
@@ -115,7 +114,7 @@ def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
         **layout,
     )
     title = listed([*(reason.column for reason in reasons), "score"])
-    return Chart(f"{title}, around the incident", figure, key=_KEY[not reasons :])
+    return Chart(f"{title}, around the incident", figure, key=_KEY if reasons else _KEY[1:])
 
 
 def _panels(reasons: list[Reason]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from fedgrav.numerics.compiled import Array
 from fedgrav.report import figures
 from fedgrav.report.figures import THRESHOLD, Clock
-from fedgrav.report.page import Chart
+from fedgrav.report.page import Chart, some_of
 from fedgrav.report.series import Lanes
 
 MOST_LANES = 24
@@ -81,6 +81,6 @@ def heat_map(
     yaxis = figures.axis(autorange="reversed", showgrid=False, fixedrange=True, **ticks)
     figure = figures.figure([trace], 84 + 20 * len(names), xaxis=clock.axis(), yaxis=yaxis)
     key = [*zip(("quiet", "warm", "hot"), scale.words, strict=True)]
-    key += [("blank", "no data")] * bool(np.isnan(cells).any())
-    cut = f"{len(names)} of {n_all:,} {noun}s, the worst among them." * (n_all > len(names))
-    return Chart("Where and when", figure, cut, key)
+    if np.isnan(cells).any():
+        key.append(("blank", "no data"))
+    return Chart("Where and when", figure, some_of(len(names), n_all, f"{noun}s"), key)

@@ -98,6 +98,12 @@ class Page:
     notes: Sequence[str] = ()
 
 
+def some_of(n_shown: int, n_all: int, things: str = "") -> str:
+    """The words for a list that was cut short, and none for a whole one."""
+    whole = f"{n_all:,} {things}".strip()
+    return f"{n_shown} of {whole}, the worst among them." if n_shown < n_all else ""
+
+
 def render(page: Page, is_live: bool = False) -> str:
     """A live page links to its scripts, and any other holds them."""
     return _templates.get_template("page.html").render(page=page, is_live=is_live)

@@ -9,6 +9,7 @@ import numpy as np
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.report import accuracy, overview
+from fedgrav.report.figures import THRESHOLD
 from fedgrav.report.incidents import badness, card, trouble
 from fedgrav.report.page import Chart, Page, Verdict, write
 from fedgrav.report.series import Lanes, Scored, excerpts
@@ -33,7 +34,7 @@ class Recording:
         self._tally.add(scored := Scored(batch, scores))
         self._n_rows += len(batch)
         self._n_scored += int(np.count_nonzero(~np.isnan(scores)))
-        self._n_alarms += int(np.count_nonzero(scores > 0.5))
+        self._n_alarms += int(np.count_nonzero(scores > THRESHOLD))
         self._n_timed += int(np.count_nonzero(~np.isnan(scored.times)))
 
     def close(self) -> None:
@@ -55,9 +56,10 @@ class Recording:
             warnings.append("the run was too long to keep, so charts show only its latest rows")
         if self._n_scored and (waiting := pipeline.warming_up()):
             warnings.append(f"still warming up, and not judged: {listed([*waiting], 4)}")
-        facts = [(f"{self._n_rows:,}", "rows read"), (f"{self._n_scored:,}", "rows scored")]
-        facts.append((f"{self._n_alarms:,}", "rows alarmed"))
-        facts += [(f"{len(pipeline.devices):,}", "devices")] * (len(pipeline.devices) > 1)
+        counts = {"read": self._n_rows, "scored": self._n_scored, "alarmed": self._n_alarms}
+        facts = [(f"{count:,}", f"rows {what}") for what, count in counts.items()]
+        if len(pipeline.devices) > 1:
+            facts.append((f"{len(pipeline.devices):,}", "devices"))
         page = Page(
             title=title,
             verdict=trouble(severities, cards[0]) if cards else self._calm(pipeline),
