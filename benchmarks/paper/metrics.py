@@ -10,7 +10,7 @@ BURST_ROWS = 100
 
 
 def quality(scores: np.ndarray, is_attack: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
-    """The best F1 is over all thresholds, so it uses the test labels and no detector can have it."""
+    """The best F1 is over all thresholds, so it takes the test labels to find."""
     alarms = scores > threshold
     precision, recall, _ = precision_recall_curve(is_attack, scores)
     return figures(scores, is_attack, threshold) | {
@@ -20,7 +20,7 @@ def quality(scores: np.ndarray, is_attack: np.ndarray, threshold: float = 0.5) -
 
 
 def bursts(classes: np.ndarray, is_ordered: bool) -> list[np.ndarray]:
-    """The rows of each attack: as they follow each other, or else a hundred of a class at a time."""
+    """The rows of each attack: a run of one class, or a hundred where there is no order."""
     frame = pd.DataFrame({"class": classes})
     if is_ordered:
         frame["burst"] = (frame["class"] != frame["class"].shift()).cumsum()
