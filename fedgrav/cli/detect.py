@@ -42,7 +42,7 @@ def detect(
     Example: fedgrav detect pumps.csv
     """
     with loading():
-        from fedgrav.cli.detect_run import Request, run
+        from fedgrav.offline.run import Request, run
         from fedgrav.pipeline import Settings
         from fedgrav.sources import Overrides
 

@@ -121,8 +121,10 @@ class Broker:
 
     def _on_failure(self, *_: Any) -> None:
         # paho calls this while it handles the error, and passes it no other way.
-        cause = sys.exception() or "no answer"
-        self._health.report("broker", f"cannot reach {self._options.url} ({cause}); trying again")
+        error = sys.exception()
+        cause = getattr(error, "strerror", None) or error or "no answer"
+        advice = "trying again; start the broker, or check --mqtt"
+        self._health.report("broker", f"cannot reach {self._options.url} ({cause}); {advice}")
 
     def _on_messages(self, messages: list[Message]) -> None:
         n_bytes = sum(len(message.topic) + len(message.payload) for message in messages)

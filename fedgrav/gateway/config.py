@@ -124,6 +124,8 @@ class Config(_Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        for path in filter(Path.is_dir, self.follow):
+            raise ValueError(f"follow: {path} is a folder; name a file in it")
         if self.mqtt and not (self.mqtt.topics or self.follow):
             raise ValueError("name what to watch with --topic or mqtt.topics, such as 'plant/#'")
         return self
@@ -160,6 +162,7 @@ def load(file: Path | None, given: dict[str, Any]) -> Config:
         first = errors.errors()[0]
         key = ".".join(part for part in first["loc"][:2] if isinstance(part, str))
         causes = {"extra_forbidden": "there is no such option", "missing": "it is required"}
+        causes["path_not_file"] = f"{first['input']} is no file; check the path"
         cause = causes.get(first["type"]) or first["msg"].removeprefix("Value error, ")
         raise ValueError(": ".join(filter(None, [str(file or ""), key, cause]))) from None
 

@@ -1,5 +1,6 @@
 """The one thread that changes anything: it takes a group, scores it, commits, then answers."""
 
+import ctypes
 import threading
 import time
 from collections import defaultdict
@@ -30,6 +31,9 @@ from fedgrav.sources.readings import Reading, tabulate
 LONGEST_GATHER = 0.2  # seconds
 SHORTEST_ROUND = 0.01  # from one commit to the next, which spares a flash disk
 TICK = 1.0
+
+# A refit leaves holes in the heap, which glibc keeps until it is asked.
+_give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 @dataclass
@@ -174,7 +178,9 @@ class Engine:
         result = self._journal.take(step)
         self.records.incidents(result, is_accepted=step.accept is not None)
         if step.model and not result.error:
-            self._store.notes["fleet"] = {"round": step.model.round, "time": step.now}
+            attacks = self._brain.sensors.member.attacks
+            news = {"round": step.model.round, "time": step.now, "attacks": attacks}
+            self._store.notes["fleet"] = news
         return result
 
     def _tick(self, now: float) -> None:
@@ -184,6 +190,7 @@ class Engine:
             self._take(Step(now, tick=True))
         self._intake.forget(self.records.refresh())
         self._store.bound()
+        _give_back_memory(0)
         self._store.notes |= {"updated": now, "problems": self._health.problems()}
 
     def _commit(self) -> None:

@@ -28,11 +28,18 @@ class Folder:
             folder.mkdir(mode, exist_ok=True)
             if folder.stat().st_mode & 0o777 != mode:
                 folder.chmod(mode)
-        with (self.private / "lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ValueError(f"another gateway is already running on {self.root}") from None
+        with locked(self.private / "lock", f"another gateway is already running on {self.root}"):
             for half_written in self.private.glob(".*"):
                 half_written.unlink()
             yield
+
+
+@contextmanager
+def locked(path: Path, complaint: str) -> Iterator[None]:
+    """Hold a lock that ends with the process, or raise ValueError."""
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(complaint) from None
+        yield

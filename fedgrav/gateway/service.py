@@ -67,6 +67,8 @@ class Service:
             if uplink:
                 self._start(uplink, self._folder, self._health, self._inbox.stopping)
             log.info("running on %s", self._folder.root)
+            if not (broker or self._config.follow):
+                log.info("with no --mqtt and no --follow, readings can only come over gRPC")
             self._engine.run()
             self._engine.drain()
         for thread in self._threads:
@@ -104,7 +106,8 @@ class Service:
             server = stack.enter_context(metrics.listen(address, self.status))
         except OSError as error:
             if "metrics" in self._config.model_fields_set:
-                raise ValueError(f"metrics: cannot listen on {address}: {error.strerror}") from None
+                cause = f"cannot listen on {address} ({error.strerror})"
+                raise ValueError(f"metrics: {cause}; name another address with --metrics") from None
             log.warning("no metrics: %s is taken; name another address with --metrics", address)
             return
         self._start(server.serve_forever, 0.1)

@@ -21,7 +21,9 @@ class View:
     def __init__(self, state: Path) -> None:
         self._folder = Folder(state)
         if not self._folder.database.exists():
-            raise ValueError(f"no gateway has run in {state}")
+            raise ValueError(
+                f"no gateway has run in {state}; give the --state of `fedgrav gateway`"
+            )
 
     def status(self) -> Json:
         """The counters, and how things stand."""

@@ -49,6 +49,12 @@ class Member:
         return max((s.classifier.version for s in self.shares if s.classifier), default=0)
 
     @property
+    def attacks(self) -> list[str]:
+        """The names that the fleet's classifiers can give."""
+        classes = (s.classifier.machine.classes for s in self.shares if s.classifier)
+        return sorted(set().union(*classes) - {NORMAL})
+
+    @property
     def has_fleet(self) -> bool:
         return any(share.published for share in self.shares)
 

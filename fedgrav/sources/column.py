@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fedgrav.sources.batch import Floats
-from fedgrav.sources.numbers import NumberFormat, decimal_mark, is_placeholder, shared_unit
+from fedgrav.sources.numbers import PLAIN, NumberFormat, decimal_mark, is_placeholder, shared_unit
 from fedgrav.sources.text import label_key, tidy, to_text
 from fedgrav.sources.times import spelt_times
 
@@ -52,6 +52,8 @@ class Column:
             return None
         if not pa.types.is_string(self.cells.type):
             return NumberFormat()
+        if all(map(PLAIN.match, self.values)):  # as most are, which spares parsing them
+            return NumberFormat(self.own_decimal or self.decimal)
         unit = shared_unit(self.values)
         mark = decimal_mark(v.removesuffix(unit) for v in self.values) if unit else self.own_decimal
         spelling = NumberFormat(mark or self.decimal, unit)

@@ -82,7 +82,7 @@ class DelimitedParser:
             text = re.sub(r"(?m)^ +| +$", "", text)
         if layout.also_separator:
             text = re.sub(layout.also_separator, layout.separator, text)
-        if layout.quoted and '"' in text:
+        if layout.quoted and '"' in text and ' "' in text:
             text = text.replace(f'{layout.separator} "', f'{layout.separator}"')
         return text
 

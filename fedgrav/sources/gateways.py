@@ -57,7 +57,8 @@ def read_gateways(path: str | os.PathLike[str], overrides: Overrides | None = No
             name = _stem(member) if names[_stem(member)] == 1 else member.name
             fleet.batches[name] = reader.read(files, may_name_classes=member.is_dir())
     if not any(map(len, fleet.batches.values())):
-        raise ValueError(f"{printable(str(root))}: it holds no rows")
+        advice = "; put a file or a subfolder in it for each gateway" * root.is_dir()
+        raise ValueError(f"{printable(str(root))}: it holds no rows{advice}")
     if overrides.node:
         _split_by_node(fleet, root)
     return fleet
@@ -119,10 +120,7 @@ def _check_count(gateways: int, root: Path) -> None:
 
 def _entries(folder: Path) -> list[Path]:
     """What may hold data, with 2.csv before 10.csv."""
-    try:
-        entries = [entry for entry in folder.iterdir() if not _NOT_DATA.fullmatch(entry.name)]
-    except OSError as error:
-        raise ValueError(f"{printable(str(folder))}: {str(error.strerror).lower()}") from None
+    entries = [entry for entry in folder.iterdir() if not _NOT_DATA.fullmatch(entry.name)]
     return sorted(entries, key=lambda e: re.sub(r"\d+", lambda m: m[0].zfill(20), e.name))
 
 

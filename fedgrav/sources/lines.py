@@ -20,7 +20,6 @@ _READ_BYTES = 1 << 18
 # A pipe's first block waits longer, because the roles of the columns are taken from it.
 _FIRST_WAIT, _WAIT = 1.0, 0.05
 _GZIP = b"\x1f\x8b"
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _TWO_ROWS = re.compile(r"^[^#\n].*\n+[^#\n].*\n|^\{.*\n", re.MULTILINE)
 
 
@@ -103,11 +102,6 @@ class LineReader:
 
     def _texts(self) -> Iterator[str]:
         while data := self._stream.read1(_READ_BYTES):
-            text = self._decoder.decode(data)
-            if not self.bytes_read and len(_CONTROL.findall(text[:4096])) > len(data[:4096]) / 25:
-                raise ValueError(
-                    "this is binary, not UTF-8 text; give CSV, JSON Lines or a Parquet file"
-                )
             self.bytes_read = self.bytes_read + len(data) if self._is_pipe else self._file.tell()
-            yield text
+            yield self._decoder.decode(data)
         yield self._decoder.decode(b"", final=True)

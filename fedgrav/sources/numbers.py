@@ -20,7 +20,7 @@ _MISSING = frozenset(
 )
 AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
-_PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
+PLAIN = re.compile(r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$")
 _WHOLE = r"^-?\d+$"
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
@@ -52,7 +52,7 @@ class NumberFormat:
             with suppress(pa.ArrowInvalid):
                 return _floats(plain), None
         plain = pc.ascii_trim_whitespace(plain)
-        is_plain = pc.match_substring_regex(plain, _PLAIN if points_are_decimal else _WHOLE)
+        is_plain = pc.match_substring_regex(plain, PLAIN.pattern if points_are_decimal else _WHOLE)
         odd = pc.if_else(is_plain, None, cells).dictionary_encode()
         parsed = [*map(self.parse, odd.dictionary.to_pylist()), math.nan]
         rows = odd.indices.fill_null(-1).to_numpy()

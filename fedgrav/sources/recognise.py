@@ -147,9 +147,9 @@ def _find_device(roles: Roles, columns: list[Column], times: list[Column]) -> li
     def rank(column: Column) -> float:
         by_name = clues.device_rank(column)
         splits = bool(times) and clues.tells_rows_apart(column, times[-1])
+        total = 5 * splits + by_name
         # What is new in nearly every row names a message or a product, whatever it is called.
-        if by_name < 4 and len(column.text) >= 50 and column.variety > 0.9:
-            return 0
-        return 5 * splits + by_name
+        is_unique = total and by_name < 4 and len(column.text) >= 50 and column.variety > 0.9
+        return 0 if is_unique else total
 
     return _best(columns, rank)

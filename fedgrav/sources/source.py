@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ from fedgrav.sources.times import AmbiguousDates
 STANDARD_INPUT = "-"
 
 _MOST_UNREAD_AT_START = 200_000
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 def open_source(
@@ -32,7 +34,7 @@ def open_source(
     """Open a file, or standard input as "-", and recognise its format and its columns.
 
     Pass as `like` the roles of another file of the same readings, so that a column is of one
-    kind in both. Raises ValueError, with one line for the user, if the input cannot be read.
+    kind in both. Raises OSError, or ValueError with one line for the user.
     """
     return Source(os.fspath(path), overrides or Overrides(), like)
 
@@ -46,12 +48,11 @@ class Source:
     def __init__(self, path: str, overrides: Overrides, like: Roles | None) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else printable(path)
         self._path = path
-        with self._naming_errors():
-            self._file = _open(path)
+        self._file = _open(path)
         try:
             with self._naming_errors():
                 self._start(overrides, like)
-        except ValueError:
+        except Exception:
             self.close()
             raise
 
@@ -121,8 +122,6 @@ class Source:
                 f"{self.name}: the date {date} could have its day or its month first;"
                 f" say which with --time {column + ':dmy'!r} or --time {column + ':mdy'!r}"
             ) from None
-        except OSError as error:
-            raise ValueError(f"{self.name}: {(error.strerror or str(error)).lower()}") from None
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
 
@@ -145,6 +144,8 @@ def _read_cells(
     first = next(rest, None)
     if first is None or not first.text.strip():
         raise ValueError("it is empty")
+    if len(_CONTROL.findall(start := first.text[:4096])) > len(start) / 25:
+        raise ValueError("this is binary, not UTF-8 text; give CSV, JSON Lines or a Parquet file")
     blocks = chain([first], rest)
     if is_json_lines(first.text):
         return reader, map(parse_lines, blocks), None

@@ -135,7 +135,7 @@ def test_standard_input_gives_what_the_file_does(detect):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("absent.csv", "no such file"),
+        ("absent.csv", "absent.csv: No such file"),
         ("empty.csv", "empty"),
         ("binary", "binary"),
         ("in.csv --time when", "no column 'when'"),

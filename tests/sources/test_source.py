@@ -44,9 +44,9 @@ def test_unreadable_input_gets_one_clear_line(read, content, message):
 
 
 def test_a_missing_file_and_a_folder_are_named(tmp_path):
-    with pytest.raises(ValueError, match=r"nothing\.csv: no such file"):
+    with pytest.raises(FileNotFoundError, match=r"nothing\.csv"):
         open_source(tmp_path / "nothing.csv")
-    with pytest.raises(ValueError, match="is a directory"):
+    with pytest.raises(IsADirectoryError):
         open_source(tmp_path)
 
 

@@ -1,0 +1,1 @@
+"""`fedgrav detect`: one pass through a file or a pipe. Start from `run.run`."""
