@@ -1,14 +1,24 @@
 import os
+import runpy
 import shutil
 import subprocess
+import sys
+import sysconfig
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from fedgrav.cli import main
 
 os.environ |= {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
+    # `fedgrav`, `flwr` and `python` are this installation's.
+    "PATH": os.pathsep.join(
+        [sysconfig.get_path("scripts"), *os.get_exec_path(), "/usr/sbin", "/sbin"]
+    ),
 }
 
 settings.register_profile(
@@ -22,12 +32,32 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def fedgrav(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, in a scratch folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fedgrav", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def program():
     """Finds a system program. Without it a test is skipped for a user, and fails in CI."""
 
     def find(name):
-        path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+        path = shutil.which(name)
         if not path:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {name} to run this")
         return path
@@ -45,6 +75,34 @@ def offline(program):
     if subprocess.run([*start, "true"], capture_output=True).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs network namespaces")
     return start
+
+
+@pytest.fixture
+def run_offline(offline, tmp_path):
+    """Runs a program in a scratch folder that is also its home, and gives what it prints."""
+    (tmp_path / "ray_bootstrap_config.yaml").touch()  # or Ray looks for a cloud to report
+
+    def run(*command):
+        home = {"HOME": str(tmp_path), "FLWR_HOME": str(tmp_path / "flwr")}
+        done = subprocess.run(
+            [*offline, *command],
+            cwd=tmp_path,
+            env=os.environ | home,
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def samples(tmp_path, monkeypatch, pytestconfig):
+    """The examples' freezers.csv and flows.csv, in the scratch folder."""
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(pytestconfig.rootpath / "examples/sample_data.py")
 
 
 @pytest.fixture(scope="module")

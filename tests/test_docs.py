@@ -4,18 +4,48 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/README.md"]
+RUN_PAGES = "README.md", "docs/api.md"
+
+# Commands that go on until they are stopped, with what each says once it is at work.
+SERVERS = {"mosquitto": "running", "fedgrav gateway": "watching", "fedgrav dashboard": "is at"}
+VISIT = "import httpx; print(httpx.get('http://127.0.0.1:9466', trust_env=False, timeout=60).text)"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def as_typed(number, command):
+    """The lines of a script that do what a reader does with the command."""
+    if command.startswith("make "):  # these very tests, and the demo, which has its own
+        return [f"make --dry-run -C '{ROOT}' {command.removeprefix('make ')}"]
+    for start, sign in SERVERS.items():
+        if command.startswith(start):
+            wait = f"until grep -qs '{sign}' {number}.log; do kill -0 $!; sleep 0.2; done"
+            return [f"({command}", f") >{number}.log 2>&1 &", wait]
+    return [command]
+
+
+@pytest.mark.parametrize("page", RUN_PAGES)
 def test_the_python_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert snippets
-    exec("\n".join(snippets), {})
+    assert blocks(page, "python")
+    exec("\n".join(blocks(page, "python")), {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_shell_commands_run(samples, run_offline, program):
+    program("make"), program("mosquitto")
+    shown = "".join(block for page in RUN_PAGES for block in blocks(page, "sh"))
+    commands = ["mosquitto", *shown.replace("\\\n", "").splitlines(), f'python -c "{VISIT}"']
+    script = [line for pair in enumerate(commands) for line in as_typed(*pair)]
+    printed = run_offline("sh", "-ec", "\n".join(script))
+
+    for words in "3 incidents", "mean of 100", "No readings have come yet":
+        assert words in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page

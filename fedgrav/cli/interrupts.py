@@ -1,5 +1,6 @@
 """Ctrl-C, which libraries mishandle while they load and while numba compiles."""
 
+import os
 import signal
 import sys
 import threading
@@ -22,7 +23,7 @@ def faithful_interrupts() -> Iterator[None]:
 
     def dropped(lost: "sys.UnraisableHookArgs") -> None:
         if lost.exc_type is KeyboardInterrupt:  # it struck in a destructor or in a call from LLVM
-            again = threading.Timer(RETRY_SECONDS, signal.raise_signal, [signal.SIGINT])
+            again = threading.Timer(RETRY_SECONDS, os.kill, [os.getpid(), signal.SIGINT])
             again.daemon = True
             again.start()
         elif not pressed:

@@ -46,7 +46,6 @@ def simulate(data: str, out: Path | None, as_json: bool, **choices: Any) -> None
     if not data:
         raise ValueError("give a file or a folder")
     plan = Plan(data, **choices)
-    print(*plan.source.describe(), sep="\n", file=sys.stderr)
     results = _run(plan, out)
     if as_json:
         print(tables.to_json(results))
@@ -103,10 +102,13 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         from fedgrav.simulation.host import SimulationHost
         from fedgrav.simulation.page import write_results
 
+    gateways = plan.holdings  # whatever is wrong with the plan comes out before any other line
     if out:
         out.mkdir(parents=True, exist_ok=True)
+    if plan.data:
+        print(*plan.source.describe(), sep="\n", file=sys.stderr)
     with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
-        learning = progress.track(plan.holdings, description="Learning alone")
+        learning = progress.track(gateways, description="Learning alone")
         sites = [plan.started(holdings) for holdings in learning]
         rounds = progress.add_task("Federating", total=plan.rounds + 1)
         host = SimulationHost(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))

@@ -95,7 +95,10 @@ def _status_lines(found: dict[str, Any]) -> Iterator[str]:
     yield f"readings   {found['rows']:,}"
     yield f"devices    {found['devices']:,} ({found['warming_up']:,} warming up)"
     yield f"incidents  {found['incidents']:,} ({found['open_incidents']:,} open)"
-    yield f"fleet      {'round {round}'.format(**found['fleet']) if found['fleet'] else 'no model'}"
+    fleet = found["fleet"]
+    yield f"fleet      round {fleet['round']}" if fleet else "fleet      no model"
+    if fleet and fleet["attacks"]:
+        yield f"can name   {_safe(', '.join(fleet['attacks']))}"
     for output, count in found["waiting"].items():
         if count:
             yield f"waiting    {count:,} for {output}"

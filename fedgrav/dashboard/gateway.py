@@ -20,7 +20,7 @@ from fedgrav.report.incidents import badness, card, gist
 from fedgrav.report.page import Card, Cell, Chart, Page, Section, Table, Verdict, some_of
 from fedgrav.report.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
 from fedgrav.sources import Batch
-from fedgrav.sources.problems import counted
+from fedgrav.sources.problems import counted, listed
 
 MOST_CARDS, MOST_DEVICES = 50, 200
 MOST_OPEN = 1000  # among which the worst are sought
@@ -46,6 +46,7 @@ class GatewayPages:
         records = list({record["id"]: record for record in records + latest}.values())[:MOST_CARDS]
         charted = {*(record["id"] for record in records[:1]), *expanded}
         cards = [self._card(one, one["id"] in charted, status["running"]) for one in records]
+        attacks = status["fleet"]["attacks"] if status["fleet"] else []
         refused = status["refused"].items()
         refusals = [f"{counted(count, 'reading')} refused: {why}" for why, count in refused]
         return Page(
@@ -57,6 +58,7 @@ class GatewayPages:
                 (f"{status['devices']:,}", "devices"),
                 (f"{status['warming_up']:,}", "warming up"),
                 (f"round {status['fleet']['round']}" if status["fleet"] else "none", "fleet model"),
+                (listed(attacks, 3) or "none", "attacks it can name"),
             ],
             overview=self._lately(status["incidents"], lambda: _overview(self._view, troubled)),
             cards=cards,

@@ -1,9 +1,6 @@
-"""Files that only their owner can read, and locks."""
+"""Files that only their owner can read, and settings in TOML."""
 
-import fcntl
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -37,14 +34,3 @@ def read_toml(path: Path, kind: type[Record]) -> Record:
         return kind(**table)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-
-
-@contextmanager
-def locked(path: Path, complaint: str) -> Iterator[None]:
-    """Hold a lock that ends with the process, or raise ValueError."""
-    with path.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(complaint) from None
-        yield

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedgrav.deploy.files import locked
 from fedgrav.deploy.fleet import Enrolment, Fleet
 from fedgrav.deploy.history import Gateway, History, Round, record
 from fedgrav.deploy.settings import RUN_SECONDS
@@ -17,6 +16,7 @@ from fedgrav.federation.figures import profile_figures
 from fedgrav.federation.rounds import FleetState, read_summary
 from fedgrav.flower.post import Replies
 from fedgrav.flower.server import Host, server_app
+from fedgrav.gateway.folder import locked
 from fedgrav.messages import wire
 
 SET_DEATH_SIGNAL = 1  # for Linux's prctl

@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 
 from fedgrav.deploy import metrics
 from fedgrav.deploy.children import keep_flower_home, program
-from fedgrav.deploy.files import locked
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import History, Round
 from fedgrav.deploy.link import Link
 from fedgrav.deploy.settings import RUN_SECONDS, Settings
+from fedgrav.gateway.folder import locked
 
 TICK_SECONDS = 1.0
 RETRY_SECONDS = 3.0

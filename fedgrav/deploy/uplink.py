@@ -46,6 +46,8 @@ class Uplink:
             if problem := obstacle(self._bundle):
                 health.report(PART, problem)
                 continue
+            if failed_starts < PATIENCE:
+                health.clear(PART)
             try:
                 with closing(Child(command, home / "supernode.log")) as node:
                     has_settled = self._watch(node, health, stopping)

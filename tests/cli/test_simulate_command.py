@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -14,19 +12,14 @@ from fedgrav.messages.fleet_model import FleetModel
 from fedgrav.pipeline.member import Member
 
 
-def fedgrav(*arguments):
-    command = [sys.executable, "-c", "from fedgrav.cli import main; main()", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
 def traffic(n_rows, seed, scale=1):
     values = np.random.default_rng(seed).lognormal(3, 0.2, (n_rows, 3)) * [scale, 1, 1]
     return pd.DataFrame(values, columns=["packets", "size", "gap"])
 
 
-def test_the_demo_shows_federation_at_work(tmp_path):
+def test_the_demo_shows_federation_at_work(fedgrav, tmp_path):
     done = fedgrav("demo", "--out", tmp_path)
-    assert "It was named at station-2" in done.stdout
+    assert "It was named at station-2" in done.out
     gateways = json.loads((tmp_path / "results.json").read_text())["gateways"].values()
     alone, federated = (
         np.mean([g[side]["auc"] for g in gateways]) for side in ("alone", "federated")
@@ -34,17 +27,17 @@ def test_the_demo_shows_federation_at_work(tmp_path):
     assert federated > max(alone, 0.9)
 
 
-def test_a_folder_gives_a_gateway_for_each_device_and_a_class_for_each_file(tmp_path):
+def test_a_folder_gives_a_gateway_for_each_device_and_a_class_for_each_file(fedgrav, tmp_path):
     for n, device in enumerate(["camera", "doorbell", "[red]plug"]):
         (tmp_path / device).mkdir()
         traffic(600, n).to_csv(tmp_path / device / "benign.csv", index=False)
         traffic(200, 9 + n, scale=30).to_csv(tmp_path / device / "mirai.csv.gz", index=False)
-    printed = fedgrav("simulate", tmp_path).stdout
+    printed = fedgrav("simulate", tmp_path).out
     for word in "[red]plug", "AUC", "1.000 → 1.000", "mirai", "precision":
         assert word in printed
 
 
-def test_a_column_names_the_gateways_and_streams_are_tested_on_their_end(tmp_path):
+def test_a_column_names_the_gateways_and_streams_are_tested_on_their_end(fedgrav, tmp_path):
     sites = [
         traffic(900, n).assign(site=name, time=pd.date_range("2026-01-01", periods=900, freq="s"))
         for n, name in enumerate("abc")
@@ -52,7 +45,7 @@ def test_a_column_names_the_gateways_and_streams_are_tested_on_their_end(tmp_pat
     sites[1].loc[700:760, "size"] *= 20
     pd.concat(sites).to_csv(tmp_path / "sites.csv", index=False)
     results = json.loads(
-        fedgrav("simulate", tmp_path / "sites.csv", "--node", "site", "--json").stdout
+        fedgrav("simulate", tmp_path / "sites.csv", "--node", "site", "--json").out
     )
     found = {
         name: [i["first_line"] for i in g["incidents"]] for name, g in results["gateways"].items()
@@ -66,22 +59,24 @@ def test_a_column_names_the_gateways_and_streams_are_tested_on_their_end(tmp_pat
         (["--nodes", 0], "nodes must be"),
         (["--test-fraction", 1], "test fraction"),
         (["--node", "nowhere"], "nowhere"),
+        (["--window", "fast"], "a window is"),
+        (["--false-alarm-rate", 2], "must lie in"),
         (["--rounds", "many"], "--rounds"),
     ],
 )
-def test_bad_options_get_one_line(tmp_path, options, cause):
+def test_bad_options_get_one_line(fedgrav, tmp_path, options, cause):
     traffic(100, 0).to_csv(tmp_path / "rows.csv", index=False)
     done = fedgrav("simulate", tmp_path / "rows.csv", *options)
-    assert done.returncode
-    assert done.stderr.count("\n") == 1
-    assert cause in done.stderr
+    assert done.status
+    assert done.err.count("\n") == 1
+    assert cause in done.err
 
 
-def test_the_operator_can_see_the_summary(tmp_path):
-    assert "holds no summary" in fedgrav("summary", "--state", tmp_path).stderr
+def test_the_operator_can_see_the_summary(fedgrav, tmp_path):
+    assert "holds no summary" in fedgrav("summary", "--state", tmp_path).err
     summary = Member().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).learner_])
     Folder(tmp_path).spool.mkdir()
     Spool(Folder(tmp_path).spool).answer(b"model", wire.encode(summary))
-    assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).stdout
-    shown = json.loads(fedgrav("summary", "--state", tmp_path, "--json").stdout)
+    assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).out
+    shown = json.loads(fedgrav("summary", "--state", tmp_path, "--json").out)
     assert shown["profiles"][0]["groups"]["mean"] == summary.profiles[0].groups.mean.tolist()

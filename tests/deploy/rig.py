@@ -6,7 +6,6 @@ Use it only under the `offline` fixture's command, where there is no other netwo
 import os
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -19,19 +18,19 @@ from fedgrav.gateway.control import Control
 from fedgrav.gateway.view import View
 
 SERVER = "10.77.0.1"
-FEDGRAV = [sys.executable, "-c", "from fedgrav.cli import main; main()"]
+FEDGRAV = ["fedgrav"]
 UNPRIVILEGED = ["unshare", "--map-user=1000", "--map-group=1000"]  # as its unit runs the server
 RATE = 10  # readings a second
 
 
-def until(condition, seconds=150):
+def until(condition, seconds=150, every=0.3):
     """The condition's first true value. A state that is not there yet counts as false."""
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         with suppress(ValueError):
             if value := condition():
                 return value
-        time.sleep(0.3)
+        time.sleep(every)
     raise TimeoutError(f"it did not happen within {seconds} s")
 
 
@@ -81,7 +80,6 @@ class Rig:
 
     def __init__(self, folder, round_seconds):
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "this is a real network"
-        os.environ["PATH"] += ":/usr/sbin:/sbin"
         os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         os.chdir(folder)
         ip("address", "add", SERVER, "dev", "lo")

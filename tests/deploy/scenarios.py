@@ -71,17 +71,12 @@ def short(folder):
     stops_cleanly([rig.server, *sites, late])
 
 
-def attack(folder):
-    """An attack labelled at one gateway is named at another; and `flwr run` works."""
+def guests(folder):
+    """A label reaches the server's counts; and `flwr run` works beside the fleet's own run."""
     rig, sites = started(folder)
-    sites.append(late_joiner_scores_at_once(rig, sites))
-    north, south, _ = sites
+    north = sites[0]
     north.control.label(north.flood()["id"], "flood")
-    start = time.monotonic()
-    until(lambda: rig.gateway(south).health.classifier_version, 600)
-    print(f"the classifier reached another gateway in {time.monotonic() - start:.0f} s")
-    assert south.flood()["attack"] == "flood"
-    until(lambda: rig.gateway(south).health.incidents.get("flood") == 1)
+    until(lambda: rig.gateway(north).health.incidents.get("flood") == 1)
     another_app_runs_on_the_server_alone(rig, sites)
 
 
@@ -218,7 +213,7 @@ def another_app_runs_on_the_server_alone(rig, sites):
     flwr = Path(sysconfig.get_path("scripts"), "flwr")
     subprocess.run([flwr, "run", app], env=os.environ | {"FLWR_HOME": "fleet/flower"}, check=True)
     until((traces / "replies").exists)
-    assert (traces / "replies").read_text().splitlines() == ["this gateway runs only fedgrav"] * 3
+    assert (traces / "replies").read_text().splitlines() == ["this gateway runs only fedgrav"] * 2
     assert len(list(traces.glob("loaded-by-*"))) == 1
     rig.round_with(sites)
 

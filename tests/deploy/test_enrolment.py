@@ -5,29 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.cli import main
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.settings import TEMPLATE, Settings
 
 
-@pytest.fixture
-def fedgrav(monkeypatch, tmp_path, capsys):
-    """Runs a command, and gives its complaint if it fails."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fedgrav", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return capsys.readouterr().err if ended.value.code else None
-
-    return run
-
-
 def test_all_that_enrolment_writes_is_its_owners_alone(fedgrav, tmp_path):
-    assert not fedgrav("fleet", "init", "--address", "hub.example.org")
-    assert not fedgrav("fleet", "add", "plant-7", "--position", "-33.9,18.4")
+    fedgrav("fleet", "init", "--address", "hub.example.org")
+    fedgrav("fleet", "add", "plant-7", "--position", "-33.9,18.4")
 
     assert not any(path.stat().st_mode & 0o077 for path in tmp_path.rglob("*"))
     bundle = Bundle.read(tmp_path / "plant-7.bundle")
@@ -52,6 +37,7 @@ def test_a_gateway_that_is_added_again_gets_another_key(fleet, tmp_path):
         ("fleet init", "already holds a fleet"),
         ("fleet init --state .", "not empty"),
         ("fleet init --state new --address https://hub", "no address"),
+        ("fleet init --state new --address 9443", "no address"),
         ("fleet add a", "already enrolled"),
         ("fleet add ../d", "cannot name a gateway"),
         ("fleet add d --position 91,0", "latitude"),
@@ -65,9 +51,9 @@ def test_a_gateway_that_is_added_again_gets_another_key(fleet, tmp_path):
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(fedgrav, fleet, arguments, cause):
     before = fleet.enrolled(), fleet.authority.read_text()
-    complaint = fedgrav(*arguments.split())
+    status, _, complaint = fedgrav(*arguments.split())
 
-    assert cause in complaint and complaint.count("\n") == 1
+    assert status and cause in complaint and complaint.count("\n") == 1
     assert (fleet.enrolled(), fleet.authority.read_text()) == before
 
 
@@ -87,6 +73,17 @@ def test_the_sample_settings_are_those_that_init_writes_and_show_the_defaults(fl
         sample = sample.replace(f"# {key} =", f"{key} =")
     fleet.config.write_text(sample)
     assert fleet.settings() == Settings("hub.example.org:9443")
+
+
+def test_an_address_with_no_port_gets_the_one_that_its_setting_implies():
+    settings = Settings("hub:443", listen="10.0.0.1", metrics="localhost")
+    assert (settings.front, settings.metrics_address) == (("10.0.0.1", 443), ("localhost", 9465))
+
+
+def test_a_missing_setting_is_named(fleet):
+    fleet.config.write_text("quorum = 1")
+    with pytest.raises(ValueError, match="address: it is required"):
+        fleet.settings()
 
 
 @given(st.ip_addresses(), st.integers(1, 65535))

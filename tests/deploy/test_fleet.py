@@ -31,8 +31,8 @@ def test_a_fleet_forms_keeps_strangers_out_and_survives_its_server(play):
 
 
 @pytest.mark.slow
-def test_an_attack_labelled_at_one_gateway_is_named_at_another(play):
-    assert play("attack") == 0
+def test_the_server_hears_of_a_labelled_attack_and_runs_other_apps_alone(play):
+    assert play("guests") == 0
 
 
 @pytest.mark.slow

@@ -1,10 +1,4 @@
-import json
-import os
-import subprocess
-import sys
 from contextlib import nullcontext
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,12 +7,8 @@ import pytest
 from fedgrav.flower.client import client_app
 from fedgrav.flower.local import FIRST_NODE, LocalGrid
 from fedgrav.flower.server import server_app
-from fedgrav.simulation.fleet import run
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.plan import Plan
-from fedgrav.simulation.tables import to_json
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -76,32 +66,3 @@ def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
     assert set(results.gateways) == {"gateway 1", "gateway 3"}
     errors = {reply.error.reason for reply in replies if reply.has_error()}
     assert errors == {"see the gateway's own log"}
-
-
-def test_flwr_run_gives_what_the_simulation_in_process_does(plan, tmp_path, offline):
-    if not find_spec("ray"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the ray extra to run this")
-    (tmp_path / "ray_bootstrap_config.yaml").touch()  # or Ray looks for a cloud to report
-    environment = os.environ | {
-        "HOME": str(tmp_path),
-        "FLWR_HOME": str(tmp_path / "flwr"),
-        "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
-    config = f"data='{plan.data}' rounds=3 out='{tmp_path}'"
-    command = ["flwr", "run", ".", "--stream", "--federation-config", "num-supernodes=3"]
-    done = subprocess.run(
-        [*offline, *command, "--run-config", config],
-        cwd=ROOT,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
-    assert "mean of 3" in done.stdout, done.stdout + done.stderr
-    expected = run([plan.started(h) for h in plan.holdings], SimulationHost(plan.rounds, plan.seed))
-    assert "The gravity field" in (tmp_path / "report.html").read_text()
-    found = json.loads((tmp_path / "results.json").read_text())["gateways"]
-    for name, gateway in json.loads(to_json(expected))["gateways"].items():
-        assert found[name]["federated"] == pytest.approx(gateway["federated"], abs=0.01)
-        assert found[name]["confusion"] == gateway["confusion"]

@@ -1,0 +1,72 @@
+import json
+import os
+import re
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def python(samples, monkeypatch, capsys):
+    """Runs an example in this process, and gives what it prints."""
+
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *arguments])
+        runpy.run_path(EXAMPLES / script)
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_three_planted_faults_are_found_and_nothing_else(samples, run_offline):
+    printed = run_offline(EXAMPLES / "find_faults.sh", "freezers.csv")
+    found = map(json.loads, Path("faults/incidents.jsonl").read_text().splitlines())
+
+    assert [(one["device"], one["kind"]) for one in found] == [
+        ("dairy", "anomaly"),
+        ("fish", "anomaly"),
+        ("meat", "silence"),
+    ]
+    assert "current_a is stuck" in printed
+    assert "current_a is stuck" in Path("faults/report.html").read_text()
+
+
+def test_the_scikit_learn_pipeline_catches_the_floods_and_says_why(python):
+    printed = python("scikit_learn_pipeline.py", "flows.csv")
+    precision, recall = map(float, re.search(r"attack +(\S+) +(\S+)", printed).groups())
+
+    assert precision > 0.95 and recall > 0.95
+    assert "bytes_a_packet" in printed
+
+
+def test_the_loop_tells_of_the_open_door_and_the_stuck_sensor(python):
+    told = re.findall(r"(\w+): (\w+) \(", python("row_by_row.py", "freezers.csv"))
+    assert set(told) == {("dairy", "temp_c"), ("fish", "current_a")}
+
+
+@pytest.mark.parametrize("n_gateways", [4, pytest.param(100, marks=pytest.mark.slow)])
+def test_flwr_run_gives_what_the_simulation_in_process_does(samples, run_offline, n_gateways):
+    if not find_spec("ray"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the ray extra to run this")
+    printed = run_offline(EXAMPLES / "simulate_fleet.sh", "flows.csv", str(n_gateways))
+    expected, found = (
+        json.loads(Path(folder, "results.json").read_text())
+        for folder in ("in-process", "on-flower")
+    )
+
+    assert printed.count(f"mean of {n_gateways}") == 2
+    assert "The gravity field" in Path("on-flower/report.html").read_text()
+    assert found["classes"]["flood"]["recall"] > 0.9
+    for name, gateway in expected["gateways"].items():
+        assert found["gateways"][name]["federated"] == pytest.approx(gateway["federated"], abs=0.01)
+        assert found["gateways"][name]["confusion"] == gateway["confusion"]
+
+
+def test_an_attack_labelled_at_one_gateway_is_named_at_the_other(run_offline, program):
+    program("mosquitto"), program("nginx")
+    assert "south/camera [flood]" in run_offline(EXAMPLES / "two_gateways.sh").splitlines()[-1]
