@@ -10,7 +10,7 @@ from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.products import pairwise
 
-KERNEL_WIDTH = 4.0  # in root mean square distances from the centre
+KERNEL_WIDTH = 2.0  # the gap in every scaled column at which the kernel is a half
 SHARPNESS = 4  # 1 / (m - 1). At the paper's m = 2 the largest class would lead everywhere.
 LEAST_NEED = 0.001
 TINY = 1e-12
@@ -33,7 +33,7 @@ def choose_basis(sample: Sample, scaling: Scaling) -> Array:
 def untrained_machine(classes: tuple[str, ...], scaling: Scaling, basis: Array) -> Machine:
     """A machine with no weights yet, in whose metric all columns count alike."""
     varying = int(np.count_nonzero(np.ptp(basis, axis=0))) or 1
-    metric = np.full(basis.shape[1], 1 / (KERNEL_WIDTH * np.sqrt(varying)))
+    metric = np.full(basis.shape[1], 1 / (KERNEL_WIDTH * varying))
     basis = basis.astype(np.float16)
     weights = np.zeros((len(basis), len(classes)), np.float32)
     return Machine(classes, scaling.centre, scaling.scale, metric, basis, weights)

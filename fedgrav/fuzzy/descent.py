@@ -7,7 +7,6 @@ nearly diagonal, so gateways can send it, and the scores keep their meaning as t
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from fedgrav.fuzzy.machine import Scorer, Sums
 from fedgrav.fuzzy.sample import Sample
@@ -15,12 +14,11 @@ from fedgrav.messages.classifier import Machine
 from fedgrav.numerics.compiled import Array
 
 STEPS = 14
-WARM_UP_STEPS = 4
-PENALTY = 0.005  # 1 / C
+WARM_UP_STEPS = 8
+PENALTY = 0.002  # 1 / C
 MEMORY = 6
-METRIC_RATE = 0.6
 MAX_SCORE = 100.0
-METRIC_RANGE = 1e-4, 1e2
+METRIC_RANGE = 1e-5, 1e2
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,6 @@ class Descent:
     steps: int = 0
     last: Probe | None = None
     moves: tuple[tuple[Array, Array], ...] = ()  # changes of the scores, and of their slope
-    metric_moments: tuple[Array, Array] | None = None
 
     @classmethod
     def warm(cls, machine: Machine, points: Sample) -> "Descent":
@@ -58,30 +55,27 @@ class Descent:
         probe = Probe(scorer.gram @ weights, sums.values + PENALTY * weights, sums.curvature)
         moves = self.moves
         if self.last:
-            moves = (*moves, (probe.values - self.last.values, probe.slope - self.last.slope))[
-                -MEMORY:
-            ]
+            move = probe.values - self.last.values, probe.slope - self.last.slope
+            moves = (*moves, move)[-MEMORY:]
             probe = _lowest_between(self.last, probe)
         values = probe.values - _newton_step(probe, moves, scorer.inverse)
 
-        machine, moments = self.machine, self.metric_moments
+        machine = self.machine
         if self.steps:
-            slope = sums.metric - scorer.gram_slope(PENALTY / 2 * weights)
-            machine, moments = self._move_metric(slope)
+            slope = sums.metric - scorer.gram_slope(sums.values + PENALTY / 2 * weights)
+            metric = _traded(machine.metric, slope, rate=1 - self.steps / STEPS)
+            machine = replace(machine, metric=metric)
             scorer = Scorer(machine)
         weights = scorer.inverse @ values.clip(-MAX_SCORE, MAX_SCORE)
         machine = replace(machine, weights=weights.astype(np.float32))
-        return Descent(machine, self.steps + 1, probe, moves, moments)
+        return Descent(machine, self.steps + 1, probe, moves)
 
-    def _move_metric(self, slope: Array) -> tuple[Machine, tuple[Array, Array]]:
-        """One of Adam's steps on the metric's logarithm, trading columns against each other."""
-        slope = slope - slope.mean()
-        mean, square = self.metric_moments or (0 * slope, 0 * slope)
-        mean, square = 0.5 * mean + 0.5 * slope, 0.8 * square + 0.2 * slope**2
-        size = np.sqrt(square / (1 - 0.8**self.steps))
-        rate = METRIC_RATE * (1 - self.steps / STEPS)
-        metric = self.machine.metric * np.exp(-rate * mean / (size + 0.2 * size.mean() + 1e-30))
-        return replace(self.machine, metric=metric.clip(*METRIC_RANGE)), (mean, square)
+
+def _traded(metric: Array, slope: Array, rate: float) -> Array:
+    """The metric after a step down the slope in its logarithm. Its sum stays the same."""
+    slope = slope - slope.sum() * metric / metric.sum()
+    moved = metric * np.exp(-rate * slope / (np.abs(slope).max() or 1))
+    return (moved * metric.sum() / moved.sum()).clip(*METRIC_RANGE)
 
 
 def _lowest_between(last: Probe, probe: Probe) -> Probe:
@@ -106,9 +100,9 @@ def _newton_step(probe: Probe, moves: tuple[tuple[Array, Array], ...], inverse: 
         step -= share * change
         history.append((move, change, gain, share))
     # The diagonal understates the Hessian, most of all where no row violates the margin yet.
-    diagonal = 1.5 * probe.curvature + 0.2 * (probe.curvature.mean(axis=0) + 1)
-    for k, column in enumerate(diagonal.T):
-        step[:, k] = cho_solve(cho_factor(PENALTY * inverse + np.diag(column)), step[:, k])
+    curvature = 4 * probe.curvature + 0.05 * (probe.curvature.mean(axis=0) + 1)
+    step /= curvature + PENALTY * inverse.diagonal()[:, None]
     for move, change, gain, share in reversed(history):
         step += move * (share - gain * (change * step).sum(axis=0))
-    return step
+    # The curvature holds only until rows cross the margin, so no score moves by more than that.
+    return step / np.maximum(np.abs(step).max(axis=0), 1)

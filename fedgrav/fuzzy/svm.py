@@ -20,6 +20,8 @@ from fedgrav.fuzzy.sample import Sample
 from fedgrav.messages.classifier import MAX_POINT
 from fedgrav.numerics.compiled import Array
 
+NOISE = 0.1  # of its class's mean membership; a row below it does not shape the basis
+
 
 class FuzzySVM(ClassifierMixin, BaseEstimator):
     """A kernel SVM in which a row's slack costs in proportion to its membership.
@@ -47,7 +49,8 @@ class FuzzySVM(ClassifierMixin, BaseEstimator):
         names, rows = tuple(map(str, range(len(self.classes_)))), Sample(X, classes, memberships)
         scaling = Scaling.fit(X, X.shape[1])
         if basis is None:
-            points = choose_basis(rows, scaling)
+            usual = np.bincount(classes, memberships) / np.bincount(classes)
+            points = choose_basis(rows[memberships > NOISE * usual[classes]], scaling)
         elif (basis := check_array(basis, input_name="basis")).shape[1] == X.shape[1]:
             points = scaling.apply(basis).clip(-MAX_POINT, MAX_POINT)
         else:

@@ -9,7 +9,7 @@ from fedgrav.numerics.compiled import Array
 ROWS_PER_CLUSTER = 40
 MAX_CLUSTERS = 256
 POINTS_PER_CLUSTER = 2
-DOUBT = 3.0  # how much the labels' disorder counts against a row
+DOUBT = 20.0  # how much the labels' disorder counts against a row
 
 
 def fuzzy_weights(sample: Sample, rng: np.random.Generator) -> Array:
@@ -23,13 +23,23 @@ def fuzzy_weights(sample: Sample, rng: np.random.Generator) -> Array:
 
 
 def weights_in(clusters: Array, sample: Sample) -> Array:
-    """A class's membership of a cluster, set against how mixed a typical row's cluster is.
+    """A class's membership of a cluster, set against how many labels seem to be wrong.
 
     So where labels are clean, even a class's stray rows count in full.
     """
     mass = np.zeros((clusters.max() + 1, sample.classes.max() + 1))
     np.add.at(mass, (clusters, sample.classes), sample.weights)
-    leading = mass.max(axis=1)[clusters]
-    disorder = np.median(1 - leading / mass.sum(axis=1)[clusters])
-    membership = mass[clusters, sample.classes] / leading
-    return membership / (membership + DOUBT * disorder * (1 - membership))
+    membership = mass[clusters, sample.classes] / mass.max(axis=1)[clusters]
+    return membership / (membership + DOUBT * _disorder(mass, clusters) * (1 - membership))
+
+
+def _disorder(mass: Array, clusters: Array) -> float:
+    """Classes that overlap mix some clusters, but wrong labels mix even the purest.
+
+    That counts only as far as the clusters tell classes apart at all.
+    """
+    totals = mass.sum(axis=1)
+    strays = totals - mass.max(axis=1)
+    strays_unclustered = totals.sum() - mass.sum(axis=0).max()
+    explained = 1 - strays.sum() / strays_unclustered if strays_unclustered > 0 else 0.0
+    return float(np.quantile(strays[clusters] / totals[clusters], 0.1) * max(explained, 0))

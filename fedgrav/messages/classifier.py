@@ -22,7 +22,7 @@ MAX_ROWS = 4e9
 MAX_VALUE = 1e6  # far above any sum of folded asinh values
 MAX_POINT = 6e4  # fits a float16
 MISSING_CODE = 0xFFFF
-STRANGENESS_EDGES = 2.0 ** (np.arange(-42, 21) / 6)
+STRANGENESS_EDGES = 2.0 ** (np.arange(-30, 33) / 6)
 MARGIN_EDGES = np.arange(1, 64) / 16
 
 

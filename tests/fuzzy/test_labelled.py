@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fedgrav.fuzzy.labelled import LabelledRows
+from fedgrav.fuzzy.machine import Scorer
 from fedgrav.messages import wire
 from fedgrav.messages.classifier import MAX_CLASSES, ClassifierOffer
 from tests.fuzzy.fleets import WIDTH, Fleet, columns, draw, gateway, through_wire
@@ -76,11 +77,15 @@ def test_what_one_row_alone_holds_changes_no_centroid_or_gradient(offer, usual):
 
 
 def test_a_gradient_from_few_violators_is_withheld(offer):
+    rows = draw(1, normal=2000)[0]
+    margins = Scorer(offer.candidate).scores(rows)[0] * [-1, 1]  # of "flood" and "normal"
+    safe, violators = rows[margins.min(axis=1) > 1.1][0], rows[margins.max(axis=1) < 0.5]
+
     def gradient(n_violators):
-        vectors = draw(1, normal=200)[0] / 10
-        vectors[:, 0] += np.select([np.arange(200) < n_violators], [2], -1.5)
+        vectors = np.vstack([violators[:n_violators], safe + rows[:200] / 1000])
         site = gateway()
-        site.add(np.vstack([vectors, draw(2, 20, scan=30)[0]]), ["normal"] * 200 + ["scan"] * 30)
+        labels = ["normal"] * len(vectors) + ["scan"] * 30
+        site.add(np.vstack([vectors, draw(2, 20, scan=30)[0]]), labels)
         site.answer(None)
         return site.answer(offer).gradient
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedgrav.fuzzy.machine import JITTER, SMOOTHING, Scorer
+from fedgrav.fuzzy.machine import JITTER, Scorer
 from fedgrav.fuzzy.sample import Sample, apportion
 from fedgrav.messages.classifier import Machine
 
@@ -18,22 +18,31 @@ def random_machine(rng, n_points=12, width=4):
     return Machine(tuple("abc"), rng.normal(size=width), scale, metric, basis, weights)
 
 
-def squared(machine, scaled):
-    return np.square((scaled[:, None] - machine.basis) * machine.metric).sum(axis=2)
+def distances(machine, scaled):
+    return np.abs(scaled[:, None] - machine.basis) @ machine.metric
 
 
 def similarity(machine, scaled):
-    return 1 + 1 / (1 + np.sqrt(squared(machine, scaled) + SMOOTHING))
+    return 1 + 1 / (1 + distances(machine, scaled))
 
 
 @quickly
-@given(st.integers(0, 70), st.integers(4, 70), st.integers(1, 9))
+@given(st.integers(0, 70), st.integers(4, 70), st.integers(1, 20))
 def test_compiled_scores_match_plain_numpy(n_rows, n_points, width):
     rng = np.random.default_rng(n_rows)
     machine, scaled = random_machine(rng, n_points, width), rng.normal(size=(n_rows, width))
-    scores, distance = Scorer(machine).scores(scaled * machine.scale + machine.centre)
+    scores, gaps = Scorer(machine).scores(scaled * machine.scale + machine.centre)
     np.testing.assert_allclose(scores, similarity(machine, scaled) @ machine.weights, atol=1e-4)
-    np.testing.assert_allclose(distance, np.sqrt(squared(machine, scaled).min(axis=1)), atol=1e-3)
+    nearest = machine.basis[distances(machine, scaled).argmin(axis=1)]
+    np.testing.assert_allclose(gaps, np.sqrt(np.square(scaled - nearest).mean(axis=1)), atol=1e-3)
+
+
+def test_a_column_in_which_the_basis_agrees_changes_the_gap_but_no_score():
+    machine = random_machine(np.random.default_rng(0))
+    scorer = Scorer(replace(machine, basis=machine.basis * [1, 1, 1, 0]))
+    scores, gaps = scorer.scores(np.array([[0, 0, 0, 0], [0, 0, 0, 99.0]]))
+    assert scores[0].tolist() == scores[1].tolist()
+    assert gaps[1] > 5 * gaps[0]
 
 
 def test_sums_are_the_slopes_of_the_fuzzy_loss():
@@ -53,9 +62,8 @@ def test_sums_are_the_slopes_of_the_fuzzy_loss():
     sums = scorer.sums(scaled * machine.scale + machine.centre, classes, memberships)
     move, stretch = 1e-5 * rng.normal(size=values.shape), 1e-5 * rng.normal(size=4)
     assert loss(move, 0) - loss(-move, 0) == pytest.approx(2 * (sums.values * move).sum(), rel=0.01)
-    assert loss(0, stretch) - loss(0, -stretch) == pytest.approx(
-        2 * sums.metric @ stretch, rel=0.01
-    )
+    slope = sums.metric - scorer.gram_slope(sums.values)
+    assert loss(0, stretch) - loss(0, -stretch) == pytest.approx(2 * slope @ stretch, rel=0.01)
 
 
 @quickly
