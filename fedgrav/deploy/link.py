@@ -30,9 +30,9 @@ class Link:
         self._children: dict[str, Child] = {}
         self._admitted: Mapping[str, str] | None = None
         self._secret = write_private(fleet.flower / "superexec.secret", secrets.token_hex())
-        self.control = Control(str(self._address), fleet.authority.read_text())
-        stack.callback(self.control.close)
         self._start_superlink()
+        self.control = Control(str(self._address), fleet.authority.read_text())
+        stack.callback(self.control.close)  # first, since the SuperLink waits for its clients to go
 
     @property
     def age(self) -> float:
