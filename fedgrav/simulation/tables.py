@@ -141,6 +141,8 @@ def _gateway_table(results: Results) -> Table:
 
     shown = list(results.gateways.items())[:MOST_GATEWAYS]
     rows = [row(name, [one], results.bytes_up.get(name, 0)) for name, one in shown]
+    if len(everyone) > len(shown):
+        rows.append([f"and {len(everyone) - len(shown):,} more"])
     if len(everyone) > 1:
         mean_bytes = float(np.mean(list(results.bytes_up.values())))
         rows.append(row(f"mean of {len(everyone):,}", everyone, mean_bytes))
