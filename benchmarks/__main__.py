@@ -16,6 +16,7 @@ PARTS = (
     "classifier",
     "classifier_paper",
     "speed",
+    "commands",
     "gateway",
     "paper",
 )

@@ -4,23 +4,27 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import orjson
 import pandas as pd
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+from pydantic_core import to_json
 
-from benchmarks.rig import Gateway, Mosquitto, until
+from benchmarks.rig import Gateway, Mosquitto, on_cores, until
+from fedgrav.gateway.control import Control
+from fedgrav.gateway.gateway_pb2 import Reading
 
 DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"
 WARM_UP = 600  # readings of each device
+SMALL_ROWS = {3: 3_000, 40: 1_000, 500: 200}  # by columns
 
 
 def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
@@ -28,30 +32,20 @@ def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
     rng = np.random.default_rng(0)
     while True:
         for device, row in enumerate(rng.normal(20, 1, (n_devices, len(KEYS))).round(3).tolist()):
-            yield f"plant/{device}", orjson.dumps(dict(zip(KEYS, row, strict=True)))
+            yield f"plant/{device}", to_json(dict(zip(KEYS, row, strict=True)))
 
 
 @contextmanager
-def _site() -> Iterator[tuple[Mosquitto, Gateway]]:
+def _site(before: Sequence[str] = ()) -> Iterator[tuple[Mosquitto, Gateway]]:
     program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
         raise SystemExit("install mosquitto to measure the gateway")
     with (
         TemporaryDirectory() as name,
         Mosquitto(program, Path(name)) as broker,
-        Gateway(Path(name), "--mqtt", broker.url, "--topic", "plant/#") as gateway,
+        Gateway(Path(name), "--mqtt", broker.url, "--topic", "plant/#", before=before) as gateway,
     ):
         yield broker, gateway
-
-
-def _cpu_seconds(gateway: Gateway) -> float:
-    fields = Path(f"/proc/{gateway.process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
-
-def _megabytes(gateway: Gateway, key: str) -> float:
-    lines = Path(f"/proc/{gateway.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) / 1000 for line in lines if line.startswith(key))
 
 
 def _bare_subscriber(broker: Mosquitto, messages: list[tuple[str, bytes]]) -> tuple[float, float]:
@@ -80,12 +74,46 @@ def rate(data: Path, n_readings: int = 400_000) -> pd.DataFrame:
         gateway.wait_for_rows(DEVICES * WARM_UP)
         with gateway.paused():
             broker.publish(islice(readings, n_readings))
-            wall, cpu = time.monotonic(), _cpu_seconds(gateway)
+            wall, cpu = time.monotonic(), gateway.cpu_seconds
         gateway.wait_for_rows(DEVICES * WARM_UP + n_readings)
-        seconds["gateway"] = time.monotonic() - wall, _cpu_seconds(gateway) - cpu
+        seconds["gateway"] = time.monotonic() - wall, gateway.cpu_seconds - cpu
     table = n_readings / pd.DataFrame(seconds, ["readings/s", "readings/CPU s"]).T
     table.loc["ratio"] = table.iloc[1] / table.iloc[0]
     return table
+
+
+def widths(data: Path) -> pd.DataFrame:
+    """Readings a second from one device past its warm-up, to stored verdicts."""
+    table: dict[tuple[int, int], dict[str, float]] = defaultdict(dict)
+    for (n_columns, small), cores in product(SMALL_ROWS.items(), (1, 2)):
+        with _site(on_cores(cores)) as site:
+            for way, send in ("MQTT", _over_mqtt), ("gRPC", _over_grpc):
+                send(*site, _records(WARM_UP, n_columns))
+                for n_rows in small, 10 * small:
+                    seconds = send(*site, _records(n_rows, n_columns))
+                    table[n_columns, n_rows][f"{way}, cores: {cores}"] = n_rows / seconds
+    return pd.DataFrame(table).T.rename_axis(["columns", "readings"]).sort_index(axis=1)
+
+
+def _records(n_rows: int, n_columns: int) -> list[dict[str, float]]:
+    rows = np.random.default_rng(n_rows).normal(20, 1, (n_rows, n_columns)).round(3)
+    return pd.DataFrame(rows).add_prefix("sensor_").to_dict("records")
+
+
+def _over_mqtt(broker: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) -> float:
+    n_earlier = gateway.view.status()["rows"]
+    with gateway.paused():
+        broker.publish(("plant/0", to_json(record)) for record in records)
+    start = time.monotonic()
+    gateway.wait_for_rows(n_earlier + len(records))
+    return time.monotonic() - start
+
+
+def _over_grpc(_: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) -> float:
+    readings = [Reading(device="caller", numbers=record) for record in records]
+    start = time.monotonic()
+    list(Control(gateway.state).score(readings))
+    return time.monotonic() - start
 
 
 def latency(data: Path, per_second: int = 200) -> pd.DataFrame:
@@ -114,7 +142,7 @@ def latency(data: Path, per_second: int = 200) -> pd.DataFrame:
 def _time_fault(client: Client, events, device: str) -> float:
     time.sleep(0.1)
     start = time.monotonic()
-    client.publish(device, orjson.dumps(dict.fromkeys(KEYS, 1000)), qos=1)
+    client.publish(device, to_json(dict.fromkeys(KEYS, 1000)), qos=1)
     while True:
         heard, event = events.get(timeout=30)
         if (event["device"], event["change"], event["kind"]) == (device, "opened", "anomaly"):
@@ -134,9 +162,9 @@ def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.Dat
                 records.append(
                     {
                         "readings": done,
-                        "MB resident": _megabytes(gateway, "VmRSS"),
-                        "MB private": _megabytes(gateway, "RssAnon"),
-                        "MB at most": _megabytes(gateway, "VmHWM"),
+                        "MB resident": gateway.megabytes("VmRSS"),
+                        "MB private": gateway.megabytes("RssAnon"),
+                        "MB at most": gateway.megabytes("VmHWM"),
                         "MB on disk": sum(f.stat().st_size for f in files if f.name[0] != ".")
                         / 1e6,
                         "incidents": gateway.view.status()["incidents"],
@@ -162,18 +190,18 @@ def bad_input(data: Path) -> pd.DataFrame:
             until(lambda: len(gateway.view.readings("plant/0", limit=10**6)) == n_good)
 
         catch_up()
-        records["none"] = {"MB at most": _megabytes(gateway, "VmHWM")}
+        records["none"] = {"MB at most": gateway.megabytes("VmHWM")}
         for name, (count, message) in floods.items():
-            cpu, earlier = _cpu_seconds(gateway), sum(gateway.view.status()["refused"].values())
+            cpu, earlier = gateway.cpu_seconds, sum(gateway.view.status()["refused"].values())
             broker.publish(map(message, range(count)))
             catch_up()
             records[name] = {
                 "sent": count,
                 "refused": sum(gateway.view.status()["refused"].values()) - earlier,
-                "CPU ms each": 1000 * (_cpu_seconds(gateway) - cpu) / count,
-                "MB at most": _megabytes(gateway, "VmHWM"),
+                "CPU ms each": 1000 * (gateway.cpu_seconds - cpu) / count,
+                "MB at most": gateway.megabytes("VmHWM"),
             }
     return pd.DataFrame(records).T
 
 
-TABLES = rate, latency, bad_input, memory
+TABLES = rate, widths, latency, bad_input, memory

@@ -1,9 +1,8 @@
-"""Incidents: how few are false, how many faults they catch, and how fast `detect` finds them."""
+"""Incidents: how few are false, and how many faults they catch."""
 
 import io
 import json
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from benchmarks.measures import SEEDS, mean_by
+from benchmarks.rig import FEDGRAV
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.settings import STREAM_WARM_UP
 from fedgrav.sources import Batch, concatenate, open_source
@@ -22,17 +22,10 @@ DAY = 86_400
 START = 1_800_000_000.0
 PATIENCE = 64  # calm rows that end a peer's incident, as they do fedgrav's
 
-DETECT = [sys.executable, "-c", "from fedgrav.cli import main; main()", "detect"]
-FOREST = [
-    sys.executable,
-    "-c",
-    "import sys, pandas; from sklearn.ensemble import IsolationForest;"
-    "X = pandas.read_csv(sys.argv[1]).select_dtypes('number');"
-    "IsolationForest().fit(X).score_samples(X)",
-]
 
-
-def _healthy(n_rows: int, channels: int, memory: float, cycle: float, seed: int) -> pd.DataFrame:
+def healthy_rows(
+    n_rows: int, channels: int, memory: float, cycle: float, seed: int
+) -> pd.DataFrame:
     """A row a second: noise of deviation 1, correlated in time and across channels, on a cycle."""
     rng = np.random.default_rng(seed)
     shocks = rng.normal(size=(n_rows, channels))
@@ -47,7 +40,9 @@ def healthy(data: Path) -> pd.DataFrame:
     records, rows = [], np.arange(14 * DAY)
     for channels, memory, cycle in [(1, 0.5, 1), (4, 0.9, 2), (4, 0.99, 2), (8, 0.9, 3)]:
         for seed in SEEDS:
-            batch = Batch(_healthy(len(rows), channels, memory, cycle, seed), rows, START + rows)
+            batch = Batch(
+                healthy_rows(len(rows), channels, memory, cycle, seed), rows, START + rows
+            )
             scores, events = Pipeline(Settings(seed=seed)).feed(batch)
             late = Counter(
                 one.first_line >= 2 * DAY for change, one in events if change == "opened"
@@ -146,53 +141,9 @@ def _detect_flows(history: np.ndarray, log: np.ndarray) -> tuple[pd.DataFrame, l
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in [("history", history), ("log", log)]:
             Path(folder, name).write_text("\n".join(lines) + "\n")
-        command = [*DETECT, "log", "--train", "history", "--json", "--scores", "scores"]
+        command = [*FEDGRAV, "detect", "log", "--train", "history", "--json", "--scores", "scores"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
         return pd.read_csv(Path(folder, "scores")), list(map(json.loads, io.StringIO(done.stdout)))
 
 
-def million(data: Path) -> pd.DataFrame:
-    """`detect` on a CSV of 8 readings a row, beside pandas with scikit-learn's isolation forest."""
-    records = []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "readings.csv")
-        _write_plant(path, 10_000, 1)
-        _seconds_and_megabytes([*DETECT, str(path)])  # compiles, if this is the first run
-        for n_rows, n_devices in [(1_000_000, 1), (1_000_000, 20), (4_000_000, 20)]:
-            _write_plant(path, n_rows, n_devices)
-            record = {"rows": n_rows, "devices": n_devices}
-            for name, command in [("detect", DETECT), ("forest", FOREST)]:
-                used = _seconds_and_megabytes([*command, str(path)])
-                record[f"{name}, s"], record[f"{name}, MB"] = used
-            records.append(record)
-    table = mean_by(records, "rows", "devices")
-    return table.assign(ratio=table["forest, s"] / table["detect, s"])
-
-
-def _write_plant(path: Path, n_rows: int, n_devices: int) -> None:
-    import pyarrow as pa
-    from pyarrow import csv
-
-    each = n_rows // n_devices
-    times = pd.date_range("2026-01-01", periods=each, freq="s", unit="s")
-    frames = [
-        _healthy(each, 8, 0.8, 1, seed).round(3).assign(time=times, device=f"pump-{seed}")
-        for seed in range(n_devices)
-    ]
-    table = pd.concat(frames).sort_index(kind="stable")
-    csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), path)
-
-
-def _seconds_and_megabytes(command: list[str]) -> tuple[float, float]:
-    """A child's peak memory starts at its parent's, hence the small go-between."""
-    go_between = (
-        "import resource, subprocess, sys; subprocess.check_output(sys.argv[1:]);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
-        "print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", go_between, *command])
-    seconds, megabytes = map(float, printed.split())
-    return seconds, megabytes
-
-
-TABLES = healthy, nab, iot23, million
+TABLES = healthy, nab, iot23

@@ -2,14 +2,15 @@
 
 import getpass
 import json
+import os
 import queue
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -26,14 +27,22 @@ _CONNECT = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"  # 3.1.1, nameless, w
 _PING, _PONG = b"\xc0\x00", b"\xd0\x00"
 
 
-def until(condition: Callable[[], Any], seconds: float = 120.0) -> Any:
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"still not so after {seconds:g} s")
-        time.sleep(0.02)
-    return value
+def until(condition: Callable[[], Any], seconds: float = 150.0, every: float = 0.02) -> Any:
+    """The condition's first true value. A state that is not there yet counts as false."""
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < seconds:
+        with suppress(ValueError):
+            if value := condition():
+                return value
+        time.sleep(every + waited / 50)
+    raise TimeoutError(f"still not so after {seconds:g} s")
+
+
+def on_cores(count: int) -> list[str]:
+    """What goes before a command to give it so many cores, and as many threads in each pool."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
+    pools = (f"{pool}_NUM_THREADS={count}" for pool in ("OMP", "OPENBLAS", "NUMBA"))
+    return ["taskset", "--cpu-list", cores, "env", *pools]
 
 
 def free_port() -> int:
@@ -78,6 +87,15 @@ class Child:
     @property
     def log(self) -> str:
         return self._log.read_text()
+
+    @property
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self, key: str) -> float:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) / 1000 for line in lines if line.startswith(key))
 
     def __enter__(self) -> Self:
         return self.start()
@@ -147,15 +165,14 @@ def _publish_packet(topic: str, payload: Any, qos: int, retain: bool) -> bytes:
 class Gateway(Child):
     """`fedgrav gateway` on the state folder `folder`/state."""
 
-    def __init__(self, folder: Path, *options: str | Path) -> None:
+    def __init__(self, folder: Path, *options: str | Path, before: Sequence[str] = ()) -> None:
         self.state = folder / "state"
         options = ("gateway", "--state", self.state, "--metrics", "none", *options)
-        super().__init__([*FEDGRAV, *map(str, options)], folder / "gateway.log")
+        super().__init__([*before, *FEDGRAV, *map(str, options)], folder / "gateway.log")
 
     def is_ready(self) -> bool:
-        return ("watching" if "--topic" in self.command else "running on") in self.log[
-            self._n_earlier :
-        ]
+        sign = "watching" if "--topic" in self.command else "running on"
+        return sign in self.log[self._n_earlier :]
 
     @property
     def view(self) -> View:
@@ -163,6 +180,6 @@ class Gateway(Child):
 
     def wait_for_rows(self, n_rows: int) -> None:
         try:
-            until(lambda: self.view.status()["rows"] >= n_rows)
+            until(lambda: self.view.status()["rows"] >= n_rows, every=0.005)
         except TimeoutError:
             raise TimeoutError(f"{n_rows} wanted: {self.view.status()}\n{self.log}") from None

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -53,7 +54,7 @@ def run(request: Request) -> None:
         # Ctrl-C is how an endless pipe ends.
         stopping = suppress(KeyboardInterrupt) if source.size is None else nullcontext()
         with _progress(source) as advance, stopping:
-            for batch in batches:
+            for batch in _prefetched(batches) if source.size else batches:
                 _feed(batch, max(request.train_rows - report.n_rows, 0), report, outputs)
                 advance()
         if (now := pipeline.latest_time()) is not None:
@@ -90,6 +91,15 @@ def _look_ahead(source: Source, settings: Settings) -> tuple[Iterator[Batch], in
         if typical >= WARM_UP_SHARE * usual or counts.total() > MOST_READ_AHEAD:
             return chain(_drained(ahead), batches), None
     return iter(ahead), max(median_low(counts.values() or [0]) // WARM_UP_SHARE, MIN_ROWS)
+
+
+def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Each is read while the one before is scored. Not for a pipe, whose reads may never end."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _drained(batches: list[Batch]) -> Iterator[Batch]:

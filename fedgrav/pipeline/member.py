@@ -40,6 +40,7 @@ class Member:
 
     seed: int = 0
     shares: list[Share] = field(default_factory=list)
+    n_models: int = 0  # how many the fleet has sent
     _views: dict[Profile, FleetView] = field(default_factory=dict, init=False, repr=False)
     _namers: dict[Columns, Namer | None] = field(default_factory=dict, init=False, repr=False)
 
@@ -68,17 +69,24 @@ class Member:
 
     def exchange(self, model: FleetModel, learners: Iterable[Learner]) -> Summary:
         """Swap in what the fleet has published, and answer with the gateway's summary."""
-        offers = {offer.profile: offer for offer in model.profiles}
-        self._namers, self._views = {}, {}
+        self.receive(model)
+        for learner in (learners := list(learners)):
+            self.equip(learner)
+        return self.answer(model, learners)
+
+    def receive(self, model: FleetModel) -> None:
+        """Keep what the fleet has published. A detector scores with it once it is equipped."""
+        self.n_models, self._namers, self._views = self.n_models + 1, {}, {}
         for offer in model.profiles:
             share = self.share(offer.profile)
             share.published = offer.published or share.published
             share.classifier = (offer.classifier and offer.classifier.published) or share.classifier
 
+    def answer(self, model: FleetModel, learners: Iterable[Learner]) -> Summary:
+        offers = {offer.profile: offer for offer in model.profiles}
         by_profile: dict[Profile, list[Learner]] = defaultdict(list)
         for learner in learners:
-            self.equip(learner)
-            by_profile[learner.profile].append(learner)
+            by_profile[self.share(learner.profile).profile].append(learner)
         shares = [share for share in self.shares if share.profile.is_federated]
         shares.sort(key=lambda share: -len(by_profile[share.profile]))
         return Summary(

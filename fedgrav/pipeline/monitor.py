@@ -54,6 +54,7 @@ class Monitor:
     steady: tuple[str, ...] = ()
     period: float = 1.0  # seconds between rows, as of the first fit
     learner: Learner | None = None
+    n_models: int = 0  # the member's, when it last equipped the learner
     levels: Levels | None = None
     adviser: Adviser = field(default_factory=Adviser)
 
@@ -63,6 +64,7 @@ class Monitor:
         name = shared.settings.profile_name(self.device)
         self.learner.profile = replace(self.learner.profile, name=name)
         shared.member.equip(self.learner)
+        self.n_models = shared.member.n_models
 
     def teach(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> None:
         """Take rows for normal history. The first fit waits for as many of them as it can."""
@@ -108,8 +110,7 @@ class Monitor:
 
     def watch(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
         """Score rows into `arrival`, weigh them, and learn from them."""
-        learner, rate = self.learner, shared.settings.false_alarm_rate
-        assert learner is not None
+        learner, rate = self._equipped(shared), shared.settings.false_alarm_rate
         encoded, start = arrival.encode(rows, learner.profile.columns), 0
         surprises, is_faulty = np.empty(len(rows)), np.zeros(len(rows), bool)
         while start < len(rows):
@@ -133,18 +134,24 @@ class Monitor:
         ledger = shared.ledger
         if not self.learner:
             return
+        learner, rate = self._equipped(shared), shared.settings.false_alarm_rate
         for sample in incident.samples:
-            self.learner.accept(
-                sample.encode(self.learner.profile.columns), shared.settings.false_alarm_rate
-            )
+            learner.accept(sample.encode(learner.profile.columns), rate)
         if ledger.open.get(self.evidence.key(incident.device)) is incident:
             self.evidence.end(incident.device, ledger, 0)
         if self.levels:
             self.levels.accept(incident, ledger)
 
-    def _learn(self, rows: Sample, shared: Shared) -> None:
+    def _equipped(self, shared: Shared) -> Learner:
+        """Its learner, with the latest of the fleet's fields."""
         assert self.learner is not None
-        feeding.learn(self.learner, rows.frame(self.names), shared.settings.false_alarm_rate)
+        if self.n_models != shared.member.n_models:
+            self.enrol(shared)
+        return self.learner
+
+    def _learn(self, rows: Sample, shared: Shared) -> None:
+        rate = shared.settings.false_alarm_rate
+        feeding.learn(self._equipped(shared), rows.frame(self.names), rate)
 
     def _fit(self, timed: bool, shared: Shared, period: float) -> None:
         settings, sample = shared.settings, self.history.drain()

@@ -117,7 +117,7 @@ class Pipeline:
     def accept(self, number: int) -> list[Event]:
         """Take what this incident showed for normal from now on, and close it if it is open."""
         incident = self.ledger.find(number)
-        if device := self.devices.get("" if self.settings.flows else incident.device):
+        if device := self._device_of(incident):
             device.accept(incident, self._shared)
         return self.ledger.events()
 
@@ -131,16 +131,19 @@ class Pipeline:
             raise ValueError(f"incident {number} is a {incident.kind}, and has no rows to label")
         if incident.is_labelled and incident.attack != name:
             raise ValueError(f"incident {number} is already labelled {incident.attack!r}")
-        device = self.devices.get("" if self.settings.flows else incident.device)
-        if device and not incident.is_labelled:
+        if (device := self._device_of(incident)) and not incident.is_labelled:
             device.monitors[0].label(incident, name, self.member)
         incident.attack, incident.is_labelled = name, True
         return incident
 
     def exchange(self, model: FleetModel) -> Summary:
-        """Swap in what the fleet has published, and answer with this gateway's summary."""
+        """Swap in what the fleet has published, and answer with this gateway's summary.
+
+        Each detector takes up the new field with its next rows, so that scoring hardly pauses.
+        """
         self.member.teach_normal(model, self.learners())
-        summary = self._with_newcomers(self.member.exchange(model, self.learners()))
+        self.member.receive(model)
+        summary = self._with_newcomers(self.member.answer(model, self.learners()))
         health = Health(
             rows=self.n_rows,
             devices=len(self.devices),
@@ -187,6 +190,9 @@ class Pipeline:
     @property
     def _shared(self) -> Shared:
         return Shared(self.settings, self.ledger, self.member)
+
+    def _device_of(self, incident: Incident) -> Device | None:
+        return self.devices.get("" if self.settings.flows else incident.device)
 
     def _with_newcomers(self, summary: Summary) -> Summary:
         """Devices that are warming up take the fleet's model if it has come, or else ask for it."""

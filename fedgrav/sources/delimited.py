@@ -82,8 +82,8 @@ class DelimitedParser:
             text = re.sub(r"(?m)^ +| +$", "", text)
         if layout.also_separator:
             text = re.sub(layout.also_separator, layout.separator, text)
-        if layout.quoted and '"' in text and ' "' in text:
-            text = text.replace(f'{layout.separator} "', f'{layout.separator}"')
+        if layout.quoted and '"' in text:
+            text = re.sub(re.escape(f'{layout.separator} "'), f'{layout.separator}"', text)
         return text
 
     def _cut(self, text: str) -> tuple[pa.Table, list[csv.InvalidRow]]:
