@@ -39,9 +39,9 @@ def until(condition: Callable[[], Any], seconds: float = 150.0, every: float = 0
 
 
 def on_cores(count: int) -> list[str]:
-    """What goes before a command to give it so many cores, and as many threads in each pool."""
+    """What goes before a command to give it so many cores, and its own choice of threads."""
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
-    pools = (f"{pool}_NUM_THREADS={count}" for pool in ("OMP", "OPENBLAS", "NUMBA"))
+    pools = (f"--unset={pool}_NUM_THREADS" for pool in ("OMP", "OPENBLAS", "NUMBA"))
     return ["taskset", "--cpu-list", cores, "env", *pools]
 
 

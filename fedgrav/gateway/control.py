@@ -15,6 +15,7 @@ from fedgrav.gateway.view import Json, View
 
 SERVICE = "fedgrav.v1.Gateway"
 TIMEOUT = 30.0  # seconds
+MOST_READINGS, MOST_BYTES = 4_000, 1 << 20  # in one message
 
 
 class Control:
@@ -39,10 +40,13 @@ class Control:
         return self._call("Accept", pb.AcceptRequest(incident=incident))
 
     def score(self, readings: Iterable[pb.Reading]) -> Iterator[pb.Verdict]:
+        """They go thousands at a time, so give those that are ready, and call again for more."""
         with self._channel() as channel:
-            yield from channel.stream_stream(
-                f"/{SERVICE}/Score", pb.Reading.SerializeToString, pb.Verdict.FromString
-            )(iter(readings))
+            call = channel.stream_stream(
+                f"/{SERVICE}/Score", pb.Readings.SerializeToString, pb.Verdicts.FromString
+            )
+            for answer in call(_messages(readings)):
+                yield from answer.verdicts
 
     def _call(self, name: str, request: Any) -> Any:
         with self._channel() as channel:
@@ -61,3 +65,15 @@ class Control:
                 yield channel
         except grpc.RpcError as error:
             raise ValueError(error.details()) from None
+
+
+def _messages(readings: Iterable[pb.Reading]) -> Iterator[pb.Readings]:
+    part, n_bytes = [], 0
+    for reading in readings:
+        part.append(reading)
+        n_bytes += reading.ByteSize()
+        if len(part) == MOST_READINGS or n_bytes > MOST_BYTES:
+            yield pb.Readings(readings=part)
+            part, n_bytes = [], 0
+    if part:
+        yield pb.Readings(readings=part)

@@ -3,18 +3,14 @@
 import ctypes
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any
 
-from fedgrav.gateway.brain import FAILED, Result, Step
+from fedgrav.gateway.brain import Result, Step
 from fedgrav.gateway.config import Config
+from fedgrav.gateway.group import Group
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.inbox import (
     CAPACITY,
-    Acknowledger,
     Command,
     Connected,
     Inbox,
@@ -22,7 +18,7 @@ from fedgrav.gateway.inbox import (
     Published,
     Submitted,
 )
-from fedgrav.gateway.intake import UNREAD, Intake
+from fedgrav.gateway.intake import Intake
 from fedgrav.gateway.journal import Journal
 from fedgrav.gateway.records import Records
 from fedgrav.gateway.store import Store, Unwritable
@@ -34,18 +30,6 @@ TICK = 1.0
 
 # A refit leaves holes in the heap, which glibc keeps until it is asked.
 _give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
-
-
-@dataclass
-class Group:
-    """What one commit makes durable, and who waits for it."""
-
-    readings: list[tuple[int, Reading]] = field(default_factory=list)
-    flows: list[tuple[int, Reading]] = field(default_factory=list)
-    packets: dict[Acknowledger, list[int]] = field(default_factory=lambda: defaultdict(list))
-    askers: dict[int, Future[float | str]] = field(default_factory=dict)  # by line
-    commands: list[Command] = field(default_factory=list)
-    answers: list[tuple[Future[Any], Any]] = field(default_factory=list)
 
 
 class Engine:
@@ -80,8 +64,7 @@ class Engine:
     def turn(self) -> None:
         now = time.time()
         group = self._gather(now)
-        if group.readings or group.flows:
-            self._score(group, now)
+        group.answer_askers(self._score(group, now) if group.readings or group.flows else Result())
         for step, answer in group.commands:
             group.answers.append((answer, self._take(step)))
         self._intake.flush()
@@ -91,10 +74,7 @@ class Engine:
         if self.records.announce():
             for event in self.has_news.values():
                 event.set()
-        for connection, packet_ids in group.packets.items():
-            connection.acknowledge(packet_ids)
-        for future, value in group.answers:
-            future.set_result(value)
+        group.release()
 
     def drain(self) -> None:
         """Take in what has already arrived, since nobody will send a QoS 0 message again."""
@@ -138,41 +118,27 @@ class Engine:
         self._line += len(readings)
 
     def _submit(self, item: Submitted, group: Group) -> None:
-        try:
-            self._number([self._intake.record(item.device, item.time, item.record)], group.readings)
-            group.askers[self._line] = item.answer
-        except ValueError as error:
-            self._intake.refuse(str(error), item.device)
-            group.answers.append((item.answer, str(error)))
+        lines: list[int | str] = []
+        for device, moment, record in item.records:
+            try:
+                self._number([self._intake.record(device, moment, record)], group.readings)
+                lines.append(self._line)
+            except ValueError as error:
+                self._intake.refuse(str(error), device)
+                lines.append(str(error))
+        group.askers.append((item.answer, lines))
 
-    def _score(self, group: Group, now: float) -> None:
+    def _score(self, group: Group, now: float) -> Result:
         readings, flows = tuple(tabulate(group.readings)), tuple(tabulate(group.flows))
         result = self._take(Step(now, readings=readings, flows=flows))
-        self._weed(group, result)
+        group.weed(result, self._brain.sensors.devices)
+        for cause, count in result.refused.items():
+            self._intake.refuse(cause, "while scoring", count)
         self.records.readings(group.readings, result, now, are_flows=False)
         self.records.readings(group.flows, result, now, are_flows=True)
         self._intake.counts["rows"] += len(group.readings) + len(group.flows)
         self._store.notes["lines"] = self._line
-        if group.askers:
-            taken, cause = dict(group.readings), next(iter(result.refused), FAILED)
-            for line, answer in group.askers.items():
-                group.answers.append((answer, result.scores[line] if line in taken else cause))
-
-    def _weed(self, group: Group, result: Result) -> None:
-        """Count the readings that were not taken in, and leave them out of the group."""
-        scores, devices = result.scores, self._brain.sensors.devices
-        n_given = len(group.readings) + len(group.flows)
-        group.readings = [
-            (line, reading)
-            for line, reading in group.readings
-            if line in scores and reading.device in devices and reading.numbers is not UNREAD
-        ]
-        group.flows = [(line, reading) for line, reading in group.flows if line in scores]
-        n_left_out = n_given - len(group.readings) - len(group.flows)
-        if (n_unread := n_left_out - result.refused.total()) > 0:
-            result.refused["a new device that came just before there was room"] = n_unread
-        for cause, count in result.refused.items():
-            self._intake.refuse(cause, "while scoring", count)
+        return result
 
     def _take(self, step: Step) -> Result:
         result = self._journal.take(step)

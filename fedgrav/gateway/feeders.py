@@ -75,7 +75,7 @@ def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
     """The step is durable before its summary is seen, so no row is ever summarised twice."""
     try:
         model = wire.decode(encoded, FleetModel, spool.MAX_BYTES)
-        result = inbox.ask(Step(time.time(), model=model))
+        result = inbox.wait_for(inbox.ask(Step(time.time(), model=model)))
         if result.error:
             raise ValueError(result.error)
     except ValueError as error:

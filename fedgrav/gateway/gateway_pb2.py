@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64grav/gateway/gateway.proto\x12\nfedgrav.v1\"\xf2\x01\n\x07Reading\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x11\n\x04time\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x31\n\x07numbers\x18\x03 \x03(\x0b\x32 .fedgrav.v1.Reading.NumbersEntry\x12+\n\x04text\x18\x04 \x03(\x0b\x32\x1d.fedgrav.v1.Reading.TextEntry\x1a.\n\x0cNumbersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tTextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_time\"\xbe\x01\n\x07Verdict\x12&\n\x04\x62\x61nd\x18\x01 \x01(\x0e\x32\x18.fedgrav.v1.Verdict.Band\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"^\n\x04\x42\x61nd\x12\x14\n\x10\x42\x41ND_UNSPECIFIED\x10\x00\x12\x0e\n\nWARMING_UP\x10\x01\x12\n\n\x06NORMAL\x10\x02\x12\n\n\x06REVIEW\x10\x03\x12\x0b\n\x07\x41NOMALY\x10\x04\x12\x0b\n\x07REFUSED\x10\x05\x42\x08\n\x06_score\"\x18\n\x08\x44ocument\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x0f\n\rStatusRequest\"4\n\x10IncidentsRequest\x12\r\n\x05limit\x18\x01 \x01(\r\x12\x11\n\tonly_open\x18\x02 \x01(\x08\"0\n\x0cLabelRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\x0e\n\x06\x61ttack\x18\x02 \x01(\t\"!\n\rAcceptRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x32\xb0\x02\n\x07Gateway\x12\x35\n\x05Score\x12\x13.fedgrav.v1.Reading\x1a\x13.fedgrav.v1.Verdict(\x01\x30\x01\x12\x39\n\x06Status\x12\x19.fedgrav.v1.StatusRequest\x1a\x14.fedgrav.v1.Document\x12?\n\tIncidents\x12\x1c.fedgrav.v1.IncidentsRequest\x1a\x14.fedgrav.v1.Document\x12\x37\n\x05Label\x12\x18.fedgrav.v1.LabelRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x06\x41\x63\x63\x65pt\x12\x19.fedgrav.v1.AcceptRequest\x1a\x14.fedgrav.v1.Documentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64grav/gateway/gateway.proto\x12\nfedgrav.v1\"1\n\x08Readings\x12%\n\x08readings\x18\x01 \x03(\x0b\x32\x13.fedgrav.v1.Reading\"1\n\x08Verdicts\x12%\n\x08verdicts\x18\x01 \x03(\x0b\x32\x13.fedgrav.v1.Verdict\"\xf2\x01\n\x07Reading\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x11\n\x04time\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x31\n\x07numbers\x18\x03 \x03(\x0b\x32 .fedgrav.v1.Reading.NumbersEntry\x12+\n\x04text\x18\x04 \x03(\x0b\x32\x1d.fedgrav.v1.Reading.TextEntry\x1a.\n\x0cNumbersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tTextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_time\"\xbe\x01\n\x07Verdict\x12&\n\x04\x62\x61nd\x18\x01 \x01(\x0e\x32\x18.fedgrav.v1.Verdict.Band\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"^\n\x04\x42\x61nd\x12\x14\n\x10\x42\x41ND_UNSPECIFIED\x10\x00\x12\x0e\n\nWARMING_UP\x10\x01\x12\n\n\x06NORMAL\x10\x02\x12\n\n\x06REVIEW\x10\x03\x12\x0b\n\x07\x41NOMALY\x10\x04\x12\x0b\n\x07REFUSED\x10\x05\x42\x08\n\x06_score\"\x18\n\x08\x44ocument\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x0f\n\rStatusRequest\"4\n\x10IncidentsRequest\x12\r\n\x05limit\x18\x01 \x01(\r\x12\x11\n\tonly_open\x18\x02 \x01(\x08\"0\n\x0cLabelRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\x0e\n\x06\x61ttack\x18\x02 \x01(\t\"!\n\rAcceptRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x32\xb2\x02\n\x07Gateway\x12\x37\n\x05Score\x12\x14.fedgrav.v1.Readings\x1a\x14.fedgrav.v1.Verdicts(\x01\x30\x01\x12\x39\n\x06Status\x12\x19.fedgrav.v1.StatusRequest\x1a\x14.fedgrav.v1.Document\x12?\n\tIncidents\x12\x1c.fedgrav.v1.IncidentsRequest\x1a\x14.fedgrav.v1.Document\x12\x37\n\x05Label\x12\x18.fedgrav.v1.LabelRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x06\x41\x63\x63\x65pt\x12\x19.fedgrav.v1.AcceptRequest\x1a\x14.fedgrav.v1.Documentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,26 +35,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_READING_NUMBERSENTRY']._serialized_options = b'8\001'
   _globals['_READING_TEXTENTRY']._loaded_options = None
   _globals['_READING_TEXTENTRY']._serialized_options = b'8\001'
-  _globals['_READING']._serialized_start=46
-  _globals['_READING']._serialized_end=288
-  _globals['_READING_NUMBERSENTRY']._serialized_start=188
-  _globals['_READING_NUMBERSENTRY']._serialized_end=234
-  _globals['_READING_TEXTENTRY']._serialized_start=236
-  _globals['_READING_TEXTENTRY']._serialized_end=279
-  _globals['_VERDICT']._serialized_start=291
-  _globals['_VERDICT']._serialized_end=481
-  _globals['_VERDICT_BAND']._serialized_start=377
-  _globals['_VERDICT_BAND']._serialized_end=471
-  _globals['_DOCUMENT']._serialized_start=483
-  _globals['_DOCUMENT']._serialized_end=507
-  _globals['_STATUSREQUEST']._serialized_start=509
-  _globals['_STATUSREQUEST']._serialized_end=524
-  _globals['_INCIDENTSREQUEST']._serialized_start=526
-  _globals['_INCIDENTSREQUEST']._serialized_end=578
-  _globals['_LABELREQUEST']._serialized_start=580
-  _globals['_LABELREQUEST']._serialized_end=628
-  _globals['_ACCEPTREQUEST']._serialized_start=630
-  _globals['_ACCEPTREQUEST']._serialized_end=663
-  _globals['_GATEWAY']._serialized_start=666
-  _globals['_GATEWAY']._serialized_end=970
+  _globals['_READINGS']._serialized_start=45
+  _globals['_READINGS']._serialized_end=94
+  _globals['_VERDICTS']._serialized_start=96
+  _globals['_VERDICTS']._serialized_end=145
+  _globals['_READING']._serialized_start=148
+  _globals['_READING']._serialized_end=390
+  _globals['_READING_NUMBERSENTRY']._serialized_start=290
+  _globals['_READING_NUMBERSENTRY']._serialized_end=336
+  _globals['_READING_TEXTENTRY']._serialized_start=338
+  _globals['_READING_TEXTENTRY']._serialized_end=381
+  _globals['_VERDICT']._serialized_start=393
+  _globals['_VERDICT']._serialized_end=583
+  _globals['_VERDICT_BAND']._serialized_start=479
+  _globals['_VERDICT_BAND']._serialized_end=573
+  _globals['_DOCUMENT']._serialized_start=585
+  _globals['_DOCUMENT']._serialized_end=609
+  _globals['_STATUSREQUEST']._serialized_start=611
+  _globals['_STATUSREQUEST']._serialized_end=626
+  _globals['_INCIDENTSREQUEST']._serialized_start=628
+  _globals['_INCIDENTSREQUEST']._serialized_end=680
+  _globals['_LABELREQUEST']._serialized_start=682
+  _globals['_LABELREQUEST']._serialized_end=730
+  _globals['_ACCEPTREQUEST']._serialized_start=732
+  _globals['_ACCEPTREQUEST']._serialized_end=765
+  _globals['_GATEWAY']._serialized_start=768
+  _globals['_GATEWAY']._serialized_end=1074
 # @@protoc_insertion_point(module_scope)

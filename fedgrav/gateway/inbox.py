@@ -4,12 +4,14 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from fedgrav.gateway.brain import Result, Step
 from fedgrav.gateway.bulk_client import Message
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
+
+Answer = TypeVar("Answer")
 
 CAPACITY = 6_000  # readings of the usual size
 USUAL_BYTES = 2_048
@@ -34,12 +36,10 @@ class Connected(NamedTuple):
 
 
 class Submitted(NamedTuple):
-    """A reading over gRPC. `answer` gets its score, or the cause of its refusal."""
+    """Records over gRPC, with device and time. `answer` gets each one's score or refusal."""
 
-    device: str
-    time: float
-    record: Record
-    answer: Future[float | str]
+    records: list[tuple[str, float, Record]]
+    answer: Future[list[float | str]]
 
 
 class Lines(NamedTuple):
@@ -83,14 +83,12 @@ class Inbox:
             self._size += size
             self._changed.notify()
 
-    def ask(self, step: Step) -> Result:
-        """Have the engine take a step, and wait until that is durable."""
-        answer: Future[Result] = Future()
-        self.put(Command(step, answer))
-        result: Result = self.wait_for(answer)
-        return result
+    def ask(self, step: Step) -> Future[Result]:
+        """Have the engine take a step. The answer comes once that is durable."""
+        self.put(command := Command(step, Future()))
+        return command.answer
 
-    def wait_for(self, answer: Future[Any]) -> Any:
+    def wait_for(self, answer: Future[Answer]) -> Answer:
         """Raises InterruptedError if the gateway stops first."""
         while True:
             try:

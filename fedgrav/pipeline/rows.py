@@ -131,7 +131,9 @@ class Arrival:
 
     def encode(self, rows: Array, columns: Columns) -> Array:
         if columns not in self._tables:
-            frame = self.batch.readings.reindex(columns=list(columns.names))
+            frame = self.batch.readings
+            if set(self.names) != set(columns.names):  # costs more than scoring a few rows
+                frame = frame.reindex(columns=list(columns.names))
             self._tables[columns] = Table(frame, columns)
         return self._tables[columns].encode(rows)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.rig import until
 from fedgrav.deploy.history import History
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.view import View
@@ -21,17 +22,6 @@ SERVER = "10.77.0.1"
 FEDGRAV = ["fedgrav"]
 UNPRIVILEGED = ["unshare", "--map-user=1000", "--map-group=1000"]  # as its unit runs the server
 RATE = 10  # readings a second
-
-
-def until(condition, seconds=150, every=0.3):
-    """The condition's first true value. A state that is not there yet counts as false."""
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        with suppress(ValueError):
-            if value := condition():
-                return value
-        time.sleep(every)
-    raise TimeoutError(f"it did not happen within {seconds} s")
 
 
 def ip(*arguments):

@@ -61,6 +61,13 @@ def test_each_reading_gets_its_verdict_in_order(site):
     assert [row["score"] for row in stored] == [v.score for v in faulty]
 
 
+def test_a_refusal_keeps_its_place_among_verdicts_over_many_messages(site, monkeypatch):
+    monkeypatch.setattr("fedgrav.gateway.control.MOST_READINGS", 3)
+    readings = [pb.Reading(device="pump", numbers={"bar": 4.5} if n % 4 else {}) for n in range(10)]
+    bands = [verdict.band for verdict in site.start().control.score(readings)]
+    assert bands == [Band.WARMING_UP if n % 4 else Band.REFUSED for n in range(10)]
+
+
 def test_the_commands_steer_a_running_gateway_and_look_at_a_stopped_one(site, cli):
     assert "no gateway has run" in cli("status")
     site.start().raise_incident("pump\x1b[2J")
