@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from fedgrav.fuzzy.descent import STEPS, Descent
 from fedgrav.fuzzy.merging import fleet_classes
 from fedgrav.fuzzy.training import Summaries, begin, judge, refine
-from fedgrav.messages.classifier import NORMAL, ClassifierOffer, ClassSummary, folded_width
+from fedgrav.messages.classifier import ClassifierOffer, ClassSummary, folded_width
+from fedgrav.messages.labels import NORMAL
 from fedgrav.messages.profile import Columns
 
 # The share of active gateways whose answers suffice, by how many rounds an offer has stood.
@@ -30,9 +31,7 @@ class ClassifierState:
     refused: tuple[str, ...] = ()  # whose summaries did not fit the offer that they answered
 
 
-def advance(
-    state: ClassifierState, summaries: Summaries
-) -> tuple[ClassifierState, ClassifierOffer]:
+def advance(state: ClassifierState, summaries: Summaries) -> ClassifierState:
     """One round. `summaries` has the latest of every gateway still in the fleet, however old."""
     refused = tuple(sorted(name for name, one in summaries.items() if not _fits(one, state)))
     usable = {name: summaries[name] for name in sorted(summaries) if name not in refused}
@@ -48,14 +47,10 @@ def advance(
     labels = groups | active
     quorum = QUORUMS[min(state.waited, len(QUORUMS) - 1)]
     if not offer.wants_groups and not state.descent:
-        state = _gather(state) if _has_news(state, labels) else state
-    elif not answers or len(answers) < quorum * len(active):
-        state = replace(state, waited=state.waited + 1)
-    elif state.descent:
-        state = _train(state, state.descent, labels, answers)
-    else:
-        state = _begin(state)
-    return state, state.offer
+        return _gather(state) if _has_news(state, labels) else state
+    if not answers or len(answers) < quorum * len(active):
+        return replace(state, waited=state.waited + 1)
+    return _train(state, state.descent, labels, answers) if state.descent else _begin(state)
 
 
 def _fits(summary: ClassSummary, state: ClassifierState) -> bool:

@@ -111,8 +111,11 @@ def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
     for profile in sorted(parts):
         first = ProfileState(profile, ClassifierState(profile.columns))
         states[profile] = _advance_profile(earlier.get(profile, first), parts[profile], state)
-    state = replace(state, summaries=summaries, profiles=tuple(states.values()), refused=refused)
-    return replace(state, round=state.round + 1)
+        for gateway in replies.keys() & states[profile].classifier.refused:
+            refused.setdefault(gateway, "what it says of its labels does not fit the question")
+    return FleetState(
+        state.seed, state.round + 1, summaries, tuple(states.values()), refused, state.positions
+    )
 
 
 def read_summary(data: bytes) -> Summary:
@@ -139,4 +142,4 @@ def _advance_profile(
         state = replace(state, on_trial=merged)
 
     labelled = {gateway: part.classes for gateway, part in parts.items() if part.classes}
-    return replace(state, classifier=classifier.advance(state.classifier, labelled)[0])
+    return replace(state, classifier=classifier.advance(state.classifier, labelled))

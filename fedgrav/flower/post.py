@@ -127,8 +127,10 @@ class Post:
             )
             for node in nodes
         ]
-        ids = self._grid.push_messages(messages) if messages else ()
-        self._open |= {id_: node for id_, node in zip(ids, nodes, strict=False) if id_}
+        # The ids cannot be matched by place: Flower's simulation leaves out those it refuses.
+        taken = set(self._grid.push_messages(messages) if messages else ())
+        sent = {message.metadata.message_id: message.metadata.dst_node_id for message in messages}
+        self._open |= {id_: node for id_, node in sent.items() if id_ in taken}
 
     def _collect(self) -> list[str]:
         """File the answers that have come, and tell whose they are."""

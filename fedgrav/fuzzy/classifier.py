@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from fedgrav.features.encoding import Table, as_frame, infer_columns
 from fedgrav.fuzzy.descent import STEPS
-from fedgrav.fuzzy.dkfcm import generator
 from fedgrav.fuzzy.labelled import LabelledRows, class_names
-from fedgrav.fuzzy.naming import MIN_WITNESSES, Namer, Naming, probabilities
+from fedgrav.fuzzy.naming import MIN_WITNESSES, Namer, probabilities
 from fedgrav.fuzzy.training import begin, judge, refine
-from fedgrav.messages.classifier import UNKNOWN, Classifier, ClassifierOffer, check_classes
+from fedgrav.messages.classifier import Classifier, ClassifierOffer, check_classes
+from fedgrav.messages.labels import UNKNOWN
 from fedgrav.numerics.compiled import Array, map_chunks
+from fedgrav.numerics.outliers import draw_seed
 
 BATCH_ROWS = 1 << 15
 ROWS_PER_SITE = 2000
@@ -71,7 +72,7 @@ class AttackClassifier(ClassifierMixin, BaseEstimator):
                 f"y has {'one class' if found else 'no class'}; at least two are needed"
             )
 
-        message = _train(table, y, int(generator(self.random_state).integers(2**31)))
+        message = _train(table, y, draw_seed(self.random_state))
         first_rows = [np.argmax(which == names.index(name)) for name in message.machine.classes]
         return self._adopt(message, y[first_rows], frame.columns)
 
@@ -90,19 +91,11 @@ class AttackClassifier(ClassifierMixin, BaseEstimator):
 
     def identify(self, X: Any) -> pd.DataFrame:
         """For each row its `name`, a `confidence`, and whether it `is_sure` to be an attack."""
-        found = self._map(X, lambda vectors: np.rec.fromarrays(self.identify_encoded(vectors)))
+        if not 0 < (rate := self.false_alarm_rate) < 1:
+            raise ValueError(f"false_alarm_rate must lie between 0 and 1: {rate}")
+        found = self._map(X, lambda vectors: np.rec.fromarrays(self._namer.name(vectors, rate)))
         columns = {"name": found["f0"], "confidence": found["f1"], "is_sure": found["f2"]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
-
-    def identify_encoded(self, vectors: Array) -> Naming:
-        """`identify` for rows that are already encoded, in the order of `message_.columns`."""
-        check_is_fitted(self)
-        width = self.message_.columns.width
-        if not 0 < self.false_alarm_rate < 1:
-            raise ValueError(f"false_alarm_rate must lie between 0 and 1: {self.false_alarm_rate}")
-        if vectors.shape[1:] != (width,):
-            raise ValueError(f"rows of {width} values are needed: {vectors.shape}")
-        return self._namer.name(vectors, self.false_alarm_rate)
 
     def _adopt(self, message: Classifier, labels: Array, names: Any) -> "AttackClassifier":
         self.message_, self._labels, self._namer = message, labels, Namer(message)

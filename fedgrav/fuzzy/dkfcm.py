@@ -22,11 +22,6 @@ TOLERANCE = 0.01
 TINY = 1e-12
 
 
-def generator(random_state: Any) -> np.random.Generator:
-    """The generator for anything that scikit-learn accepts as a `random_state`."""
-    return np.random.default_rng(draw_seed(random_state))
-
-
 class DKFCM(ClusterMixin, BaseEstimator):
     """Fuzzy clusters that start from density peaks, and whose centres outliers cannot drag.
 
@@ -94,7 +89,8 @@ class DKFCM(ClusterMixin, BaseEstimator):
 
     def _condense(self, rows: Array, weights: Array) -> tuple[Array, Array]:
         if len(rows) > MAX_POINTS:
-            rows, weights, _ = kmeans(rows, MAX_POINTS, generator(self.random_state), weights, 1)
+            rng = np.random.default_rng(draw_seed(self.random_state))
+            rows, weights, _ = kmeans(rows, MAX_POINTS, rng, weights, 1)
         points, which = np.unique(rows, axis=0, return_inverse=True)
         return points, np.bincount(which, weights)
 

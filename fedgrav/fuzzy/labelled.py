@@ -164,7 +164,7 @@ class LabelledRows:
     def _scorer(self, machine: Machine) -> Scorer:
         if len(machine.centre) != folded_width(self.state.columns):
             raise ValueError("the offer is for other columns than this gateway has")
-        return Scorer(machine)
+        return Scorer.shared(machine)
 
     def _rng(self, waiting: Sample) -> np.random.Generator:
         seen = waiting.weights.sum() + self.state.admitted.sum()

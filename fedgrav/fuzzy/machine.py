@@ -1,6 +1,6 @@
 """A kernel machine's scores (formula 18), and the gradient of its fuzzy loss (16)."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,12 @@ class Scorer:
         self._scaling = Scaling.plain(machine.centre, machine.scale)
         self._basis = Basis.of(machine.basis, machine.metric)
         self._weights = np.ascontiguousarray(machine.weights.T, np.float32)
+
+    @staticmethod
+    @lru_cache(maxsize=2)
+    def shared(machine: Machine) -> "Scorer":
+        """The scorer of a machine that many gateways in one process are asked about."""
+        return Scorer(machine)
 
     @cached_property
     def gram(self) -> Array:

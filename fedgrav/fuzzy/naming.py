@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.fuzzy.machine import Scorer, fold
-from fedgrav.messages.classifier import MARGIN_EDGES, NORMAL, UNKNOWN, Classifier
+from fedgrav.messages.classifier import MARGIN_EDGES, Classifier
+from fedgrav.messages.labels import NORMAL, UNKNOWN
 from fedgrav.numerics.calibration import Curve
 from fedgrav.numerics.compiled import Array
 

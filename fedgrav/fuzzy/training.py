@@ -30,7 +30,7 @@ def begin(columns: Columns, members: Summaries) -> Descent:
 
 def refine(descent: Descent, members: Summaries, answers: Summaries) -> Descent:
     """The next candidate, from the members' answers about this one."""
-    scorer = Scorer(descent.machine)
+    scorer = Scorer.shared(descent.machine)
     samples = merging.centroids(members, descent.machine.classes)
     gradients = {name: a.gradient for name, a in answers.items() if a.gradient and name in samples}
     return descent.step(scorer, merging.summed_gradient(scorer, samples, gradients))

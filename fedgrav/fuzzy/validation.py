@@ -7,13 +7,8 @@ import numpy as np
 from fedgrav.fuzzy.machine import Scorer
 from fedgrav.fuzzy.naming import attack_margins, likeliest
 from fedgrav.fuzzy.sample import Sample
-from fedgrav.messages.classifier import (
-    MARGIN_EDGES,
-    NORMAL,
-    STRANGENESS_EDGES,
-    Confusion,
-    Validation,
-)
+from fedgrav.messages.classifier import MARGIN_EDGES, STRANGENESS_EDGES, Confusion, Validation
+from fedgrav.messages.labels import NORMAL
 from fedgrav.numerics.compiled import Array
 
 UNKNOWN_RATE = 0.002  # of a known class's rows may be called unknown

@@ -92,7 +92,7 @@ class Groups:
         return np.where(self.codes == MISSING_CODE, np.nan, self.origin + self.codes * self.step)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Machine:
     """A kernel machine on a shared basis, with one column of weights for each class."""
 

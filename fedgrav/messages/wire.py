@@ -104,6 +104,12 @@ def _fields(kind: type) -> dict[str, Any]:
     return hints
 
 
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    kind = getattr(kind, "__value__", kind)  # see through a type alias
+    return typing.get_origin(kind) or kind, typing.get_args(kind)
+
+
 def _flatten(value: Any, arrays: bytearray) -> Any:
     if isinstance(value, np.ndarray):
         pointer = [value.dtype.str, value.shape, len(arrays)]
@@ -120,8 +126,7 @@ def _flatten(value: Any, arrays: bytearray) -> Any:
 
 
 def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
-    kind = getattr(kind, "__value__", kind)  # see through a type alias
-    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    origin, arguments = _parts(kind)
     if origin in (types.UnionType, typing.Union):
         if type(value) in arguments:
             return value

@@ -1,8 +1,9 @@
 """A simulation on Flower's own engine, where each message may reach another worker."""
 
+import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from fedgrav.simulation.tables import show
 def open_site(node: Node) -> Iterator[ReplayedSite]:
     """The gateway whose number is the node's partition, as the last message left it."""
     plan = _dealt(Plan.from_config(node.run_config), node.node_config["num-partitions"])
+    _announce()
     holdings = plan.holdings[node.node_config["partition-id"]]
     if stored := node.storage.get("state"):
         site: ReplayedSite = plan.site(holdings)
@@ -41,10 +43,17 @@ def open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> Simu
         if results.failures:
             raise RuntimeError(f"{len(results.failures)} gateways failed")
 
-    host = SimulationHost(
-        plan.rounds, plan.seed, on_round=lambda n: print(f"round {n} done"), on_end=report
-    )
+    def tell(number: int) -> None:
+        print(f"round {number} took {host.round_seconds[-1]:.2f} s")
+
+    host = SimulationHost(plan.rounds, plan.seed, on_round=tell, on_end=report)
     return host
+
+
+@cache
+def _announce() -> None:
+    """Once in each worker, so that the log shows which machines of a cluster take part."""
+    print(f"gateways run on {socket.gethostname()}", flush=True)
 
 
 @lru_cache(maxsize=1)

@@ -17,7 +17,7 @@ from fedgrav.flower.local import LocalGrid
 from fedgrav.flower.server import server_app
 from fedgrav.fuzzy.classifier import AttackClassifier
 from fedgrav.fuzzy.labelled import class_names
-from fedgrav.messages.classifier import NORMAL, UNKNOWN
+from fedgrav.messages.labels import NORMAL, UNKNOWN
 from fedgrav.messages.summary import check_gateway_name
 from fedgrav.numerics.outliers import draw_seed
 from fedgrav.simulation.host import SimulationHost

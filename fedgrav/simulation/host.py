@@ -1,5 +1,6 @@
 """The server's side of a simulation: it keeps the results."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -22,15 +23,19 @@ class SimulationHost(Host):
     on_end: Callable[[Results], object] = lambda _: None
     results: Results = field(default_factory=Results)
     state: FleetState | None = None
+    round_seconds: list[float] = field(default_factory=list)
+    _round_start: float = 0.0
 
     def first_state(self) -> FleetState:
         return FleetState(self.seed)
 
     def goes_on(self, state: FleetState) -> bool:
+        self._round_start = time.monotonic()
         # A field is published only once it is measured, which may take one more round.
         return state.round < self.rounds + state.awaits_first_trial
 
     def round_ended(self, state: FleetState, replies: Replies) -> None:
+        self.round_seconds.append(time.monotonic() - self._round_start)
         sizes = self.results.bytes_up
         for gateway, summary in replies.payloads.items():
             sizes[gateway] = max(sizes.get(gateway, 0), len(summary))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.fuzzy.classifier import AttackClassifier
 from fedgrav.messages import wire
-from fedgrav.messages.classifier import NORMAL
 from fedgrav.messages.fleet_model import FleetModel
+from fedgrav.messages.labels import NORMAL
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.incidents import Incident
@@ -57,7 +58,7 @@ class ReplayedSite(ABC):
         """How it fares on the test rows. Changes nothing."""
 
     def exchange(self, model: bytes) -> bytes:
-        return wire.encode(self.member.exchange(wire.decode(model, FleetModel), self.learners()))
+        return wire.encode(self.member.exchange(_decoded(model), self.learners()))
 
     def assess(self, model: bytes) -> bytes:
         self.exchange(model)
@@ -183,6 +184,12 @@ class StreamSite(ReplayedSite):
         last = lines.max() if incident.is_open else incident.last_line
         rows: Array = (incident.first_line <= lines) & (lines <= last)
         return rows if devices is None else rows & (devices == incident.device)
+
+
+@lru_cache(maxsize=1)
+def _decoded(model: bytes) -> FleetModel:
+    """Gateways in one process share one copy."""
+    return wire.decode(model, FleetModel)
 
 
 def _kinds(batch: Batch) -> tuple[Array, Array]:

@@ -97,7 +97,8 @@ def test_gateways_that_answer_a_round_late_get_a_classifier_within_five_rounds()
     fleet, heard = mixed_fleet(), [None, None]
     for _ in range(5):
         summaries = {name: site.answer(heard[-2]) for name, site in fleet.sites.items()}
-        fleet.state, fleet.offer = advance(fleet.state, summaries)
+        fleet.state = advance(fleet.state, summaries)
+        fleet.offer = fleet.state.offer
         heard.append(fleet.offer)
     assert fleet.recall("scan") > 0.9
 
@@ -105,8 +106,8 @@ def test_gateways_that_answer_a_round_late_get_a_classifier_within_five_rounds()
 def test_rounds_with_no_new_answer_count_nothing_twice(trained):
     state = trained.state
     for summaries in [trained.latest] * 5 + [{}]:
-        state, offer = advance(state, summaries)
-        assert offer is trained.offer
+        state = advance(state, summaries)
+        assert state.offer is trained.offer
 
 
 def test_a_gateway_that_joins_late_or_is_removed_changes_the_classes():

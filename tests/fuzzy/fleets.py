@@ -47,7 +47,8 @@ class Fleet:
         for _ in range(rounds):
             for name in self.sites.keys() - set(absent):
                 self.latest[name] = through_wire(tamper(name, self.sites[name].answer(self.offer)))
-            self.state, self.offer = advance(through_wire(self.state), self.latest)
+            self.state = advance(through_wire(self.state), self.latest)
+            self.offer = self.state.offer
         return self
 
     def name(self, vectors, false_alarm_rate=0.001):
