@@ -13,6 +13,7 @@ PARTS = (
     "streams",
     "incidents",
     "fleet",
+    "scale",
     "classifier",
     "classifier_paper",
     "speed",

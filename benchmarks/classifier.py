@@ -15,11 +15,11 @@ from sklearn.svm import SVC
 
 from benchmarks import datasets
 from benchmarks.datasets import Labelled
-from benchmarks.measures import SEEDS, mean_by, timed
+from benchmarks.measures import SEEDS, best_seconds, mean_by, timed
 from fedgrav import AttackClassifier, simulate
 from fedgrav.simulation.fleet import Fleet
 
-SVC_ROWS = 60_000
+SVC_ROWS, SLOW_SVC_ROWS = 60_000, 15_000
 PEER_TEST_ROWS = 30_000
 MIN_CLASS_ROWS = 150
 
@@ -84,11 +84,11 @@ def accuracy(data: Path) -> pd.DataFrame:
 def peers(data: Path) -> pd.DataFrame:
     """SVC and a random forest on the pooled rows of the first seed, and everyone's speed."""
     records = []
-    for name in "WSN-DS", "KDD 99", "N-BaIoT":  # SVC takes too long on UNSW-NB15's ten classes
-        train, test = split(datasets.PAPER_SETS[name](data), 0)
+    for name, load in datasets.PAPER_SETS.items():
+        train, test = split(load(data), 0)
         test = take(test, slice(PEER_TEST_ROWS))
         models = {
-            "SVC": peer(SVC(), train, SVC_ROWS),
+            "SVC": peer(SVC(), train, SLOW_SVC_ROWS if name == "UNSW-NB15" else SVC_ROWS),
             "random forest": peer(RandomForestClassifier(random_state=0), train),
             "fedgrav, 15 rounds": federate(deal(train, 10), 15, 0).classifier,
         }
@@ -98,6 +98,26 @@ def peers(data: Path) -> pd.DataFrame:
             record = figures(test.classes, predicted) | {"rows/s": len(predicted) / seconds}
             records.append({"data": name, "model": label, **record})
     return mean_by(records, "data", "model")
+
+
+def speed(data: Path) -> pd.DataFrame:
+    """`fit`, and `predict` on as many other rows. Three classes overlap in correlated columns."""
+    records = []
+    for width, n_rows in product((3, 40, 500), (2_000, 20_000)):
+        rng = np.random.default_rng(0)
+        causes, mixing = rng.normal(size=(2 * n_rows, 3)), rng.normal(size=(3, width))
+        X, unseen = np.split(causes @ mixing + rng.normal(0, 0.3, (2 * n_rows, width)), 2)
+        kinds = [causes[:, 0] > 1, causes[:, 1] ** 2 + causes[:, 2] ** 2 > 4]
+        y, truth = np.split(np.select(kinds, ["flood", "scan"], "normal"), 2)
+        AttackClassifier().fit(X[:200], y[:200])  # loads the kernels
+        for label, model in ("fedgrav", AttackClassifier(random_state=0)), ("SVC", SVC()):
+            fit_seconds = timed(model.fit, X, y)[1]
+            tested = unseen[:2000] if label == "SVC" else unseen
+            rate = len(tested) / best_seconds(model.predict, tested, repeats=1)
+            hits = np.mean(model.predict(tested) == truth[: len(tested)])
+            cost = {"fit, s": fit_seconds, "rows/s": rate, "accuracy": hits}
+            records.append({"columns": width, "rows": n_rows, "model": label, **cost})
+    return mean_by(records, "columns", "rows", "model")
 
 
 def few_witnesses(data: Path) -> pd.DataFrame:
@@ -151,4 +171,4 @@ def liars(data: Path) -> pd.DataFrame:
     return mean_by(records, "liars", "lie", "rows, times")
 
 
-TABLES = accuracy, peers, few_witnesses, left_out, liars
+TABLES = accuracy, peers, speed, few_witnesses, left_out, liars

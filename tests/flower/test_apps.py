@@ -1,14 +1,23 @@
+import json
+import re
 from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import pytest
+from flwr.proto.node_pb2 import NodeInfo
 
 from fedgrav.flower.client import client_app
 from fedgrav.flower.local import FIRST_NODE, LocalGrid
 from fedgrav.flower.server import server_app
+from fedgrav.simulation.fleet import run
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.plan import Plan
+from fedgrav.simulation.tables import to_json
+
+HERE = Path(__file__).parent
 
 
 @pytest.fixture
@@ -52,6 +61,19 @@ def test_rounds_end_on_time_with_late_and_absent_gateways(plan):
     assert sites[2].member.newcomer(sites[2].columns) is not None
 
 
+def test_a_message_that_flower_refuses_does_not_mix_up_the_other_nodes(plan):
+    class Refusing(LocalGrid):
+        def push_messages(self, messages):
+            return super().push_messages(messages[1:])
+
+        def get_nodes(self):
+            return [NodeInfo(node_id=n, name=f"key {n - FIRST_NODE}") for n in self.get_node_ids()]
+
+    host = SimulationHost(rounds=2, seed=0)
+    serve(Refusing, [plan.started(holdings) for holdings in plan.holdings], host)
+    assert set(host.state.summaries) == {"key 1", "key 2"}
+
+
 def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
     sites, replies = [plan.started(holdings) for holdings in plan.holdings], []
     sites[1].exchange = lambda model: float("reading 73219 is s3cret")
@@ -66,3 +88,23 @@ def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
     assert set(results.gateways) == {"gateway 1", "gateway 3"}
     errors = {reply.error.reason for reply in replies if reply.has_error()}
     assert errors == {"see the gateway's own log"}
+
+
+@pytest.mark.slow
+def test_a_ray_cluster_of_two_nodes_gives_what_one_process_does(
+    plan, tmp_path, run_offline, program
+):
+    for name in "ray", "nsenter":
+        program(name)
+    with TemporaryDirectory() as short:  # Ray's sockets need a short path
+        log = run_offline(
+            *("env", f"RAY_TMPDIR={short}", "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION=1"),
+            *("unshare", "--uts", "sh", HERE / "cluster.sh", "flwr", "run", HERE.parents[1]),
+            "--stream",
+            "--federation-config=num-supernodes=3 client-resources-num-cpus=1",
+            f"--run-config=data='{plan.data}' rounds={plan.rounds} out='{tmp_path}'",
+        )
+    assert set(re.findall(r"gateways run on (\w+)", log)) == {"head", "worker"}, log
+    expected = run([plan.started(h) for h in plan.holdings], SimulationHost(plan.rounds, plan.seed))
+    found = json.loads((tmp_path / "results.json").read_text())
+    assert found == json.loads(to_json(expected))
