@@ -108,8 +108,11 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
     if plan.data:
         print(*plan.source.describe(), sep="\n", file=sys.stderr)
     with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
-        learning = progress.track(gateways, description="Learning alone")
-        sites = [plan.started(holdings) for holdings in learning]
+        # Not `progress.track`: after Ctrl-C it waits at exit, for ever, for a thread of its own.
+        learning, sites = progress.add_task("Learning alone", total=len(gateways)), []
+        for holdings in gateways:
+            sites.append(plan.started(holdings))
+            progress.advance(learning)
         rounds = progress.add_task("Federating", total=plan.rounds + 1)
         host = SimulationHost(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))
         results = run(sites, host)

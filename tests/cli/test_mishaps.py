@@ -49,14 +49,14 @@ def not_root(offline, program):
 
 
 @pytest.fixture
-def read_only_install(start, not_root, samples, tmp_path):
-    """Starts `detect` from a copy of the package, and gives it with the user's cache folder."""
+def read_only_install(start, not_root, tmp_path):
+    """Starts commands from a copy of the package. It comes with the user's cache folder."""
     install, cache = tmp_path / "install", tmp_path / "cache"
     package = Path(commands.__file__).parents[1]
     shutil.copytree(package, install / "fedgrav", ignore=shutil.ignore_patterns("__pycache__"))
     subprocess.run(["chmod", "-R", "a-w", install], check=True)
     variables = {"PYTHONPATH": str(install), "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
-    yield lambda: start(*not_root, "fedgrav", "detect", "freezers.csv", **variables), cache
+    yield lambda *command: start(*not_root, "fedgrav", *command, **variables), cache
     subprocess.run(["chmod", "-R", "u+w", install], check=True)
 
 
@@ -77,8 +77,8 @@ def test_ctrl_c_during_start_up_gets_one_line(start, command):
 
 
 def test_ctrl_c_while_a_read_only_install_compiles_gets_one_line(read_only_install):
-    detect, cache = read_only_install
-    process = detect()
+    fedgrav, cache = read_only_install
+    process = fedgrav("demo")
     until(lambda: any(cache.rglob("*.nbi")))
     process.send_signal(signal.SIGINT)
     assert ending(process) == INTERRUPTED
@@ -86,10 +86,10 @@ def test_ctrl_c_while_a_read_only_install_compiles_gets_one_line(read_only_insta
 
 @pytest.mark.slow
 def test_a_read_only_install_compiles_only_once(read_only_install):
-    detect, cache = read_only_install
+    fedgrav, cache = read_only_install
     written = []
     for _ in range(2):
-        assert ending(detect()) == (0, "")
+        assert ending(fedgrav("demo"))[0] == 0
         written.append({path: path.stat().st_mtime_ns for path in cache.rglob("*.nb?")})
     assert written[0] and written[0] == written[1]
 
