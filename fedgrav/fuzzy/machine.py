@@ -96,7 +96,7 @@ class Scorer:
         return self._metric_slope(points, self._kernel(points), left.astype(np.float32))
 
     def _kernel(self, rows: Array) -> Array:
-        return 1 / (1 + distances(rows, self._basis))
+        return 1 / (1 + distances(rows, self._basis)[:, : len(self.machine.basis)])
 
     def _metric_slope(self, rows: Array, similarity: Array, pull: Array) -> Array:
         return stretch(rows, self._basis, -np.square(similarity) * (pull @ self._weights))

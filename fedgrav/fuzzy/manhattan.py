@@ -4,50 +4,57 @@ Attacks differ from each other in a few columns at a time. This distance keeps c
 tree does, where the Euclidean one lets the largest gap drown the rest.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
 
+from fedgrav.messages.classifier import MAX_BASIS
 from fedgrav.numerics.compiled import Array, kernel
-
-TILE_ROWS = 32
-BLOCK = 8  # columns summed in registers
+from fedgrav.numerics.lanes import LANES, _repeat
+from fedgrav.numerics.products import TILE_ROWS, _sum_terms, panel
 
 
 class Basis(NamedTuple):
     """Basis points. A column in which they all agree tells no class apart, and is skipped."""
 
     points: Array
-    used: Array  # the other columns, padded to whole blocks
-    metric: Array  # of those, and 0 for the padding
-    columns: Array  # those of the points, times the metric, one to a row
+    used: Array  # the other columns
+    metric: Array  # of those
+    columns: Array  # the panel of the points in those, times the metric
 
     @classmethod
     def of(cls, points: Array, metric: Array) -> "Basis":
         points = np.ascontiguousarray(points, np.float32)
         used = np.flatnonzero(np.ptp(points, axis=0))
-        padding = 0, -len(used) % BLOCK
-        used, factors = np.pad(used, padding), np.pad(metric[used], padding).astype(np.float32)
-        return cls(points, used, factors, np.ascontiguousarray((points[:, used] * factors).T))
+        factors = metric[used].astype(np.float32)
+        return cls(points, used, factors, panel(points[:, used] * factors))
+
+
+@intrinsic
+def add_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
+    """`total + abs(values - scalar)`, in lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        gap = builder.fsub(arguments[1], _repeat(builder, arguments[2]))
+        kind = ir.FunctionType(gap.type, [gap.type])
+        size = get_or_insert_function(builder.module, kind, f"llvm.fabs.v{LANES}f32")
+        return builder.fadd(arguments[0], builder.call(size, [gap]))
+
+    return total(total, values, types.float32), emit
 
 
 @kernel
 def distances(rows: Array, basis: Basis) -> Array:
-    """From each row to each point."""
-    columns = basis.columns
-    out = np.zeros((len(rows), columns.shape[1]), np.float32)
-    block = np.empty((len(rows), BLOCK), np.float32)
-    for b in range(len(columns) // BLOCK):
-        for i in range(len(rows)):
-            for k in range(BLOCK):
-                block[i, k] = rows[i, basis.used[BLOCK * b + k]] * basis.metric[BLOCK * b + k]
-        for i in range(len(rows)):
-            for j in range(columns.shape[1]):
-                total = out[i, j]
-                for k in range(BLOCK):
-                    total += abs(block[i, k] - columns[BLOCK * b + k, j])
-                out[i, j] = total
-    return out
+    """From each row to each point of the panel, padding included."""
+    weighted = np.empty((len(rows), len(basis.used)), np.float32)
+    for i in range(len(rows)):
+        for k in range(len(basis.used)):
+            weighted[i, k] = rows[i, np.uintp(basis.used[k])] * basis.metric[k]
+    return _sum_terms(weighted, basis.columns, add_gap)
 
 
 @kernel
@@ -74,7 +81,7 @@ def scores_and_gaps(rows: Array, basis: Basis, weights: Array) -> Array:
     similarity, one = np.empty(n_points, np.float32), np.float32(1)
     for start in range(0, len(rows), TILE_ROWS):
         tile = distances(rows[start : start + TILE_ROWS], basis)
-        # Floats of one sign sort as their bits do, and a minimum of integers vectorises.
+        # Floats of one sign sort as their bits do. The last bits make room for the point's number.
         bits = tile.view(np.int32)
         for i in range(len(tile)):
             for j in range(n_points):
@@ -84,10 +91,10 @@ def scores_and_gaps(rows: Array, basis: Basis, weights: Array) -> Array:
                 for j in range(n_points):
                     total += column[j] * similarity[j]
                 out[start + i, k] = total
-            best = np.int64(1) << 62
+            best = np.int32(0x7FFFFFFF)
             for j in range(n_points):
-                best = min(best, (np.int64(bits[i, j]) << 31) | j)
-            row, nearest, total = rows[start + i], basis.points[best & 0x7FFFFFFF], np.float32(0)
+                best = min(best, np.int32(bits[i, j] & -MAX_BASIS | j))
+            row, nearest, total = rows[start + i], basis.points[best % MAX_BASIS], np.float32(0)
             for k in range(len(row)):
                 total += (row[k] - nearest[k]) ** 2
             out[start + i, n_classes] = np.sqrt(total / len(row))

@@ -15,7 +15,7 @@ MAX_NAME_BYTES = 64
 FOLDED_WIDTH = 256  # wider vectors are folded to this
 MAX_GROUPS = 512
 GROUP_BYTES = 28_000
-MAX_BASIS = 512
+MAX_BASIS = 512  # a power of two
 MAX_WEIGHTS = 8192  # basis points times classes
 
 MAX_ROWS = 4e9
