@@ -1,6 +1,5 @@
 """`fedgrav gateway`: its options."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from click import UsageError, command, option
 
 from fedgrav.cli import options
 from fedgrav.cli.process import loading, log_to_stderr
+from fedgrav.gateway import startup
 
 
 @command()
@@ -40,17 +40,14 @@ def gateway(
         raise UsageError("Give a folder with --state, or a file with --config.")
     if topic and not (config or mqtt):
         raise UsageError("--topic needs a broker: add --mqtt mqtt://HOST:PORT.")
-    # Its matrices are small, and a pool of spinning threads only takes cores from the sensors.
-    for pool in "OMP", "OPENBLAS":
-        os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
+    given |= {"mqtt.url": mqtt, "mqtt.topics": topic, "webhook.url": webhook}
+    unchecked = startup.gather(config, given)
+    startup.prepare(reads_files=bool(unchecked.get("follow")))
     with loading():
         from fedgrav.gateway import service
-        from fedgrav.gateway.config import load
+        from fedgrav.gateway.config import check
 
-    settings = load(
-        config, given | {"mqtt.url": mqtt, "mqtt.topics": topic, "webhook.url": webhook}
-    )
+    settings = check(unchecked, config)
     log_to_stderr()
     if settings.join:
         from fedgrav.deploy.uplink import Uplink

@@ -1,8 +1,7 @@
-"""A gateway's options, from a TOML file and the command line."""
+"""A gateway's options, and their checks."""
 
 import os
 import re
-import tomllib
 from itertools import combinations, zip_longest
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -19,7 +18,6 @@ from pydantic import (
 )
 
 from fedgrav.pipeline.settings import MAX_DEVICES, Settings
-from fedgrav.sources import Overrides
 
 DEFAULT_METRICS = "127.0.0.1:9464"
 NONE = "none"
@@ -139,23 +137,9 @@ class Config(_Section):
             profiles=tuple(self.profiles.items()),
         )
 
-    @property
-    def overrides(self) -> Overrides:
-        return Overrides(self.time, self.device)
 
-
-def load(file: Path | None, given: dict[str, Any]) -> Config:
-    """The file's options, under those `given` by dotted key. Raises ValueError, naming the key."""
-    try:
-        options = tomllib.loads(file.read_text()) if file else {}
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
-    for key, value in given.items():
-        section, _, name = key.rpartition(".")
-        if value and isinstance(
-            table := options.setdefault(section, {}) if section else options, dict
-        ):
-            table[name] = value
+def check(options: dict[str, Any], file: Path | None) -> Config:
+    """Raises ValueError, naming the key and the file that the options came from."""
     try:
         return Config.model_validate(options)
     except ValidationError as errors:

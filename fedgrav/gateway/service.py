@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from fedgrav.gateway import feeders, metrics, outputs, rpc
+from fedgrav.gateway import exchanging, metrics, outputs, rpc
 from fedgrav.gateway.broker import Broker
 from fedgrav.gateway.config import NONE, Config, Mqtt
 from fedgrav.gateway.engine import Engine
@@ -80,6 +80,8 @@ class Service:
         log.info("stopped")
 
     def stop(self) -> None:
+        if not self._inbox.stopping.is_set():
+            log.info("stopping, once the readings in hand are stored")
         self._inbox.stopping.set()
         for has_news in self._engine.has_news.values():
             has_news.set()
@@ -117,8 +119,10 @@ class Service:
         inbox, health = self._inbox, self._health
         bookmarks = dict(self._store.ask("SELECT * FROM bookmarks"))
         for path in dict.fromkeys(path.absolute() for path in self._config.follow):
-            self._start(feeders.follow, path, bookmarks.get(str(path)), self._config, inbox, health)
-        self._start(feeders.serve_spool, self._folder.spool, inbox, health)
+            from fedgrav.gateway.following import follow  # see startup.prepare
+
+            self._start(follow, path, bookmarks.get(str(path)), self._config, inbox, health)
+        self._start(exchanging.serve_spool, self._folder.spool, inbox, health)
         shared = self._engine, self._view, health
         if broker:
             self._start(outputs.deliver, "mqtt", broker.publish, EVENTS_AT_ONCE, *shared)

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from fedgrav.numerics.levels import alarm_level, review_level
-from fedgrav.sources.times import DAY
 
+DAY = 86_400.0
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
 

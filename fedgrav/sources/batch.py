@@ -1,12 +1,11 @@
-"""Rows on their way in: as cells straight from a file, then as readings."""
+"""Rows as readings, with their times, devices and labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -19,23 +18,6 @@ class Unread(NamedTuple):
     line: int
     cause: str
     bad: bool = True
-
-
-@dataclass
-class Cells:
-    """Consecutive rows as their format holds them, before any column has a role."""
-
-    columns: dict[str, pa.Array]
-    lines: Integers
-    unread: list[Unread] = field(default_factory=list)
-
-    @classmethod
-    def empty(cls) -> "Cells":
-        return cls({}, np.empty(0, np.int64))
-
-    def __getitem__(self, name: str) -> pa.Array:
-        """The column, all null if these rows lack it."""
-        return self.columns[name] if name in self.columns else pa.nulls(len(self.lines), "string")
 
 
 @dataclass(frozen=True)

@@ -5,71 +5,31 @@ import re
 import numpy as np
 import pandas as pd
 
+from fedgrav.messages.labels import NORMAL, NORMAL_WORDS
+from fedgrav.sources import names
+from fedgrav.sources.cells import to_labels, to_text
 from fedgrav.sources.column import Column
-from fedgrav.sources.text import NORMAL, NORMAL_WORDS, to_labels, to_text
 from fedgrav.sources.times import DAY, epoch_seconds
 
-_FROM, _TO = "(src|source|orig|client)", "(dst|dest|destination|resp|server)"
-_ADDRESS = "(ip|ipv_4|ip_?addr(ess)?|addr(ess)?|h)"
-SOURCE = f"(id_|ipv_4_|ip_)?{_FROM}(_?{_ADDRESS})?|sa|saddr"
-DESTINATION = f"(id_|ipv_4_|ip_)?{_TO}(_?{_ADDRESS})?|da|daddr"
-SOURCE_PORT = f"(id_|l_4_|tcp_|udp_)?{_FROM}_?(port|pt|p)|sport"
-DESTINATION_PORT = f"(id_|l_4_|tcp_|udp_)?{_TO}_?(port|pt|p)|ds?port|dp"
-# Hexadecimal, though most values happen to hold digits alone.
-FLAG_BYTES = "tcp_flags(_ts|_tc)?"
-
-_IP = r"\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-fA-F]*:[0-9a-fA-F:]*:[0-9a-fA-F.]*(%\w+)?"
-_MAC = r"([0-9a-fA-F]{2}[:-]){5,7}[0-9a-fA-F]{2}"
-
-_FLOW_START = "flow_start|(flow_)?start_?time|stime|first_seen"
-_TIME = (
-    r"(event_|local_|unix_|utc_|epoch_|elapsed_|sample_)?"
-    r"(time_?stamp|date_?time|time|ts|date|epoch|elapsed|zeit|datum|fecha|hora)"
-    r"(_(utc|local|unix|epoch|s|sec|seconds|ms|us|ns|min|h))?"
-)
-_TIME_LIKE = (
-    r".*(time|stamp|date|epoch).*|(.*_)?(ts|t|at|start|end|seen|created|updated)(_.*)?|column_[12]"
-)
 _TICKS = {"s|sec|seconds": 1.0, "ms|millis": 1e-3, "[uµ]s": 1e-6, "min": 60.0, "h": 3600.0}
-
-_CORE_THINGS = "device|dev|node|mote|machine|asset|equipment|station|host|turbine|vehicle"
-_THINGS = "sensor|unit|pump|meter|motor|engine|inverter|tag|entity|thing|client|logger|probe|server"
-_PLACES = "gateway|gw|site|plant|room|location|building"
-_NAMING = "_?(id|name|no|nr|num|number|serial|eui|key|code|uuid|label)"
-_DEVICE_NAMES = "friendly_name|serial(_number|_no)?|mac(_addr(ess)?)?|imei|topic"
-_STATES = frozenset({"on", "off", "open", "closed", "running", "stopped", "idle", "ok", "0", "1"})
-
-_ID = r"(.*_)?(id|uid|uuid|guid)|(flow|row|record|session|msg|message)id"
-_CODED_STATE = r"(.*_)?(state|status|mode|error|event|fault|alarm|type|function|can|phase)_id"
-_ROW_NUMBER = (
-    r"index|idx|row|no|nr|seq|sequence|unnamed_0|index_level_0|pcap_cnt|f_?cnt"
-    r"|(row|line|record|sample|seq|sequence)_(no|nr|num|number|index)"
-)
-
-_VERDICT = r"(is_?)?(label(s|led|ed)?|anomal(y|ous)|attack|outlier|malicious|intrusion)"
-_LABEL = (
-    rf"{_VERDICT}|.*labels?|label_.*|ground_?truth|y_true|change_?point|alerted"
-    r"|(anomaly|attack|intrusion|threat)_?(cat|category|type|class|name|flag)"
-)
-_KIND = "(fault_|failure_|traffic_)?(type|class|(sub_?)?category)"
 
 
 def is_address(column: Column) -> bool:
     # In a file with decimal commas, 1.234.567.890 may well be a count.
     if column.format and column.decimal == ",":
         return False
-    return column.mostly(f"{_IP}|{_MAC}") and not column.spelt
+    return column.mostly(names.ADDRESS) and not column.spelt
 
 
 def time_rank(column: Column) -> int:
     """How surely this is the time of each row; 0 if it is no time at all."""
     if column.spelt:
         # Written like a clock, but a length of time.
-        if column.spelt == "clock" and not column.is_named(_TIME) and not _rises(column):
+        if column.spelt == "clock" and not column.is_named(names.TIME) and not _rises(column):
             return 0
     elif not _is_epoch(column):
         return 1 if _is_elapsed(column) else 0
-    return 4 if column.is_named(_FLOW_START) else 3 if column.is_named(_TIME) else 2
+    return 4 if column.is_named(names.FLOW_START) else 3 if column.is_named(names.TIME) else 2
 
 
 def tick(column: Column) -> float | None:
@@ -83,17 +43,19 @@ def tick(column: Column) -> float | None:
 
 
 def _is_epoch(column: Column) -> bool:
-    if not column.is_named(_TIME_LIKE) or not len(column.finite):
+    if not column.is_named(names.TIME_LIKE) or not len(column.finite):
         return False
     seconds = epoch_seconds(column.finite)
     # From 1990 to 2100, and close together, which long durations in microseconds are not.
     low, high = np.quantile(seconds, [0.2, 0.8])
-    return bool(6.3e8 < low <= high < 4.1e9 and (column.is_named(_TIME) or high - low < 1e8))
+    return bool(6.3e8 < low <= high < 4.1e9 and (column.is_named(names.TIME) or high - low < 1e8))
 
 
 def _is_elapsed(column: Column) -> bool:
     """A plain `time` may be a duration, and `t` a temperature: a clock is one that rises."""
-    if not column.is_named(f"{_TIME}|{_FLOW_START}|t|seconds|millis") or not len(column.finite):
+    if not column.is_named(f"{names.TIME}|{names.FLOW_START}|t|seconds|millis") or not len(
+        column.finite
+    ):
         return False
     steps = np.diff(column.finite)
     if column.is_named("t|seconds|millis"):
@@ -110,15 +72,19 @@ def device_rank(column: Column) -> int:
     """How surely its name and values say that this names a device; 0 if they do not."""
     if not column.values or not column.is_discrete:
         return 0
-    if column.is_named(f"(.*_)?({_CORE_THINGS}){_NAMING}|{_CORE_THINGS}"):
+    if column.is_named(names.SURE_DEVICE):
         return 4
-    if column.is_named(f"(.*_)?({_THINGS}){_NAMING}|{_DEVICE_NAMES}"):
+    if column.is_named(names.LIKELY_DEVICE):
         return 3
     # A bare `pump` may be on or off, `sensor` a value, and `unit` degrees.
-    is_name = column.is_named(f"{_THINGS}|{_PLACES}") and column.is_text
-    if is_name and not column.keys & _STATES and (not column.is_named("unit") or _numbered(column)):
-        return 1 if column.is_named(_PLACES) else 2
-    if column.is_named(f"({_PLACES}){_NAMING}"):
+    is_name = column.is_named(f"{names.THINGS}|{names.PLACES}") and column.is_text
+    if (
+        is_name
+        and not column.keys & names.STATES
+        and (not column.is_named("unit") or _numbered(column))
+    ):
+        return 1 if column.is_named(names.PLACES) else 2
+    if column.is_named(names.SOME_PLACE):
         return 1
     return int(column.is_named("id|ip(_addr(ess)?)?") and column.variety <= 0.1)
 
@@ -145,9 +111,9 @@ def _repeated_share(columns: list[Column]) -> float:
 
 def is_label(column: Column, alone: bool) -> bool:
     """Whether it is a label. In a file with no header (`alone`), only the values can say."""
-    if column.is_named(_LABEL) and not device_rank(column):
+    if column.is_named(names.LABEL) and not device_rank(column):
         return column.is_text or (column.is_discrete and len(column.keys) <= 50)
-    if alone or column.is_named("(fault_|failure_)?class|target|outcome|classification"):
+    if alone or column.is_named(names.OUTCOME):
         binary = bool(column.values) and column.keys <= {"0", "1"}
         return bool(column.is_text and column.keys & NORMAL_WORDS) or (binary and not alone)
     return False
@@ -157,12 +123,12 @@ def label_rank(column: Column) -> int:
     """Which of several labels says whether a row is normal."""
     if column.is_named("change_?point|alerted"):
         return 0
-    return 3 if column.is_named("labels?") else 2 if column.is_named(_VERDICT) else 1
+    return 3 if column.is_named("labels?") else 2 if column.is_named(names.VERDICT) else 1
 
 
 def repeats_label(column: Column, label: Column) -> bool:
     """Whether a `type` or `category` has one value just where rows are normal: a label too."""
-    if not column.is_text or not column.is_named(_KIND):
+    if not column.is_text or not column.is_named(names.KIND):
         return False
     normal = to_labels(label.cells) == NORMAL
     if normal.all() or not normal.any():
@@ -178,11 +144,11 @@ def why_not_a_reading(column: Column, device: Column | None) -> str | None:
         return "time"
     if is_address(column):
         return "address"
-    if column.is_named(SOURCE_PORT) and column.is_discrete:
+    if column.is_named(names.SOURCE_PORT) and column.is_discrete:
         return "source port"
     if device_rank(column):
         return "identifier"
-    if column.is_named(_ID) and not column.is_named(_CODED_STATE) and column.is_discrete:
+    if column.is_named(names.ID) and not column.is_named(names.CODED_STATE) and column.is_discrete:
         return "identifier"
     if column.format and column.is_discrete and _counts_rows(column, device):
         return "row number"
@@ -193,7 +159,7 @@ def why_not_a_reading(column: Column, device: Column | None) -> str | None:
 
 def _counts_rows(column: Column, device: Column | None) -> bool:
     steps = np.diff(column.numbers)
-    if column.is_named(_ROW_NUMBER) and (column.variety > 0.9 or (steps >= 0).mean() > 0.9):
+    if column.is_named(names.ROW_NUMBER) and (column.variety > 0.9 or (steps >= 0).mean() > 0.9):
         return True
     # pandas writes its index first and with no name, in any order.
     if re.fullmatch("column_1", column.name) and len(steps) >= 50 and column.variety == 1:

@@ -7,30 +7,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fedgrav.messages.labels import label_key, tidy
 from fedgrav.sources.batch import Floats
+from fedgrav.sources.cells import to_numbers, to_text
+from fedgrav.sources.names import Named
 from fedgrav.sources.numbers import PLAIN, NumberFormat, decimal_mark, is_placeholder, shared_unit
-from fedgrav.sources.text import label_key, tidy, to_text
 from fedgrav.sources.times import spelt_times
 
 _SPREAD = 300
 _HEAD = 5000
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_UNIT_IN_NAME = re.compile(r"\s*[\[(].*[\])]$")
 
 
-class Column:
+class Column(Named):
     """One column of the first rows. `decimal` is the file's mark, for a column that shows none."""
 
     def __init__(self, name: str, cells: pa.Array, decimal: str = ".") -> None:
-        self.name = name
+        super().__init__(name)
         self.cells = cells
         self.decimal = decimal
-        self._key = "_".join(_WORD.findall(_UNIT_IN_NAME.sub("", name))).lower()
-        self._leaf = "_".join(_WORD.findall(name.rpartition(".")[2])).lower()
-
-    def is_named(self, pattern: str) -> bool:
-        """Whether the name, or its last dotted part, matches once it is put in snake case."""
-        return any(re.fullmatch(pattern, key) for key in (self._key, self._leaf))
 
     @cached_property
     def values(self) -> list[str]:
@@ -66,7 +60,7 @@ class Column:
     def numbers(self) -> Floats:
         """The first rows as numbers; all NaN unless the column is numeric."""
         head = self.cells[:_HEAD]
-        return self.format.read(head)[0] if self.format else np.full(len(head), np.nan)
+        return to_numbers(head, self.format)[0] if self.format else np.full(len(head), np.nan)
 
     @cached_property
     def finite(self) -> Floats:

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedgrav.sources import clues
-from fedgrav.sources.batch import Batch, Cells, Floats
+from fedgrav.sources.batch import Batch, Floats
+from fedgrav.sources.cells import Cells, to_labels, to_numbers, to_text
 from fedgrav.sources.column import Column
 from fedgrav.sources.flows import ACTIVITY, SourceActivity
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
 from fedgrav.sources.numbers import AMBIGUOUS_COMMA
 from fedgrav.sources.problems import Problems
 from fedgrav.sources.roles import Flow, Overrides, Roles
-from fedgrav.sources.text import to_labels, to_text
 
 _DECIMAL_VOTES = 5
 
@@ -98,7 +98,7 @@ class Converter:
         spelling = self.roles.readings[name]
         if spelling is None:
             return to_text(cells[name])
-        values, bad = spelling.read(cells[name])
+        values, bad = to_numbers(cells[name], spelling)
         if bad is not None:
             self._count_bad(cells, name, cells[name], bad)
         return values

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from fedgrav.sources.batch import Cells, Integers, Unread
+from fedgrav.sources.batch import Integers, Unread
+from fedgrav.sources.cells import Cells
 from fedgrav.sources.layout import Layout
 from fedgrav.sources.lines import Block
 from fedgrav.sources.problems import counted

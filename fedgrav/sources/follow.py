@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from fedgrav.sources.batch import Batch, Cells, concatenate
+from fedgrav.sources.batch import Batch, concatenate
+from fedgrav.sources.cells import Cells
 from fedgrav.sources.convert import Converter, to_sample
 from fedgrav.sources.delimited import DelimitedParser
+from fedgrav.sources.json_lines import is_json_lines, parse_lines
 from fedgrav.sources.layout import Layout, find_layout
 from fedgrav.sources.limits import MAX_LINE_LENGTH
 from fedgrav.sources.lines import Block
 from fedgrav.sources.recognise import recognise
-from fedgrav.sources.records import is_json_lines, parse_lines
 from fedgrav.sources.roles import Overrides, Roles
 from fedgrav.sources.times import AmbiguousDates
 

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 
-import pyarrow as pa
-
-from fedgrav.sources import clues
-from fedgrav.sources.column import Column
+from fedgrav.messages.labels import NORMAL_WORDS, label_key
+from fedgrav.sources import names
 from fedgrav.sources.numbers import NumberFormat, is_placeholder
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
@@ -26,7 +24,10 @@ _BOOKKEEPING = re.compile(
     r"(?i:uptime.*)|update(_available|\..*)?|energy|elapsed|MqttCount|Wifi\.LinkCount"
     r"|ENERGY\.(Total|Today|Yesterday|Period)(\.\d+)?"
 )
-_EPOCH = 1.7e9  # stands for any date
+_DATING = f"{names.TIME}|{names.FLOW_START}"
+_IDENTIFYING = "|".join(
+    [names.SOURCE_PORT, names.SURE_DEVICE, names.LIKELY_DEVICE, names.SOME_PLACE]
+)
 _CLOCK = re.compile(r"\d:\d\d")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -72,25 +73,34 @@ def _admit(name: str, value: str | float, roles: dict[str, str], ignore: Sequenc
 
 
 def _first_role(name: str, value: str | float) -> str:
-    """Values are judged by stand-ins, so that devices of one kind are judged once."""
     if not isinstance(value, str) or _PLAIN_NUMBER.fullmatch(value):
         number = _number(value) or 0.0
-        return _role(name, _EPOCH if 6.3e8 < number < 4.1e18 else 2.0 if number % 1 == 0 else 2.5)
+        return _role_of_number(name, 6.3e8 < number < 4.1e18, number % 1 == 0)
     if not math.isnan(_seconds(value)):
-        return TIME if _role(name, _EPOCH) == TIME else IGNORED
-    return IGNORED if _CLOCK.search(value[:MAX_NAME]) else _role(name, _as_text(value))
+        return TIME if _role_of_number(name, True, True) == TIME else IGNORED
+    key, text = names.Named(name), _as_text(value)
+    is_label = key.is_named(names.OUTCOME) and label_key(text) in NORMAL_WORDS
+    # A bare `pump` may be on or off, and `unit` degrees.
+    is_thing = key.is_named(f"(?!unit$)({names.THINGS}|{names.PLACES})")
+    is_thing &= label_key(text) not in names.STATES
+    is_when_or_where = re.fullmatch(names.ADDRESS, text) or _CLOCK.search(text)
+    return IGNORED if is_label or is_thing or is_when_or_where or _is_a_name(key) else TEXT
 
 
 @lru_cache(maxsize=4096)
-def _role(name: str, value: str | float) -> str:
-    column = Column(name, pa.array([value]))
-    column.spelt = None  # that is settled, and finding it out is slow
-    rank = clues.time_rank(column)
-    if value == _EPOCH and (rank >= 3 or (rank and column.is_named("last_seen|t|.*_at"))):
+def _role_of_number(name: str, may_be_date: bool, is_whole: bool) -> str:
+    key = names.Named(name)
+    if may_be_date and key.is_named(f"{_DATING}|last_seen|t|.*_at"):
         return TIME
-    if clues.is_label(column, alone=False) or clues.why_not_a_reading(column, None):
-        return IGNORED
-    return TEXT if isinstance(value, str) else NUMBER
+    is_time = key.is_named(_DATING) or (may_be_date and key.is_named(names.TIME_LIKE))
+    is_count = is_whole and (_is_a_name(key) or key.is_named(names.ROW_NUMBER))
+    return IGNORED if is_time or is_count else NUMBER
+
+
+def _is_a_name(key: names.Named) -> bool:
+    """Whether a word or a whole number under this key is a label or an identifier."""
+    is_id = key.is_named(names.ID) and not key.is_named(names.CODED_STATE)
+    return is_id or key.is_named(f"{names.LABEL}|{_IDENTIFYING}")
 
 
 def _number(value: str | float) -> float | None:

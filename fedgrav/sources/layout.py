@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
+from fedgrav.messages.labels import tidy
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
 from fedgrav.sources.numbers import NumberFormat, is_placeholder
-from fedgrav.sources.text import tidy
 
 Row = list[str]
 

@@ -1,19 +1,11 @@
-"""Cells as numbers, however people and spreadsheets write them."""
+"""Numbers, however people and spreadsheets write them."""
 
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-
-from fedgrav.sources.batch import Floats
 
 _MISSING = frozenset(
     {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unavailable"}
@@ -21,7 +13,6 @@ _MISSING = frozenset(
 AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 PLAIN = re.compile(r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$")
-_WHOLE = r"^-?\d+$"
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
@@ -39,26 +30,6 @@ class NumberFormat:
 
     decimal: str = "."
     unit: str = ""
-
-    def read(self, cells: pa.Array) -> tuple[Floats, NDArray[np.bool_] | None]:
-        """The values, NaN where there is none, and which cells were bad if any could be."""
-        if not pa.types.is_string(cells.type):
-            return _floats(cells), None
-        plain = cells
-        if self.decimal == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
-            plain = pc.replace_substring(cells, ",", ".")
-        points_are_decimal = self.decimal == "." or plain is not cells
-        if points_are_decimal:
-            with suppress(pa.ArrowInvalid):
-                return _floats(plain), None
-        plain = pc.ascii_trim_whitespace(plain)
-        is_plain = pc.match_substring_regex(plain, PLAIN.pattern if points_are_decimal else _WHOLE)
-        odd = pc.if_else(is_plain, None, cells).dictionary_encode()
-        parsed = [*map(self.parse, odd.dictionary.to_pylist()), math.nan]
-        rows = odd.indices.fill_null(-1).to_numpy()
-        values = _floats(pc.if_else(is_plain, plain, None))
-        values = np.where(rows < 0, values, np.array(parsed, dtype=np.float64)[rows])
-        return values, np.array([value is None for value in parsed])[rows]
 
     def parse(self, text: str) -> float | None:
         """The value of one cell: NaN if it is missing, None if it is not a number."""
@@ -107,7 +78,3 @@ def _split_sign(text: str) -> tuple[float, str]:
     if text.endswith("-"):
         return -1.0, text[:-1]
     return 1.0, text.removeprefix("+")
-
-
-def _floats(cells: pa.Array) -> Floats:
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from fedgrav.sources import clues
+from fedgrav.messages.labels import label_key, tidy
+from fedgrav.sources import clues, names
 from fedgrav.sources.column import Column
 from fedgrav.sources.numbers import NumberFormat
 from fedgrav.sources.problems import listed
 from fedgrav.sources.roles import Flow, Overrides, Roles
-from fedgrav.sources.text import label_key, tidy
 from fedgrav.sources.times import Clock
 
 _NO_COLUMN = "none"
@@ -80,8 +80,8 @@ def _named(columns: list[Column], name: str | None, lenient: bool = False) -> li
         column for column in columns if column.name.casefold() == tidy(name).casefold()
     ]
     if not found and not lenient and name.casefold() != _NO_COLUMN:
-        names = listed([column.name for column in columns], 20)
-        raise ValueError(f"there is no column {name!r}; the columns are {names}")
+        known = listed([column.name for column in columns], 20)
+        raise ValueError(f"there is no column {name!r}; the columns are {known}")
     return found[:1]
 
 
@@ -94,10 +94,10 @@ def _best(columns: Iterable[Column], rank: Callable[[Column], float]) -> list[Co
 def _take_flow(roles: Roles, columns: list[Column]) -> None:
     source, destination = (
         next((c.name for c in columns if c.is_named(end) and clues.is_address(c)), None)
-        for end in (clues.SOURCE, clues.DESTINATION)
+        for end in (names.SOURCE, names.DESTINATION)
     )
     if source and destination:
-        port = next((c.name for c in columns if c.is_named(clues.DESTINATION_PORT)), None)
+        port = next((c.name for c in columns if c.is_named(names.DESTINATION_PORT)), None)
         roles.flow = Flow(source, destination, port)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fedgrav.sources import clues
+from fedgrav.sources import clues, names
 from fedgrav.sources.column import Column
 from fedgrav.sources.flows import ACTIVITY
 from fedgrav.sources.numbers import NumberFormat
@@ -87,7 +87,7 @@ class Roles:
             self.ignored[column.name] = reason
         else:
             self.readings[column.name] = (
-                None if column.is_named(clues.FLAG_BYTES) else column.format
+                None if column.is_named(names.FLAG_BYTES) else column.format
             )
 
     def describe(self) -> list[str]:
@@ -100,9 +100,9 @@ class Roles:
         kinds = {"numeric": self.numeric, "text": self.text}
         lines = ["; ".join(f"{role}: {printable(name or 'none')}" for role, name in taken.items())]
         lines += [
-            f"{counted(len(names), f'{kind} reading')}: {listed(names)}"
-            for kind, names in kinds.items()
-            if names
+            f"{counted(len(own), f'{kind} reading')}: {listed(own)}"
+            for kind, own in kinds.items()
+            if own
         ]
         if self.ignored:
             reasons = [f"{name} ({reason})" for name, reason in self.ignored.items()]

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Self
 
 from fedgrav.sources import parquet
-from fedgrav.sources.batch import Batch, Cells
+from fedgrav.sources.batch import Batch
+from fedgrav.sources.cells import Cells
 from fedgrav.sources.convert import Converter, to_sample
 from fedgrav.sources.delimited import DelimitedParser
+from fedgrav.sources.json_lines import is_json_lines, parse_lines
 from fedgrav.sources.layout import find_layout
 from fedgrav.sources.lines import LineReader
 from fedgrav.sources.problems import printable
 from fedgrav.sources.recognise import recognise
-from fedgrav.sources.records import is_json_lines, parse_lines
 from fedgrav.sources.roles import Overrides, Roles
 from fedgrav.sources.times import AmbiguousDates
 

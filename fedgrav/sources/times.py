@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedgrav.sources.batch import Floats
+from fedgrav.sources.cells import to_numbers
 from fedgrav.sources.numbers import NumberFormat
 
 DAY = 86_400.0
@@ -52,7 +53,7 @@ class Clock:
         if pa.types.is_timestamp(cells.type):
             return _seconds(cells)
         if self.numbers:
-            values = self.numbers.read(cells)[0]
+            values = to_numbers(cells, self.numbers)[0]
             if self.tick == DAY:
                 return np.round((values - _SPREADSHEET_DAYS_TO_1970) * DAY, 3)
             return values * self.tick if self.tick else epoch_seconds(values)
@@ -144,7 +145,7 @@ def _time_of_day(parts: dict[str, pa.Array]) -> Floats:
     """Seconds from midnight UTC; NaN where a cell has no time of day."""
 
     def number(digits: pa.Array) -> Floats:
-        return NumberFormat().read(pc.if_else(pc.equal(digits, ""), None, digits))[0]
+        return to_numbers(pc.if_else(pc.equal(digits, ""), None, digits), NumberFormat())[0]
 
     hour, half = number(parts["hour"]), pc.ascii_lower(parts["half"]).fill_null("")
     is_pm, is_24 = (np.asarray(pc.equal(half, value)) for value in ("pm", ""))

@@ -4,10 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from fedgrav.gateway.config import Config, Mqtt, Webhook, load
+from fedgrav.gateway.config import Config, Mqtt, Webhook, check
+from fedgrav.gateway.startup import gather
 
 SAMPLE = Path(__file__).parents[2] / "clients" / "gateway.toml"
 BROKER = 'state = "s"\n[mqtt]\nurl = "mqtt://h"\n'
+
+
+def load(file, given):
+    return check(gather(file, given), file)
 
 
 def test_the_sample_loads_and_shows_every_option():

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 from hypothesis import given
@@ -8,8 +9,9 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
-from benchmarks.rig import free_port, until
+from benchmarks.rig import Gateway, free_port, until
 from fedgrav.gateway.bulk_client import BulkClient, Message, cut_packets
+from fedgrav.gateway.control import Control
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
 
@@ -125,3 +127,14 @@ def test_packets_are_the_same_wherever_the_stream_is_cut(size):
             found += part if isinstance(part, list) else [part]
     first = Message("a", b"7", 0, False, False)
     assert found == [first, Message("b", b"9" * 200, 258, True, False), pong, first]
+
+
+def test_a_gateway_with_no_files_explains_numbers_and_text_without_arrow(broker, tmp_path_factory):
+    options = "--mqtt", broker.url, "--topic", "plant/#"
+    with Gateway(tmp_path_factory.mktemp("lean"), *options) as gateway:
+        broker.publish((topic, record | {"mode": "eco"}) for topic, record in pump(450))
+        broker.publish((topic, record | {"mode": "test"}) for topic, record in pump(30, 9))
+        gateway.wait_for_rows(480)
+        assert "bar" in gateway.view.incidents()[0]["summary"]
+        assert not Control(gateway.state).accept(1)["open"]
+        assert "libarrow" not in Path(f"/proc/{gateway.process.pid}/maps").read_text()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedgrav.sources import ACTIVITY, SourceActivity
+from fedgrav.sources.flows import ACTIVITY, SourceActivity
 
 START = 1_700_000_040
 FLOWS = [(START + i / 2, f"10.0.0.{i % 2}", f"10.0.1.{i if i % 2 else 0}", 22) for i in range(100)]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedgrav.sources import flatten, open_source, parse_record
+from fedgrav.sources import open_source
+from fedgrav.sources.records import flatten, parse_record
 
 
 def json_lines(records):

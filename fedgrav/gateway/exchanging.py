@@ -1,0 +1,45 @@
+"""The thread that brings the fleet's models to the engine."""
+
+import time
+from pathlib import Path
+
+from fedgrav.gateway import spool
+from fedgrav.gateway.brain import Step
+from fedgrav.gateway.health import Health, log
+from fedgrav.gateway.inbox import Inbox
+from fedgrav.messages import wire
+from fedgrav.messages.fleet_model import FleetModel
+from fedgrav.sources.problems import printable
+
+RETRY = 1.0  # seconds
+
+
+def serve_spool(folder: Path, inbox: Inbox, health: Health) -> None:
+    """Until the gateway stops, answer each model that a courier leaves."""
+    end = spool.Spool(folder)
+    while not inbox.stopping.wait(spool.POLL):
+        try:
+            if model := end.waiting():
+                end.answer(model, _exchange(model, inbox, health))
+            health.clear("spool")
+        except InterruptedError:
+            return
+        except OSError as error:
+            health.report("spool", f"cannot be used ({error.strerror})")
+            inbox.stopping.wait(RETRY)
+
+
+def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
+    """The step is durable before its summary is seen, so no row is ever summarised twice."""
+    try:
+        model = wire.decode(encoded, FleetModel, spool.MAX_BYTES)
+        result = inbox.wait_for(inbox.ask(Step(time.time(), model=model)))
+        if result.error:
+            raise ValueError(result.error)
+    except ValueError as error:
+        cause = printable(str(error)[:200])
+        health.report("fleet", f"a model was refused ({cause}); the last good one stays")
+        return None
+    health.clear("fleet")
+    log.info("took the fleet's model of round %d", model.round)
+    return wire.encode(result.summary)

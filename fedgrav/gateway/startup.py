@@ -1,0 +1,33 @@
+"""What must be settled before a gateway's libraries load."""
+
+import os
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any
+
+
+def gather(file: Path | None, given: dict[str, Any]) -> dict[str, Any]:
+    """The options of a TOML file, under those `given` by dotted key, all still unchecked."""
+    try:
+        options = tomllib.loads(file.read_text()) if file else {}
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None
+    for key, value in given.items():
+        section, _, name = key.rpartition(".")
+        table = options.setdefault(section, {}) if value and section else options
+        if value and isinstance(table, dict):
+            table[name] = value
+    return options
+
+
+def prepare(reads_files: bool) -> None:
+    """Keep the process small."""
+    # Its matrices are small, and a pool of spinning threads only takes cores from the sensors.
+    for pool in "OMP", "OPENBLAS":
+        os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
+    if reads_files:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
+    elif "pandas" not in sys.modules:
+        # Only files need Arrow, but pandas loads its 30 MB wherever it can be imported.
+        sys.modules.setdefault("pyarrow", None)  # type: ignore[arg-type]
