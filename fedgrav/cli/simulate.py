@@ -107,7 +107,8 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         out.mkdir(parents=True, exist_ok=True)
     if plan.data:
         print(*plan.source.describe(), sep="\n", file=sys.stderr)
-    with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
+    console = Console(stderr=True, quiet=not sys.stderr.isatty())
+    with Progress(console=console, redirect_stdout=False) as progress:
         # Not `progress.track`: after Ctrl-C it waits at exit, for ever, for a thread of its own.
         learning, sites = progress.add_task("Learning alone", total=len(gateways)), []
         for holdings in gateways:
