@@ -1,7 +1,7 @@
-"""The usual range of each item of a stream's vectors.
+"""The usual range of each column, and how far a row lies outside it.
 
-Most faults start in one channel, and a distance over all items would drown that in the noise of
-the rest. The envelope looks only at the item that is furthest out.
+A distance over all columns drowns one column's fault in the noise of the rest. It also lets an odd
+normal row, wild in a column or two, set the threshold above an attack that is at the limit in many.
 """
 
 from typing import NamedTuple
@@ -10,46 +10,67 @@ import numpy as np
 
 from fedgrav.detection.wander import Tolerance
 from fedgrav.features.scaling import ROUNDING, Scaling
-from fedgrav.numerics.calibration import Curve, either, surprise_of
 from fedgrav.numerics.compiled import Array, kernel
 
-SHARE = 0.3  # of the false alarms
+SHORTEST_REACH = 0.3  # in scaled columns
+HALF_WAY = 1.3  # a value this many times as far out as any before counts for half a column
+FURTHEST = np.float32(3e3)  # its eighth power still fits a float32
 
 
 class Envelope(NamedTuple):
     """The lines of `bounds` are the low and high ends, and the gains below and above them."""
 
     bounds: Array
-    curve: Curve
+    saturation: float  # at 1 no column counts for more than one, and at 0 there is no limit
 
     @classmethod
-    def fit(cls, vectors: Array, tolerance: Tolerance, scaling: Scaling) -> "Envelope":
-        """An item that never varied has the scale that it has in the model."""
+    def around(cls, rows: Array) -> "Envelope":
+        """For independent rows, scaled: it counts the columns near or past their limits."""
+        mean, low, high = _ranges(rows)
+        reaches = np.maximum([mean - low, high - mean], SHORTEST_REACH)
+        return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), 1.0)
+
+    @classmethod
+    def allowing(cls, tolerance: Tolerance, scaling: Scaling) -> "Envelope":
+        """For a stream, whose faults mostly start in one channel: the worst item decides."""
         _, low, high, *scales = tolerance
-        gains = 1 / np.where(scales > ROUNDING * np.abs(high), scales, scaling.scale)
-        bounds = np.vstack([low, high, gains])
-        return cls(bounds, Curve.fit(excess(vectors, bounds)))
+        ends = (np.array([low, high]) - scaling.centre) / scaling.scale
+        gains = scaling.scale / np.where(scales > ROUNDING * np.abs(high), scales, scaling.scale)
+        return cls(np.vstack([ends, gains]).astype(np.float32), 0.0)
+
+    def gaps(self, row: Array) -> Array:
+        """How far outside each column of a scaled row is."""
+        low, high, below, above = self.bounds
+        gaps: Array = np.maximum((low - row) * below, (row - high) * above)
+        return gaps
 
 
 @kernel
-def with_envelope(surprises: Array, vectors: Array, envelope: Envelope) -> Array:
-    """The model's `surprises`, fused with those of the envelope."""
-    return either(surprises, surprise_of(excess(vectors, envelope.bounds), envelope.curve), SHARE)
-
-
-@kernel
-def excess(vectors: Array, bounds: Array) -> Array:
-    """How far each vector's worst finite item lies outside its range, on a log scale."""
-    out, gaps = np.empty(len(vectors)), np.empty(vectors.shape[1])
-    bits = gaps.view(np.int64)  # in the same order as the gaps, and their maximum vectorises
-    for i in range(len(vectors)):
-        for k in range(len(gaps)):
-            below = (bounds[0, k] - vectors[i, k]) * bounds[2, k]
-            above = (vectors[i, k] - bounds[1, k]) * bounds[3, k]
+def excess(rows: Array, envelope: Envelope) -> Array:
+    """From the sum of the eighth powers of each row's gaps."""
+    bounds, saturation = envelope.bounds, np.float32(envelope.saturation)
+    out, zero = np.empty(len(rows)), np.float32(0)
+    for i in range(len(rows)):
+        total = zero
+        for k in range(rows.shape[1]):
+            below = (bounds[0, k] - rows[i, k]) * bounds[2, k]
+            above = (rows[i, k] - bounds[1, k]) * bounds[3, k]
             gap = below if below > above else above
-            gaps[k] = gap if (gap > 0) & (gap < np.inf) else 0.0
-        worst = bits[0]
-        for k in range(len(bits)):
-            worst = max(worst, bits[k])
-        out[i] = np.log1p(np.int64(worst).view(np.float64))
+            gap = zero if gap < zero else FURTHEST if gap > FURTHEST else gap
+            fourth = (gap * gap) * (gap * gap)
+            power = fourth * fourth
+            total += power / (np.float32(1) + saturation * power)
+        out[i] = total if saturation == 1 else np.log1p(np.sqrt(np.sqrt(np.sqrt(total))))
     return out
+
+
+@kernel
+def _ranges(rows: Array) -> tuple[Array, Array, Array]:
+    """Each column's mean, lowest and highest value, in one pass."""
+    mean, low, high = np.zeros_like(rows[0]), rows[0].copy(), rows[0].copy()
+    for i in range(len(rows)):
+        for k in range(len(mean)):
+            mean[k] += rows[i, k] / np.float32(len(rows))
+            low[k] = rows[i, k] if rows[i, k] < low[k] else low[k]
+            high[k] = rows[i, k] if rows[i, k] > high[k] else high[k]
+    return mean, low, high

@@ -54,10 +54,9 @@ class Explainer:
     """Compares rows with the particle that they come closest to, and with remembered rows."""
 
     def __init__(self, learner: Learner) -> None:
-        source = learner.model or learner.fleet
-        assert source is not None
+        source, model = learner.scorer.source, learner.scorer.model
         self._scaling, self._field, self._words = source.scaling, source.field, learner.words
-        self._envelope = learner.envelope
+        self._envelope = model.parts.envelope if model and learner.profile.window else None
         self._names, self._items = learner.profile.columns.names, learner.profile.items
         places = {name: place for place, name in enumerate(self._names)}
         self._owners = np.array([places[name] for name, _ in self._items])
@@ -65,7 +64,7 @@ class Explainer:
         whitener = source.field.whitener[:, : len(self._items)].astype(float)
         self._precision = whitener @ whitener.T
         self._deviations = np.linalg.norm(np.linalg.inv(whitener), axis=0)
-        self._centres = source.field.centres.T[source.field.masses > 0]
+        self._centres = source.field.centres
         if memory := learner.memory:
             rows = np.flatnonzero(memory.teaches)
             self._normal = learner.vectors(memory[rows[:: 1 + len(rows) // REFERENCE_ROWS]])
@@ -79,7 +78,9 @@ class Explainer:
         scaled = standardise(vector[None], self._scaling)
         is_missing = np.isnan(scaled[0])
         fill_missing(scaled, self._field)
-        oddness = np.where(is_missing, 0, np.fmax(self._oddness(scaled[0]), self._excess(vector)))
+        oddness = np.where(
+            is_missing, 0, np.fmax(self._oddness(scaled[0]), self._excess(scaled[0]))
+        )
         by_column = np.zeros(len(self._names))
         np.maximum.at(by_column, self._owners, oddness)
         worst = np.argsort(-by_column, kind="stable")[:top]
@@ -113,14 +114,12 @@ class Explainer:
         oddness: Array = np.sqrt(alone[home] * np.abs(pull) / np.sqrt(self._precision.diagonal()))
         return oddness
 
-    def _excess(self, vector: Array) -> Array:
+    def _excess(self, row: Array) -> Array:
         """Each reading's deviations outside a stream's envelope, which may alarm by itself."""
         if self._envelope is None:
-            return np.zeros(len(vector))
-        low, high, below, above = self._envelope.bounds
-        gaps = np.maximum((low - vector) * below, (vector - high) * above)
+            return np.zeros(len(row))
         is_reading = [feature == "reading" for _, feature in self._items]
-        return np.where(np.isfinite(gaps) & is_reading, gaps, 0)
+        return np.where(is_reading, self._envelope.gaps(row), 0)
 
     def _compare(
         self, vector: Array, reading: int, oddest_first: Array, neighbours: Array

@@ -9,7 +9,7 @@ from fedgrav.gravity.field import FAR_SHARE, Field, shortfalls
 from fedgrav.gravity.particles import whiten
 from fedgrav.messages.fleet_model import CalibratedField, FleetField
 from fedgrav.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
-from fedgrav.numerics.calibration import Curve, either, surprise_of
+from fedgrav.numerics.calibration import Curve, either
 from fedgrav.numerics.compiled import Array
 
 EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
@@ -36,7 +36,7 @@ class FleetView(NamedTuple):
 def try_field(field: FleetField, vectors: Array, n_numeric: int) -> Trial:
     """Count the scores of held-out rows, and sum their densities for the global bandwidth."""
     scaling, laid_out = _lay_out(field, n_numeric)
-    scores = shortfalls(standardise(vectors, scaling), laid_out).clip(*SCORE_RANGE)
+    scores = shortfalls(standardise(vectors, scaling), laid_out)[0].clip(*SCORE_RANGE)
     counts = np.array([np.histogram(part, SCORE_BINS, SCORE_RANGE)[0] for part in scores])
     log_p = -2 * field.exponent * scores[0]
     p = np.exp(log_p)
@@ -45,8 +45,8 @@ def try_field(field: FleetField, vectors: Array, n_numeric: int) -> Trial:
 
 def fleet_surprise(vectors: Array, view: FleetView) -> Array:
     """How odd encoded rows are to the fleet."""
-    scores = shortfalls(standardise(vectors, view.scaling), view.field)
-    near, far = map(surprise_of, scores, view.curves)
+    scores, _ = shortfalls(standardise(vectors, view.scaling), view.field)
+    near, far = map(Curve.surprise, view.curves, scores)
     return either(near, far, FAR_SHARE)
 
 

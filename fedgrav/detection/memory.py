@@ -1,6 +1,6 @@
 """The bounded sample of history from which a detector refits."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -40,20 +40,12 @@ class Memory:
         return Memory(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
 
-@dataclass
-class Block:
-    """Rows that wait to be judged together. Of those that are scored, only a sample is kept."""
-
-    n_rows: int = 0
-    n_unscored: int = 0
-    unscored: list[Array] = field(default_factory=list)
-    surprises: list[Array] = field(default_factory=list)
-    sampled: list[Array] = field(default_factory=list)
-
-    def add(self, vectors: Array) -> None:
-        self.unscored.append(vectors)
-        self.n_rows += len(vectors)
-        self.n_unscored += len(vectors)
+def typical_values(vectors: Array) -> Array:
+    """A finite value from the middle of each column, or 0."""
+    finite = np.isfinite(vectors[:101])
+    ordered = np.sort(np.where(finite, vectors[:101], np.inf), axis=0)
+    middles = np.take_along_axis(ordered, finite.sum(axis=0, keepdims=True) // 2, axis=0)[0]
+    return np.where(np.isfinite(middles), middles, 0)
 
 
 def capacity(width: int) -> int:

@@ -1,29 +1,64 @@
-"""What a detector has learnt from its own rows: both methods, fused by surprise."""
+"""What a detector has learnt from its own rows: five views of them, fused by surprise."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fedgrav.detection.envelope import Envelope, excess
+from fedgrav.detection.memory import Memory
+from fedgrav.detection.shapes import misfits, shapes_of
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import Particles
-from fedgrav.incremental.fusion import CLUSTERS, Fusion, confident_normals, fused_score
-from fedgrav.numerics.calibration import FOLDS, Curve, either, held_out_scores, surprise_of
+from fedgrav.incremental.forest import TREE_ROWS
+from fedgrav.incremental.fusion import Fusion, confident_normals, fused_score
+from fedgrav.numerics.calibration import FOLDS, Curve, held_out_scores, surprise_at
 from fedgrav.numerics.compiled import Array, kernel
 
+NEAR, SHAPE, ENVELOPE, FAR, INCREMENTAL = range(5)
+AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
+CLUSTERS = 4
+TREES = 16
+SHARES = 0.7, 0.1, 0.2  # of the false alarms: for what is close by, the envelope and the bulk
+AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 15  # rows
 REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
-SHELTERED = 1.2  # a near-field surprise below this has company close by
+
+
+class Parts(NamedTuple):
+    """Between them they give a row its five scores."""
+
+    field: Field
+    shapes: Array
+    envelope: Envelope
+    fusion: Fusion
 
 
 class Model(NamedTuple):
-    """The curves are those of the near field, the far field and the incremental detector."""
+    """`curves` holds the knots of a Curve for each score."""
 
     scaling: Scaling
-    field: Field
-    fusion: Fusion
-    curves: tuple[Curve, Curve, Curve]
-    bulk_share: float
+    parts: Parts
+    curves: Array
+
+    @property
+    def field(self) -> Field:
+        return self.parts.field
+
+
+class Recipe(NamedTuple):
+    """What is settled before a fit, and differs between independent rows and a stream."""
+
+    scaling: Scaling
+    n_particles: int
+    n_independent: float  # how many rows the history is worth
+    envelope: Envelope | None = None  # or it is drawn around the rows
+
+    @property
+    def is_ample(self) -> bool:
+        """Whether rows are so many that none can bend the metric or the clusters to itself."""
+        needed = AMPLE_PER_PARTICLE * self.n_particles, AMPLE_PER_COLUMN * len(self.scaling.scale)
+        return self.n_independent >= max(needed)
 
 
 class History(NamedTuple):
@@ -35,43 +70,59 @@ class History(NamedTuple):
     teaches: Array  # the other rows only calibrate
     is_latest: Array  # the block that the forest grows on
 
+    @classmethod
+    def of(cls, memory: Memory, vectors: Array, first_new: int, now: int) -> "History":
+        """`first_new` and `now` are counts of the rows that the detector has seen."""
+        ages = -np.expm1((memory.arrivals - now) / (AGEING * len(memory)))
+        since = min(first_new, np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0])
+        return cls(vectors, ages, memory.folds, memory.teaches, memory.arrivals >= since)
 
-def fit_model(
-    history: History, scaling: Scaling, n_particles: int, rng: np.random.Generator
-) -> tuple[Model, Array]:
+
+def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tuple[Model, Array]:
     """The model, and each row's surprise under a like model that was fitted without it."""
     vectors, ages, folds, teaches, is_latest = history
-    gapped = standardise(vectors, scaling)
+    gapped = standardise(vectors, recipe.scaling)
     rows = np.where(np.isnan(gapped), np.float32(0), gapped)
-    particles = Particles.fit(rows[teaches], ages[teaches], rng, n_particles)
+
+    taught = rows[teaches]
+    particles, labels = Particles.fit(taught, ages[teaches], rng, recipe.n_particles)
     rest = settle(particles)
-    confident = confident_normals(rows[teaches], CLUSTERS, rng)
-    fusion = Fusion.fit(confident, rows[teaches & is_latest], CLUSTERS, rng)
+    confident = confident_normals(taught, CLUSTERS, rng)
+    fusion = Fusion.fit(confident, rows[teaches & is_latest], CLUSTERS, TREES, rng)
+    shapes, envelope = shapes_of(particles, taught, labels), recipe.envelope
+    parts = Parts(Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion)
 
     def score_fold(held: Array) -> Array:
         others = teaches & ~held
-        field = Field.like(Particles.fit(rows[others], ages[others], rng, n_particles), rest)
-        block = others & is_latest if (others & is_latest).any() else others
-        return _part_scores(gapped[held], field, fusion.regrown(rows[block], rng))
+        taught, block = rows[others], others & is_latest
+        if recipe.is_ample:
+            fewer, joined = particles.regathered(taught, labels[others[teaches]])
+        else:
+            fewer, joined = Particles.fit(taught, ages[others], rng, recipe.n_particles)
+        like = Parts(
+            Field.of(fewer, rest.imposed_on(fewer)),
+            shapes_of(fewer, taught, joined),
+            envelope or Envelope.around(taught),
+            fusion.regrown(rows[block] if block.any() else taught, rng),
+        )
+        return _part_scores(gapped[held], like)
 
-    scores, field = held_out_scores(folds, score_fold), Field.of(particles, rest)
+    scores = held_out_scores(folds, score_fold)
     if (is_repeat := _is_repeat(rows)).mean() > 0.5:
         # Switches and coarse counts leave the metric to chance, so folds are unlike the model.
         # Nor are they needed: a row that keeps coming back cannot be held out.
-        own = _part_scores(gapped, field, fusion)
+        own = _part_scores(gapped, parts)
         scores = np.where(is_repeat, own, np.maximum(own, scores))
-    curves = Curve.fit(scores[0]), Curve.fit(scores[1]), Curve.fit(scores[2])
-    near, bulk = _near_and_bulk(scores, curves)
-    model = Model(scaling, field, fusion, curves, _bulk_share(near, bulk))
-    return model, either(near, bulk, model.bulk_share)
+    curves = np.array([Curve.fit(part).knots for part in scores])
+    surprises = _fuse(np.ascontiguousarray(scores), curves)
+    return Model(recipe.scaling, parts, curves), surprises
 
 
 @kernel
 def own_surprise(vectors: Array, model: Model) -> Array:
-    """Encoded rows are odd if nothing like them was seen, or if they lie far from the bulk."""
-    scores = _part_scores(standardise(vectors, model.scaling), model.field, model.fusion)
-    near, bulk = _near_and_bulk(scores, model.curves)
-    return either(near, bulk, model.bulk_share)
+    """How odd encoded rows are beside the detector's own history."""
+    scores = _part_scores(standardise(vectors, model.scaling), model.parts)
+    return _fuse(scores, model.curves)
 
 
 def _is_repeat(rows: Array) -> Array:
@@ -82,31 +133,35 @@ def _is_repeat(rows: Array) -> Array:
     return counts[kinds] >= FOLDS
 
 
-def _bulk_share(near: Array, bulk: Array) -> float:
-    """The more of the history lies in remote knots, the more the bulk has to say.
-
-    Such knots may be attacks, and the near field takes them for normal.
-    """
-    is_remote = bulk >= np.quantile(bulk, 1 - np.exp(-REMOTE))
-    odds = np.clip(2.3 * np.mean(near[is_remote] < SHELTERED), 0.1, 0.9)
-    return float(odds / (1 + odds))
-
-
 @kernel
-def _part_scores(rows: Array, field: Field, fusion: Fusion) -> Array:
-    near_and_far, incremental = shortfalls(rows, field), fused_score(rows, fusion)
-    scores = np.empty((3, len(rows)))
+def _part_scores(rows: Array, parts: Parts) -> Array:
+    fields, homes = shortfalls(rows, parts.field)
+    shape = misfits(rows, homes, parts.field.centres, parts.shapes)
+    envelope, incremental = excess(rows, parts.envelope), fused_score(rows, parts.fusion)
+    scores = np.empty((5, len(rows)))
     for i in range(len(rows)):
-        scores[0, i], scores[1, i] = near_and_far[0, i], near_and_far[1, i]
-        scores[2, i] = incremental[i]
+        scores[NEAR, i], scores[FAR, i] = fields[0, i], fields[1, i]
+        scores[SHAPE, i], scores[ENVELOPE, i] = shape[i], envelope[i]
+        scores[INCREMENTAL, i] = incremental[i]
     return scores
 
 
 @kernel
-def _near_and_bulk(scores: Array, curves: tuple[Curve, Curve, Curve]) -> tuple[Array, Array]:
-    """Surprises. The bulk's is damped in its tail, or a few odd rows would set the threshold."""
-    bulk, incremental = surprise_of(scores[1], curves[1]), surprise_of(scores[2], curves[2])
-    for i in range(len(bulk)):
-        mean = (bulk[i] + incremental[i]) / 2
-        bulk[i] = REMOTE + np.log1p(mean - REMOTE) if mean > REMOTE else mean
-    return surprise_of(scores[0], curves[0]), bulk
+def _fuse(scores: Array, curves: Array) -> Array:
+    """The harmonic mean of the parts' tail probabilities, so that each can raise an alarm."""
+    surprises, out = np.empty_like(scores), np.empty(scores.shape[1])
+    for part in range(len(scores)):
+        knots = curves[part]
+        for i in range(len(out)):
+            surprises[part, i] = surprise_at(scores[part, i], knots)
+    for i in range(len(out)):
+        local = (2 * surprises[NEAR, i] + surprises[SHAPE, i]) / 3
+        bulk = (surprises[FAR, i] + surprises[INCREMENTAL, i]) / 2
+        # The bulk is damped in its tail, or a few odd rows would set the threshold.
+        bulk = REMOTE + np.log1p(bulk - REMOTE) if bulk > REMOTE else bulk
+        voices = local, surprises[ENVELOPE, i], bulk
+        loudest, total = max(voices), 0.0
+        for k in range(len(voices)):
+            total += SHARES[k] * np.exp(np.float32(voices[k] - loudest))
+        out[i] = loudest + np.log(np.float32(total))
+    return out

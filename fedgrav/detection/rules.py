@@ -1,11 +1,13 @@
 """Which rows a detector learns, and when it refits, where rows are independent."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity
-from fedgrav.detection.wander import Tolerance
+from fedgrav.detection.model import Recipe
+from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
 from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import random_folds
@@ -23,9 +25,8 @@ class RowRules:
     """Every plausible row is remembered, and folds are random."""
 
     profile: Profile
-    n_particles = PARTICLES
 
-    @property
+    @cached_property
     def capacity(self) -> int:
         return capacity(self.profile.width)
 
@@ -76,9 +77,12 @@ class RowRules:
         """When the memory would double, or when rows in review pile up, as they do under drift."""
         return sum(map(len, queue)) >= len(memory) or are_odd(queue[-2:], rate, len(memory))
 
-    def tolerance(self, vectors: Array, arrivals: Array) -> Tolerance | None:
-        """How far each item may move, where the order of the rows says so."""
-        return None
+    def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
+        """How to fit the memory's `vectors`. Unless it is given, they decide what `is_linear`."""
+        taught, n_numeric = vectors[memory.teaches], self.profile.n_numeric
+        if is_linear is None:
+            is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
+        return Recipe(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))
 
     def may_drift(self, n_seen: int) -> bool:
         """Whether a lasting alarm may yet turn out to be drift that outran the model."""

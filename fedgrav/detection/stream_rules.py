@@ -1,17 +1,23 @@
 """Which readings of a stream a detector learns, and when it refits. docs/streams.md says why."""
 
-import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
+from functools import cached_property
 
+import numpy as np
+
+from fedgrav.detection.envelope import Envelope
 from fedgrav.detection.memory import Memory, turns
+from fedgrav.detection.model import Recipe
 from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
 from fedgrav.detection.wander import Tolerance
+from fedgrav.features.scaling import Scaling
 from fedgrav.numerics.calibration import FOLDS
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 
+PARTICLES = 64
 MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100
+LEAST_NEW = 0.4  # of a memory, so that drift still shows in the rows since a refit
 HELD_ROWS = 256
 LONGEST_BLOCK = 512
 TIME_BLOCKS = 6  # in a history, dealt to the folds in turn
@@ -33,9 +39,7 @@ HORIZON = 2**17  # the age at which a reading is 1/e as likely to be remembered
 class StreamRules(RowRules):
     """Neighbouring rows say much the same: few are remembered, and folds are blocks of time."""
 
-    n_particles = 64
-
-    @property
+    @cached_property
     def capacity(self) -> int:
         fewest, most = MEMORY_RANGE
         wanted = ROWS_PER_CHANNEL * len(self.profile.columns.numeric)
@@ -56,7 +60,8 @@ class StreamRules(RowRules):
         return whole[turns(whole + 1) < self.capacity / len(whole)]
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
-        return turns(arrivals) < 0.75 * self.capacity / self._wait(fitted_at)
+        wait = self._wait(fitted_at)  # rows past its share of the memory would only be dropped
+        return turns(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
 
     def retained(
         self, rivals: Memory, rows: Array, since: int, limit: int, rng: np.random.Generator
@@ -76,11 +81,10 @@ class StreamRules(RowRules):
         alarm, window = alarm_level(rate), self.profile.window
         if surprises.max() <= review_level(rate):
             return np.ones(len(surprises), bool)
-        is_lasting = minimum_filter1d(surprises, 2 * window + 1, mode="nearest") > alarm
+        is_lasting = ~_is_within(window, surprises <= alarm)
         is_fault = is_lasting | (surprises > alarm + MILD_ALARM)
         # The windows that lead up to a fault, or still hold it, are no better.
-        is_near: Array = maximum_filter1d(is_fault, 4 * window + 1)
-        return ~is_near & (not is_mostly_odd(surprises, rate))
+        return ~_is_within(2 * window, is_fault) & (not is_mostly_odd(surprises, rate))
 
     def next_caution(self, caution: float, waited: int, alarms: int, rate: float) -> float:
         """Steered by the false alarms of a long wait, which come in runs that no fit foresees."""
@@ -97,14 +101,25 @@ class StreamRules(RowRules):
             return False
         return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(memory))
 
-    def tolerance(self, vectors: Array, arrivals: Array) -> Tolerance:
-        return Tolerance.of(vectors, arrivals, self.profile, HORIZON * self.profile.window)
+    def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
+        """Each item counts by how it has moved over time."""
+        horizon = HORIZON * self.profile.window
+        tolerance = Tolerance.of(vectors, memory.arrivals, self.profile, horizon)
+        scaling = Scaling.fit(vectors[memory.teaches], self.profile.n_numeric)
+        scaling = scaling._replace(scale=scaling.scale * tolerance.stretches)
+        n_windows = min(len(memory), memory.arrivals[-1] / self.profile.window)
+        return Recipe(scaling, PARTICLES, n_windows, Envelope.allowing(tolerance, scaling))
 
     def may_drift(self, n_seen: int) -> bool:
         return n_seen < YOUTH * self.profile.window
 
     def _wait(self, fitted_at: int) -> int:
         return min(int(GROWTH_RANGE[1] * fitted_at), WAIT_RANGE[1] * self.profile.window)
+
+
+def _is_within(reach: int, is_marked: Array) -> Array:
+    """Which rows lie no further than `reach` from a marked one."""
+    return np.convolve(is_marked, np.ones(2 * reach + 1))[reach:-reach] > 0
 
 
 def thinned(rows: Memory) -> Memory:

@@ -4,6 +4,7 @@ A number becomes its asinh. A text value lights two of its column's buckets, so 
 rarely hides behind a known one. What is missing becomes NaN.
 """
 
+import struct
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import lru_cache
@@ -80,7 +81,7 @@ class Table:
 
     def encode(self, rows: slice | Array = slice(None)) -> Array:
         """The vectors of the chosen rows."""
-        numbers = np.arcsinh(self._numbers[rows][:, self._order], order="C")
+        numbers = np.arcsinh(self._numbers[rows].take(self._order, axis=1))
         if not self._codes:
             return numbers
         return np.hstack([numbers, *(_BUCKETS[codes[rows]] for codes in self._codes)])
@@ -90,17 +91,16 @@ def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
     """One dict as a matrix of one row. An absent key is missing, and an unknown one ignored."""
     if not hasattr(record, "items"):
         raise ValueError(f"one row is a dict of columns and values, not a {type(record).__name__}")
-    record = {str(key): value for key, value in record.items()}
-    values = list(map(record.get, columns.numeric))
+    numbers = np.empty((1, len(columns.numeric)))
     try:
-        numbers = np.array([values], np.float64)
-    except (TypeError, ValueError):
-        values = [v.total_seconds() if isinstance(v, timedelta) else v for v in values]
-        numbers = _to_numbers(pd.Series(values, dtype=object)).to_numpy()[None]
-    numbers = np.arcsinh(numbers)
+        values = map(record.get, columns.numeric)
+        struct.pack_into(f"{numbers.size}d", numbers.data, 0, *values)  # the quickest way in
+    except struct.error:
+        numbers[0] = _odd_numbers(_values(record, columns.numeric))
+    np.arcsinh(numbers, numbers)
     if not columns.text:
         return numbers
-    codes = [_MISSING if pd.isna(v) else _hash(spelt(v)) for v in map(record.get, columns.text)]
+    codes = [_MISSING if pd.isna(v) else _hash(spelt(v)) for v in _values(record, columns.text)]
     return np.concatenate([numbers, _BUCKETS[codes].reshape(1, -1)], axis=1)
 
 
@@ -113,6 +113,19 @@ def buckets_of(text: str) -> Array:
     """The buckets that a text value lights."""
     buckets: Array = _BUCKETS[_hash(text)]
     return buckets
+
+
+def _values(record: Mapping[Any, Any], names: tuple[str, ...]) -> list[Any]:
+    return list(map({str(key): value for key, value in record.items()}.get, names))
+
+
+def _odd_numbers(values: list[Any]) -> Array:
+    """Where some are absent, or are not plain numbers."""
+    try:
+        return np.array(values, np.float64)
+    except (TypeError, ValueError):
+        values = [v.total_seconds() if isinstance(v, timedelta) else v for v in values]
+        return _to_numbers(pd.Series(values, dtype=object)).to_numpy()
 
 
 def _is_text(column: pd.Series, dtype: Any) -> bool:

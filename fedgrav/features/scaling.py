@@ -101,15 +101,9 @@ def straightened(vectors: Array, is_linear: Array) -> Array:
 @kernel
 def standardise(vectors: Array, scaling: Scaling) -> Array:
     """Scaled float32 rows, in which what is missing is still NaN."""
-    if scaling.is_linear.any():
-        return _standardise(straightened(vectors, scaling.is_linear), scaling)
-    return _standardise(vectors, scaling)
-
-
-@kernel
-def _standardise(vectors: Array, scaling: Scaling) -> Array:
-    rows = np.empty(vectors.shape, np.float32)
-    centre, gain, infinity = scaling.centre, 1 / scaling.scale, scaling.infinity
+    centre, scale, infinity, is_linear = scaling
+    vectors = straightened(vectors, is_linear) if is_linear.any() else vectors
+    rows, gain = np.empty(vectors.shape, np.float32), 1 / scale
     for i in range(len(vectors)):
         for k in range(len(centre)):
             value, instead = (vectors[i, k] - centre[k]) * gain[k], infinity[k]

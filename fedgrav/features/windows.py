@@ -53,13 +53,16 @@ class Windows(NamedTuple):
         return vectors, Windows(*state, self.sources, self.step)
 
 
-def interludes(run: Array, usual: Array, ripple: Array, profile: Profile) -> Array:
+def interludes(run: Array, normal: Array, calm: Windows | None, profile: Profile) -> Array:
     """The vectors of a `run` of rows amid calm ones, with its onset and its end.
 
-    A recurrence may start anywhere between two steps, and from any of the `usual` rows, so the
-    edges are taken several times over. `ripple` is a calm window, by channel.
+    A recurrence may start anywhere between two steps, and from any of the `normal` vectors, so
+    the edges are taken several times over, each with the ripple of a `calm` window.
     """
-    length, start, channels = profile.window, Windows.of(profile), len(ripple)
+    length, start, channels = profile.window, Windows.of(profile), len(profile.columns.numeric)
+    steady = "level" if "level" in profile.features else "reading"
+    usual = normal[:, [feature in (steady, "text") for _, feature in profile.items]]
+    ripple = (calm or start).readings
     edges = run if len(run) <= 4 * length else np.vstack([run[: 2 * length], run[-2 * length :]])
     noise = np.zeros((2 * length, run.shape[1]))
     wave = np.nan_to_num(ripple.T - ripple.mean(axis=1))
@@ -71,11 +74,8 @@ def interludes(run: Array, usual: Array, ripple: Array, profile: Profile) -> Arr
     stays &= ~stays.all()
     parts = []
     for take in range(TAKES):
-        calm, phase = (
-            usual[take * len(usual) // TAKES],
-            take * max(start.step // TAKES, 1),
-        )
-        first, last = np.where(stays, ends, calm)
+        phase = take * max(start.step // TAKES, 1)
+        first, last = np.where(stays, ends, usual[take * len(usual) // TAKES])
         around = np.roll(noise, take, axis=0)
         before = first + around[: length + phase % start.step]
         stream = np.vstack([before, edges if take else run, last + around[: length + start.step]])

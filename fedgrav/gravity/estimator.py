@@ -11,7 +11,7 @@ from fedgrav.gravity.diagnostics import Diagnostics, diagnose
 from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import FAR_SHARE, Field, shortfalls
 from fedgrav.gravity.particles import PARTICLES, Particles
-from fedgrav.numerics.calibration import Curve, either, held_out_scores, random_folds, surprise_of
+from fedgrav.numerics.calibration import Curve, either, held_out_scores, random_folds
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.outliers import NUMBERS, OutlierDetector, draw_seed
 
@@ -66,13 +66,14 @@ class GravityField(OutlierDetector):
         rng = np.random.default_rng(draw_seed(self.random_state))
         self.scaling_ = Scaling.fit(vectors, vectors.shape[1])
         rows = self.scaling_.apply(vectors)
-        self.particles_ = Particles.fit(rows, ages, rng, self.n_particles)
+        self.particles_, _ = Particles.fit(rows, ages, rng, self.n_particles)
         self.equilibrium_ = settle(self.particles_)
         self.field_ = Field.of(self.particles_, self.equilibrium_)
 
         def score_fold(held: Array) -> Array:
-            particles = Particles.fit(rows[~held], ages[~held], rng, self.n_particles)
-            return self._shortfalls(vectors[held], Field.like(particles, self.equilibrium_))
+            particles, _ = Particles.fit(rows[~held], ages[~held], rng, self.n_particles)
+            field = Field.of(particles, self.equilibrium_.imposed_on(particles))
+            return self._shortfalls(vectors[held], field)
 
         near, far = held_out_scores(random_folds(len(rows), rng), score_fold)
         self.curves_ = Curve.fit(near), Curve.fit(far)
@@ -85,7 +86,7 @@ class GravityField(OutlierDetector):
 
         def score(chunk: slice) -> Array:
             near, far = map(
-                surprise_of, self._shortfalls(vectors[chunk], self.field_), self.curves_
+                Curve.surprise, self.curves_, self._shortfalls(vectors[chunk], self.field_)
             )
             return either(near, far, FAR_SHARE)
 
@@ -103,4 +104,4 @@ class GravityField(OutlierDetector):
         return diagnose(window, normal, self.field_)
 
     def _shortfalls(self, vectors: Array, field: Field) -> Array:
-        return shortfalls(standardise(vectors, self.scaling_), field)
+        return shortfalls(standardise(vectors, self.scaling_), field)[0]

@@ -3,14 +3,13 @@
 Numbers in brackets are the paper's formulas.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax, xlogy
 
+from fedgrav.gravity import forces
 from fedgrav.gravity.particles import Particles
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.products import pairwise
 
 MASS_RANGE = 0.1, 1.0
 BANDWIDTH_RANGE = 0.4, 1.2
@@ -39,6 +38,11 @@ class Equilibrium:
     strengths: Array
     passes: int
     converged: bool
+
+    def imposed_on(self, particles: Particles) -> "Equilibrium":
+        """Where other particles rest at this bandwidth, exponent and G1, so that scores compare."""
+        rest = settle(particles, bandwidth=self.bandwidth, exponent=self.exponent)
+        return replace(rest, g1=self.g1)
 
 
 def settle(
@@ -88,7 +92,9 @@ class _System:
         self.spreads = spreads.astype(np.float32)
         # A tight knot is no narrower than the rest, or it would dig its own well of potential.
         self.sizes = np.sqrt(np.maximum(spreads, 1))
-        self.neighbours, self.gaps = _neighbours(pairwise(self.homes, self.homes))
+        self.neighbours, self.gaps = forces.neighbours(self.homes, NEIGHBOURS)
+        # A row does not count itself, or a lone one would be the densest of all.
+        self.own_shares = np.sqrt(np.maximum(1 - 1 / self.counts, 1e-12))
 
         self.bandwidth, self.exponent = bandwidth, exponent
         self.bandwidths = bandwidth * self.sizes
@@ -97,37 +103,34 @@ class _System:
 
     def measure(self) -> None:
         """Density (13), potential (10), field strength (12) and force (9) at each particle."""
-        softened = pairwise(self.positions, self.positions) + self.spreads[:, None]
-        softened += (self.bandwidths**2).astype(np.float32)
-        inverse = 1 / softened
-        closest = inverse.max(axis=1)
-        closeness = np.maximum(inverse / closest[:, None], np.float32(1e-3))
-        steep = closeness ** np.float32(self.exponent)
-        # A row does not count itself, or a lone one would be the densest of all.
-        steep[np.diag_indices_from(steep)] *= np.sqrt(np.maximum(1 - 1 / self.counts, 1e-12))
-        near = steep @ (self.masses * np.sqrt(self.shares)).astype(np.float32)
-        self.log_densities = np.log(near.astype(float)) + self.exponent * np.log(closest)
-
-        reach = np.sqrt(inverse)
-        weights = (self.masses * self.shares / (self.masses @ self.shares)).astype(np.float32)
-        potentials = reach @ weights
+        weights = self.masses * self.shares / (self.masses @ self.shares)
+        felt = forces.among(
+            self.positions,
+            spreads=self.spreads,
+            softening=self.bandwidths**2,
+            near=self.masses * np.sqrt(self.shares),
+            far=weights,
+            own_shares=self.own_shares,
+            neighbours=self.neighbours,
+            exponent=self.exponent,
+        )
+        self.log_densities, potentials = felt.log_densities, felt.potentials
         # The last line of (20), on the scale of (11).
         mean_to_max = self.shares @ potentials / potentials.max()
         self.g1 = float(np.exp(-0.3 * mean_to_max) / potentials.max())
-        self.potentials = self.g1 * potentials
-        pull = reach * inverse * weights
-        np.fill_diagonal(pull, 0)
-        self.strengths = self.g1 * (pull @ self.positions - pull.sum(1)[:, None] * self.positions)
-        self.forces = self.masses * np.linalg.norm(self.strengths, axis=1)
-        # How much of the density at a particle comes from beyond its neighbours.
-        local = np.take_along_axis(steep, self.neighbours, 1).sum(axis=1) + steep.diagonal()
-        self.leak = float(self.shares @ (1 - np.minimum(local / steep.sum(axis=1), 1)))
+        self.potentials, self.strengths = self.g1 * potentials, self.g1 * felt.strengths
+        self.forces = self.masses * np.sqrt((self.strengths**2).sum(axis=1))
+        self.leak = float(self.shares @ felt.leaks)
 
     def adapt_bandwidths(self, adapt_global: bool) -> None:
         """Narrow under a strong force (14), wide on a steep potential (17)."""
         if adapt_global:
-            p = np.exp(self.log_densities - self.log_densities.max())
-            sums = self.counts.sum(), self.counts @ p, self.counts @ xlogy(p, p)
+            log_p = self.log_densities - self.log_densities.max()
+            sums = (
+                self.counts.sum(),
+                self.counts @ np.exp(log_p),
+                self.counts @ (np.exp(log_p) * log_p),
+            )
             self.bandwidth = next_bandwidth(self.bandwidth, *sums)
         slopes = (self._differences(self.potentials) / (self.gaps + 1e-6)).mean(axis=1)
         slope_term = 0.3 + 0.7 * np.tanh(slopes / (0.5 * slopes.max() + 1e-12))
@@ -182,8 +185,9 @@ class _System:
 
     def _starting_masses(self) -> Array:
         """The squared norm, damped by the entropy of the neighbourhood (5)."""
-        chances = softmax(-self.gaps, axis=1)
-        entropy = -xlogy(chances, chances).sum(axis=1)
+        beyond = self.gaps - self.gaps.min(axis=1, keepdims=True)
+        odds = np.exp(-beyond)
+        entropy = np.log(odds.sum(axis=1)) + (odds * beyond).sum(axis=1) / odds.sum(axis=1)
         masses = (self.positions**2).sum(axis=1) * np.exp(-0.5 * entropy)
         bounded: Array = np.clip(masses / (2 * np.median(masses) + 1e-12), *MASS_RANGE)
         return bounded
@@ -191,11 +195,3 @@ class _System:
     def _differences(self, values: Array) -> Array:
         differences: Array = np.abs(values[self.neighbours] - values[:, None])
         return differences
-
-
-def _neighbours(squared: Array) -> tuple[Array, Array]:
-    """Each particle's nearest others, and the distances to them. A lone one has itself."""
-    k = int(np.clip(len(squared) - 1, 1, NEIGHBOURS))
-    others = squared + np.diag(np.full(len(squared), np.inf, np.float32))
-    neighbours = np.argpartition(others, k - 1)[:, :k]
-    return neighbours, np.sqrt(np.take_along_axis(squared, neighbours, 1))

@@ -1,7 +1,7 @@
 """The distance between rows (formulas 6-8): Euclidean, once their local scatter is whitened."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
@@ -30,11 +30,10 @@ def local_scatter(rows: Array, rng: np.random.Generator) -> Array:
 
 
 def whitener(scatter: Array) -> Array:
-    """The matrix that turns scaled rows into the coordinates of the metric."""
+    """The upper triangular matrix that turns scaled rows into the coordinates of the metric."""
     variances = np.diag(scatter)
     typical = variances.sum() / max(np.count_nonzero(variances), 1)
     shrunk = (1 - TOWARD_DIAGONAL) * scatter
     np.fill_diagonal(shrunk, variances + TOWARD_SPHERE * typical + MIN_VARIANCE)
-    inverse = solve_triangular(np.linalg.cholesky(shrunk), np.eye(len(scatter)), lower=True)
-    matrix: Array = inverse.T.astype(np.float32)
+    matrix: Array = dtrtri(np.linalg.cholesky(shrunk).T)[0].astype(np.float32)
     return matrix

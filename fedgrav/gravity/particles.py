@@ -26,10 +26,18 @@ class Particles:
     @classmethod
     def fit(
         cls, rows: Array, ages: Array, rng: np.random.Generator, n_particles: int = PARTICLES
-    ) -> "Particles":
-        """Learn the metric from scaled rows, then condense them in it."""
+    ) -> tuple["Particles", Array]:
+        """Learn the metric from scaled rows, then `condense` them in it."""
         whitener = metric.whitener(metric.local_scatter(rows, rng))
-        return condense(rows, whitener, rng, ages, n_particles=n_particles)[0]
+        return condense(rows, whitener, rng, ages, n_particles=n_particles)
+
+    def regathered(self, rows: Array, labels: Array) -> tuple["Particles", Array]:
+        """The particles of only some of their rows, and the one that each of those is in."""
+        kept = np.bincount(labels, minlength=len(self.counts)) > 0
+        centres, counts, labels = gather(rows, labels, np.ones(len(rows)))
+        return Particles(
+            self.whitener, centres, counts, self.spreads[kept], self.ages[kept]
+        ), labels
 
     @cached_property
     def positions(self) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from fedgrav.features.scaling import Scaling
-from fedgrav.incremental.forest import TREE_ROWS
+from fedgrav.incremental.forest import TREE_ROWS, TREES
 from fedgrav.incremental.fusion import Fusion, confident_normals, fused_score, sample
-from fedgrav.numerics.calibration import Curve, held_out_scores, random_folds, surprise_of
+from fedgrav.numerics.calibration import Curve, held_out_scores, random_folds
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.outliers import NUMBERS, OutlierDetector, draw_seed
 
@@ -83,13 +83,13 @@ class IncrementalDetector(OutlierDetector):
 
         def score(chunk: slice) -> Array:
             rows = self.scaling_.apply(vectors[chunk])
-            return surprise_of(fused_score(rows, self.fusion_), self.curve_)
+            return self.curve_.surprise(fused_score(rows, self.fusion_))
 
         return map_chunks(score, len(vectors))
 
     def _fuse(self) -> None:
         block, rng = self.block_, self._rng
-        self.fusion_ = Fusion.fit(self.confident_, block, self.n_clusters, rng)
+        self.fusion_ = Fusion.fit(self.confident_, block, self.n_clusters, TREES, rng)
 
         def score_fold(held: Array) -> Array:
             return fused_score(block[held], self.fusion_.regrown(block[~held], rng))

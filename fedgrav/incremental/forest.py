@@ -23,15 +23,15 @@ class Forest(NamedTuple):
     path_lengths: Array  # tree, leaf; as a share of what is usual, summed over the trees
 
     @classmethod
-    def grow(cls, rows: Array, rng: np.random.Generator) -> "Forest":
+    def grow(cls, rows: Array, n_trees: int, rng: np.random.Generator) -> "Forest":
         size = min(TREE_ROWS, len(rows))
         # Stretches of one shuffle, from random starts, are samples enough.
-        places = rng.integers(len(rows), size=(TREES, 1)) + np.arange(size)
-        samples = rng.permutation(len(rows)).take(places, mode="wrap")
-        varying = np.flatnonzero(np.ptp(rows, axis=0))
-        chances = rng.random((TREES, LEAVES, 2))
+        rows = rows[rng.choice(len(rows), min(n_trees * size, len(rows)), replace=False)]
+        samples = (rng.integers(len(rows), size=(n_trees, 1)) + np.arange(size)) % len(rows)
+        varying = np.flatnonzero((rows != rows[0]).any(axis=0))
+        chances = rng.random((n_trees, LEAVES, 2))
         columns, cuts, depths, counts = _grow(rows, samples, varying, chances)
-        path_lengths = (depths + usual_path(counts)) / (TREES * usual_path(max(size, 2)))
+        path_lengths = (depths + usual_path(counts)) / (n_trees * usual_path(max(size, 2)))
         return cls(columns, cuts, path_lengths.astype(np.float32))
 
 
@@ -45,17 +45,17 @@ def usual_path(n_rows: Array | int) -> Array:
 def isolation(rows: Array, forest: Forest) -> Array:
     """2 ** -(path length / usual length) (formula 3): near 1 for rows that are easily cut off."""
     columns, cuts, path_lengths = forest
-    out = np.empty(len(rows))
-    nodes = np.empty(TREES, np.uintp)
+    out, n_trees = np.empty(len(rows)), len(columns)
+    nodes = np.empty(n_trees, np.uintp)
     for i in range(len(rows)):
         row = rows[i]
         nodes[:] = 1
         for _ in range(DEPTH):
-            for tree in range(TREES):  # all trees step together, so no load waits for the last
+            for tree in range(n_trees):  # all trees step together, so no load waits for the last
                 node = nodes[tree]
                 nodes[tree] = node + node + np.uintp(row[columns[tree, node]] > cuts[tree, node])
         total = np.float32(0)
-        for tree in range(TREES):
+        for tree in range(n_trees):
             total += path_lengths[tree, nodes[tree] - np.uintp(LEAVES)]
         out[i] = np.exp2(-total)
     return out
@@ -65,11 +65,12 @@ def isolation(rows: Array, forest: Forest) -> Array:
 def _grow(
     rows: Array, samples: Array, varying: Array, chances: Array
 ) -> tuple[Array, Array, Array, Array]:
-    columns = np.zeros((TREES, LEAVES), np.uint16)
-    cuts = np.full((TREES, LEAVES), np.finfo(np.float32).max, np.float32)
-    depths = np.zeros((TREES, 2 * LEAVES), np.int64)
+    n_trees = len(samples)
+    columns = np.zeros((n_trees, LEAVES), np.uint16)
+    cuts = np.full((n_trees, LEAVES), np.finfo(np.float32).max, np.float32)
+    depths = np.zeros((n_trees, 2 * LEAVES), np.int64)
     starts, counts = np.zeros_like(depths), np.zeros_like(depths)
-    for tree in range(TREES):
+    for tree in range(n_trees):
         counts[tree, 1] = samples.shape[1]
         for node in range(1, LEAVES):
             start, count = starts[tree, node], counts[tree, node]

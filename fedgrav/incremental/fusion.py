@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
 
 from fedgrav.incremental.forest import Forest, isolation
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.products import nearest, pairwise
 
-CLUSTERS = 4
 MINOR = 0.5  # a cluster below this share of the mean size may be a knot of attacks, and is dropped
 CONFIDENT_SHARE = 0.8
 HISTORY_ROWS = 2048
@@ -28,17 +26,19 @@ class Fusion(NamedTuple):
 
     @classmethod
     def fit(
-        cls, confident: Array, block: Array, n_clusters: int, rng: np.random.Generator
+        cls, confident: Array, block: Array, n_clusters: int, n_trees: int, rng: np.random.Generator
     ) -> "Fusion":
         centres, weights, _ = kmeans(confident, n_clusters, rng)
         centres = centres[weights >= MINOR * weights.mean()]
         reach = max(float(np.sqrt(nearest(confident, centres)[1].mean())), 0.1)
         alike = similarity(confident, sample(block, rng), centres, reach)
-        return cls(centres, reach, Forest.grow(block, rng), float(np.clip(alike, *WEIGHT_RANGE)))
+        return cls(
+            centres, reach, Forest.grow(block, n_trees, rng), float(np.clip(alike, *WEIGHT_RANGE))
+        )
 
     def regrown(self, block: Array, rng: np.random.Generator) -> "Fusion":
         """With a forest on other rows. So few centres cannot remember a row, but a forest can."""
-        return self._replace(forest=Forest.grow(block, rng))
+        return self._replace(forest=Forest.grow(block, len(self.forest.cuts), rng))
 
 
 def sample(rows: Array, rng: np.random.Generator) -> Array:
@@ -69,8 +69,8 @@ def similarity(history: Array, block: Array, centres: Array, reach: float) -> fl
         cells = labels * (len(shells) + 1) + np.searchsorted(shells, squared)
         return np.bincount(cells, minlength=len(centres) * (len(shells) + 1)) / len(rows)
 
-    shares = np.array([histogram(history), histogram(block)])
-    return 1 - float(rel_entr(shares, shares.mean(axis=0)).sum() / (2 * np.log(2)))
+    shares = np.array([histogram(history), histogram(block)]) + 1e-12
+    return 1 - float((shares * np.log2(shares / shares.mean(axis=0))).sum() / 2)
 
 
 @kernel

@@ -1,14 +1,14 @@
 """From a raw score to a surprise: minus the log of how often normal rows score as high."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array, inlined, kernel
 
 FOLDS = 3
-KNOTS = 48
+KNOTS = 49
 TRUSTED_RANK = 5  # above the fifth highest score the fitted tail takes over from the count
 TAIL_SHARE = 0.02
 MIN_TAIL_ROWS = 10
@@ -16,15 +16,13 @@ MIN_TAIL_SCALE = 0.005
 
 
 class Curve(NamedTuple):
-    """A rising line through knots, continued by an exponential tail."""
+    """A rising line through KNOTS knots. Its last stretch is an exponential tail, and goes on."""
 
-    scores: Array
-    surprises: Array
-    tail_scale: float
+    knots: Array  # a line of scores, and a line of their surprises
 
     @classmethod
-    def fit(cls, scores: Array, counts: Array | None = None) -> "Curve":
-        """From the scores of held-out normal rows, each seen `counts` times."""
+    def fit(cls, scores: Array, counts: Array | None = None, caution: float = 1.0) -> "Curve":
+        """From held-out normal rows, each seen `counts` times. `caution` widens the tail."""
         values, positions = np.unique(-scores.astype(float), return_inverse=True)
         values, counts = -values, np.bincount(positions, counts)
         ranks = np.cumsum(counts)  # how many rows score as high as each value
@@ -34,35 +32,42 @@ class Curve(NamedTuple):
             return np.minimum(np.searchsorted(ranks, rank), len(values) - 1)
 
         top = min(TRUSTED_RANK, total / 2)
-        knots = np.unique([*at_rank(np.geomspace(top, total, KNOTS - 1)), len(values) - 1])[::-1]
+        chosen = np.append(len(values) - 1, at_rank(np.geomspace(total, top, KNOTS - 2)))
         tail_rows = min(max(TAIL_SHARE * total, MIN_TAIL_ROWS), total / 2)
         excess = np.maximum(values - values[at_rank(tail_rows + 1)], 0)
         tail_scale = max(float(excess @ counts / tail_rows), MIN_TAIL_SCALE)
-        return cls(values[knots], np.log((total + 1) / ranks[knots]), tail_scale)
+        knots = np.array([values[chosen], np.log((total + 1) / ranks[chosen])])
+        return cls(np.column_stack([knots, knots[:, -1] + (caution * tail_scale, 1)]))
+
+    def surprise(self, scores: Array) -> Array:
+        """The curve's value at each score."""
+        return _surprises(scores, self.knots)
 
     def score_at(self, surprise: float) -> float:
         """The score that is this surprising."""
-        beyond = max(surprise - self.surprises[-1], 0) * self.tail_scale
-        return float(np.interp(surprise, self.surprises, self.scores) + beyond)
+        scores, surprises = self.knots
+        beyond = max(surprise - surprises[-1], 0) * (scores[-1] - scores[-2])
+        return float(np.interp(surprise, surprises, scores) + beyond)
 
 
 @kernel
-def surprise_of(scores: Array, curve: Curve) -> Array:
-    """The curve's value at each score."""
-    knots, heights = curve.scores, curve.surprises
+def _surprises(scores: Array, knots: Array) -> Array:
     out = np.empty(len(scores))
     for i in range(len(scores)):
-        score, above = scores[i], 0
-        for k in range(len(knots)):  # counting beats a search, whose branches cannot be foreseen
-            above += knots[k] <= score
-        if above == 0:
-            out[i] = heights[0] / (1 + knots[0] - score)
-        elif above == len(knots):
-            out[i] = heights[-1] + (score - knots[-1]) / curve.tail_scale
-        else:
-            share = (score - knots[above - 1]) / (knots[above] - knots[above - 1])
-            out[i] = heights[above - 1] + share * (heights[above] - heights[above - 1])
+        out[i] = surprise_at(scores[i], knots)
     return out
+
+
+@inlined
+def surprise_at(score: float, knots: Array) -> Any:
+    """A curve's value at one score, for other kernels."""
+    after = 0
+    for k in range(KNOTS - 1):  # counting beats a search, whose branches cannot be foreseen
+        after += knots[0, k] <= score
+    if after == 0:
+        return knots[1, 0] / (1 + knots[0, 0] - score)
+    share = (score - knots[0, after - 1]) / (knots[0, after] - knots[0, after - 1])
+    return knots[1, after - 1] + share * (knots[1, after] - knots[1, after - 1])
 
 
 @kernel

@@ -8,7 +8,7 @@ from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.products import nearest
 
 SEEDING_ROUNDS = 6
-SEEDING_ROWS_PER_CLUSTER = 16
+ROWS_PER_CLUSTER = 16
 
 
 class Clusters(NamedTuple):
@@ -28,8 +28,14 @@ def kmeans(
 ) -> Clusters:
     """At most `n_clusters` clusters. Few enough rows each keep their own, but for repeats."""
     weights = np.ones(len(rows)) if weights is None else weights
-    seeds = rows if len(rows) <= n_clusters else _seed(rows, weights, n_clusters, rng)
-    return refine(rows, seeds, weights, steps)
+    if len(rows) <= n_clusters:
+        return refine(rows, rows, weights, 1)
+    sample = rng.permutation(len(rows))[: ROWS_PER_CLUSTER * n_clusters]
+    some, their_weights = rows[sample], weights[sample]
+    centres = _seed(some, their_weights, n_clusters, rng)
+    if steps > 1:  # only the last step needs every row
+        centres = refine(some, centres, their_weights, steps - 1).centres
+    return refine(rows, centres, weights, 1)
 
 
 def refine(rows: Array, centres: Array, weights: Array, steps: int) -> Clusters:
@@ -50,9 +56,7 @@ def gather(rows: Array, labels: Array, weights: Array) -> Clusters:
 
 
 def _seed(rows: Array, weights: Array, n_clusters: int, rng: np.random.Generator) -> Array:
-    """k-means++ on a sample, drawing many seeds in each round."""
-    sample = rng.permutation(len(rows))[: SEEDING_ROWS_PER_CLUSTER * n_clusters]
-    rows, weights = rows[sample], weights[sample]
+    """k-means++, drawing many seeds in each round."""
     sizes = np.unique(np.geomspace(1, n_clusters, SEEDING_ROUNDS + 1).round().astype(int))
     gap = np.full(len(rows), np.finfo(np.float32).max, float)
     seeds = []

@@ -1,8 +1,9 @@
 """How every kernel is compiled, and how a large batch is spread over threads."""
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -16,13 +17,34 @@ THREADED_ROWS = 8 * CHUNK_ROWS
 
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+_UNCACHED = "fedgrav must compile at every start: set NUMBA_CACHE_DIR to a folder that it can write"
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use and cache it on disk. It runs without the GIL."""
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    compiled: Function = compile_(function)
+    compiled: Any = numba.njit(
+        function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
+    )
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        warnings.warn(_UNCACHED, stacklevel=1)
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Compile `function` into each kernel that calls it."""
+    compiled: Function = numba.njit(inline="always")(function)
     return compiled
+
+
+def bound(function: Any, model: Any) -> Callable[[Array], Array]:
+    """The kernel `function(vectors, model)` with its model given.
+
+    numba would work out the model's type at each call, which takes longer than scoring a row.
+    """
+    entry = function.compile((numba.float64[:, ::1], numba.typeof(model)))
+    return lambda vectors: entry(np.ascontiguousarray(vectors, np.float64), model)
 
 
 def map_chunks(score: Callable[[slice], Array], n_rows: int) -> Array:

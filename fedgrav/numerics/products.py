@@ -6,10 +6,9 @@ differences, so two close points far from the origin lose no precision.
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array, inlined, kernel
 from fedgrav.numerics.lanes import LANES, add_product, add_squared_gap, load, store, zeros
 
 TILE_ROWS = 32  # rows whose distances stay in the first-level cache
@@ -24,31 +23,32 @@ def panel(points: Array) -> Array:
 
 def padded(values: Array, fill: float = 0.0) -> Array:
     """One value for each column of a panel."""
-    return np.pad(values.astype(np.float32), (0, -len(values) % LANES), constant_values=fill)
+    return np.concatenate([values, np.full(-len(values) % LANES, fill)], dtype=np.float32)
 
 
 @kernel
 def multiply(rows: Array, columns: Array) -> Array:
-    """`rows @ columns`, for a panel. Any further columns of `rows` are padding, and ignored."""
-    return _sum_terms(rows, columns, add_product)
+    """`rows @ columns`, for the panel of an upper triangular matrix."""
+    return _sum_terms(rows, columns, add_product, True)
 
 
 @kernel
 def squared_distances(rows: Array, columns: Array) -> Array:
-    """From each row to each point of a panel, padding included."""
-    return _sum_terms(rows, columns, add_squared_gap)
+    """From each row to each point of a panel, padding included. `rows` may be padded too."""
+    return _sum_terms(rows, columns, add_squared_gap, False)
 
 
-@numba.njit(inline="always")
-def _sum_terms(rows: Array, columns: Array, add: Any) -> Array:
+@inlined
+def _sum_terms(rows: Array, columns: Array, add: Any, is_triangle: bool) -> Array:
     """Four rows at a time, so that each load from the panel is used four times."""
     out = np.empty((len(rows), columns.shape[1]), np.float32)
     last = len(rows) - 1
     for j in range(0, columns.shape[1], LANES):
+        depth = min(j + LANES, len(columns)) if is_triangle else len(columns)
         for a in range(0, len(rows), 4):
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
             sum_a = sum_b = sum_c = sum_d = zeros()
-            for k in range(len(columns)):
+            for k in range(depth):
                 values = load(columns, k, j)
                 sum_a = add(sum_a, values, rows[np.uintp(a), k])
                 sum_b = add(sum_b, values, rows[np.uintp(b), k])

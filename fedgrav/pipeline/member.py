@@ -17,7 +17,6 @@ from fedgrav.messages.fleet_model import CalibratedField, FleetField, FleetModel
 from fedgrav.messages.profile import Columns, Profile
 from fedgrav.messages.summary import MAX_PROFILES, MIN_GROUP, ProfileSummary, Summary, Trial
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.products import nearest
 
 HELD_OUT_FOLD = 0  # its rows join no group, and so can measure the fleet's field
 MAX_BATCH = 32_768
@@ -184,7 +183,7 @@ class Member:
         vectors, masses = [], []
         for learner, memory, is_new in fresh:
             vectors.append(_thinned(learner.vectors(memory[is_new]), len(fresh)))
-            masses.append(_masses(learner, vectors[-1]))
+            masses.append(learner.masses(vectors[-1]))
             memory.shared[is_new] = True
         rng = np.random.default_rng([self.seed, sum(learner.n_seen for learner in learners)])
         batch = np.concatenate(vectors), np.concatenate(masses)
@@ -205,12 +204,3 @@ def _measure(on_trial: FleetField, learners: list[Learner]) -> Trial | None:
 def _thinned(vectors: Array, n_devices: int) -> Array:
     """One device's part of a batch."""
     return vectors[:: 1 + len(vectors) * n_devices // MAX_BATCH]
-
-
-def _masses(learner: Learner, vectors: Array) -> Array:
-    """The mass of the particle that each row is nearest to."""
-    assert learner.model is not None
-    masses, centres = learner.model.field.masses, learner.model.field.centres.T
-    closest, _ = nearest(learner.model.scaling.apply(vectors), centres[masses > 0])
-    chosen: Array = masses[closest]
-    return chosen

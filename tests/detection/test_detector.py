@@ -7,11 +7,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 from fedgrav import Detector
-from fedgrav.detection import model
-from fedgrav.features.scaling import standardise
-from fedgrav.gravity.field import shortfalls
-from fedgrav.incremental.fusion import fused_score
-from fedgrav.numerics.calibration import surprise_of
 
 
 def flows(n_rows, seed=0):
@@ -31,18 +26,6 @@ def flows(n_rows, seed=0):
 @pytest.fixture(scope="module")
 def fitted():
     return Detector(random_state=0).fit(flows(3000))
-
-
-def test_the_fused_surprise_agrees_with_numpy(fitted):
-    own = fitted.learner_.model
-    vectors = fitted.learner_.vectors(fitted.learner_.memory)[:500] * 1.2
-    rows = standardise(vectors, own.scaling)
-    scores = *shortfalls(rows, own.field), fused_score(rows, own.fusion)
-    near, far, incremental = map(surprise_of, scores, own.curves)
-    bulk = (far + incremental) / 2
-    bulk = np.minimum(bulk, model.REMOTE + np.log1p(np.maximum(bulk - model.REMOTE, 0)))
-    expected = np.logaddexp(near + np.log(1 - own.bulk_share), bulk + np.log(own.bulk_share))
-    np.testing.assert_allclose(model.own_surprise(vectors, own), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_the_order_of_columns_makes_no_difference(fitted):

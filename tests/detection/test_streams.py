@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedgrav import Detector
-from fedgrav.detection.envelope import excess
 from fedgrav.detection.precedents import LATITUDE, Precedents, departures
 from fedgrav.features.scaling import Scaling
 from fedgrav.messages import wire
@@ -163,14 +162,6 @@ def test_saved_mid_window_and_mid_fault_it_goes_on_in_a_new_process(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     # A kernel that was just compiled may round otherwise than one that is read from the cache.
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), detector.watch(X[1503:]), 1e-4)
-
-
-def test_the_envelope_matches_its_plain_twin():
-    rows = np.random.default_rng(0).normal(size=(200, 37))
-    rows[::3, 5] = np.nan
-    gaps = np.maximum((-2 - rows) * 3, (rows - 2.5) * 5).clip(0)
-    bounds = np.tile([[-2], [2.5], [3], [5]], 37)
-    np.testing.assert_allclose(excess(rows, bounds), np.log1p(np.nanmax(gaps, axis=1)))
 
 
 def test_departures_match_their_plain_twin():

@@ -26,7 +26,7 @@ def test_derivatives_agree_with_finite_differences(width, seed):
     pairs = [(felt(rows + axis, field), felt(rows - axis, field)) for axis in axes]
     slopes = np.transpose([ahead[0] - behind[0] for ahead, behind in pairs]) / (2 * step)
     bends = sum(ahead[1] + behind[1] - 2 * gradients for ahead, behind in pairs) / step**2
-    far = shortfalls(rows.astype(np.float32), field)[1]
+    far = shortfalls(rows.astype(np.float32), field)[0][1]
     np.testing.assert_allclose(-np.log(potentials), far, atol=1e-3)
     np.testing.assert_allclose(gradients, slopes, rtol=1e-3, atol=1e-6)
     np.testing.assert_allclose(laplacians, bends, rtol=1e-3, atol=1e-6)

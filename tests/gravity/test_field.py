@@ -10,7 +10,7 @@ from fedgrav.gravity.particles import Particles
 
 
 def field_of(rows, rng):
-    particles = Particles.fit(rows, rng.random(len(rows)), rng, 40)
+    particles, _ = Particles.fit(rows, rng.random(len(rows)), rng, 40)
     return Field.of(particles, feedback.settle(particles))
 
 
@@ -29,7 +29,9 @@ def test_shortfalls_agree_with_the_formulas(width, exponent, seed):
     density = softened**-exponent @ field.near_weights
     potential = softened**-0.5 @ field.far_weights
     expected = [-np.log(density) / (2 * exponent), -np.log(potential)]
-    np.testing.assert_allclose(shortfalls(probes, field), expected, atol=1e-3)
+    found, homes = shortfalls(probes, field)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(softened[np.arange(37), homes], softened.min(axis=1), rtol=1e-3)
 
 
 @given(st.integers(2, 12), st.integers(0, 999))
@@ -37,7 +39,7 @@ def test_filling_agrees_with_gauss_seidel(width, seed):
     rng = np.random.default_rng(seed)
     rows = correlated(rng, 150, width)
     field, row, missing = field_of(rows, rng), rows[0].copy(), rng.random(width) < 0.4
-    centres = field.centres.T[field.masses > 0]
+    centres = field.centres
     home = centres[((centres - row)[:, ~missing] ** 2).sum(axis=1).argmin()]
     residual, precision = np.where(missing, 0, row - home), field.whitener @ field.whitener.T
     for k in np.tile(np.flatnonzero(missing), FILL_SWEEPS):

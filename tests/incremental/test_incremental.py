@@ -22,7 +22,7 @@ def leaves(rows, forest):
 def test_the_fused_score_agrees_with_numpy(width, seed):
     rng = np.random.default_rng(seed)
     rows = rng.normal(size=(300, width)).astype(np.float32)
-    fusion, probes = Fusion.fit(rows[:200], rows[200:], 4, rng), 2 * rows[:50]
+    fusion, probes = Fusion.fit(rows[:200], rows[200:], 4, trees.TREES, rng), 2 * rows[:50]
     paths = fusion.forest.path_lengths[np.arange(trees.TREES), leaves(probes, fusion.forest)]
     distance = np.linalg.norm(probes[:, None] - fusion.centres, axis=2).min(axis=1)
     weight = fusion.history_weight
@@ -35,7 +35,7 @@ def test_the_fused_score_agrees_with_numpy(width, seed):
 def test_a_leaf_holds_its_depth_plus_the_usual_path_of_its_rows(n_rows, seed):
     rng = np.random.default_rng(seed)
     rows = rng.integers(5, size=(n_rows, 3)).astype(np.float32)
-    forest = trees.Forest.grow(rows, rng)
+    forest = trees.Forest.grow(rows, trees.TREES, rng)
     ends = leaves(rows, forest)[:, 0]
     ancestors = (ends[:, None] + trees.LEAVES) >> np.arange(1, trees.DEPTH + 1)
     depths = (forest.cuts[0, ancestors] < 1e38).sum(axis=1)
@@ -47,7 +47,9 @@ def test_the_forest_ranks_rows_as_scikit_learns_does():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(2000, 4)).astype(np.float32)
     theirs = -IsolationForest(random_state=0).fit(rows).score_samples(rows)
-    assert spearmanr(trees.isolation(rows, trees.Forest.grow(rows, rng)), theirs)[0] > 0.9
+    assert (
+        spearmanr(trees.isolation(rows, trees.Forest.grow(rows, trees.TREES, rng)), theirs)[0] > 0.9
+    )
 
 
 def test_confident_normals_leave_out_the_sparse_rim():

@@ -3,23 +3,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.numerics.calibration import Curve, either, held_out_scores, surprise_of
+from fedgrav.numerics.calibration import Curve, either, held_out_scores
 
 
 @given(st.lists(st.floats(-50, 50).map(lambda x: round(x, 3)), min_size=2, max_size=300))
 def test_a_curve_rises_and_agrees_with_interpolation(scores):
     curve, probes = Curve.fit(np.array(scores)), np.linspace(-60, 60, 500)
-    knots, heights, tail_scale = curve
+    knots, heights = curve.knots
+    tail_scale = knots[-1] - knots[-2]
     expected = np.interp(probes, knots, heights) + np.maximum(probes - knots[-1], 0) / tail_scale
     expected /= 1 + np.maximum(knots[0] - probes, 0)
-    np.testing.assert_allclose(surprise_of(probes, curve), expected, rtol=1e-9)
+    np.testing.assert_allclose(curve.surprise(probes), expected, rtol=1e-9)
     assert (np.diff(expected) > 0).all()
 
 
 @pytest.mark.parametrize("draw", ["normal", "exponential", "gumbel"])
 def test_a_surprise_is_a_tail_probability(draw):
     sample = getattr(np.random.default_rng(0), draw)
-    surprises = surprise_of(sample(size=200_000), Curve.fit(sample(size=20_000)))
+    surprises = Curve.fit(sample(size=20_000)).surprise(sample(size=200_000))
     for rate in 0.1, 0.01, 0.001:
         assert np.mean(surprises > -np.log(rate)) == pytest.approx(rate, rel=0.5)
 

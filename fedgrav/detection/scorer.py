@@ -1,0 +1,96 @@
+"""From a vector to its surprise: the own model, the fleet's, and what has been accepted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedgrav.detection.fleet import FleetView, blend, fleet_surprise, steadied
+from fedgrav.detection.memory import UNFAMILIAR
+from fedgrav.detection.model import Model, own_surprise
+from fedgrav.detection.precedents import Precedents, departures
+from fedgrav.detection.wander import minor_stretches
+from fedgrav.features.scaling import straightened
+from fedgrav.messages.profile import Profile
+from fedgrav.numerics.calibration import Curve
+from fedgrav.numerics.compiled import Array, bound
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A newcomer has only the fleet's field, and a lone detector only its own model."""
+
+    model: Model | None = None
+    fleet: FleetView | None = None
+    precedents: Precedents | None = None
+    curve: Curve | None = None  # of the own model, or of its blend with the fleet's
+    n_calibrating: int = 0  # the rows that the curve was fitted to
+
+    @property
+    def source(self) -> Model | FleetView:
+        """Whose scaling and particles stand for what is normal here."""
+        source = self.model or self.fleet
+        assert source is not None
+        return source
+
+    def surprise(self, vectors: Array) -> Array:
+        """The calibrated surprise of each vector."""
+        surprises = self.unexcused(vectors)
+        if self.precedents is not None and (odd := surprises > UNFAMILIAR).any():
+            scaling = self.source.scaling
+            straight = straightened(vectors[odd], scaling.is_linear)
+            moved = departures(straight, self.precedents, scaling) + self.typical()
+            moved = np.where(scaling.is_linear, np.arcsinh(moved), moved)
+            surprises[odd] = np.minimum(surprises[odd], self.unexcused(moved))
+        return surprises
+
+    def unexcused(self, vectors: Array) -> Array:
+        """The same, as if nothing had been accepted."""
+        if self.curve is None:
+            assert self.fleet is not None
+            return fleet_surprise(vectors, self.fleet)
+        return self.curve.surprise(self._blended(self._own_surprise(vectors), vectors))
+
+    def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Scorer", Array]:
+        """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
+        scorer = replace(self, n_calibrating=len(own))
+        blended = scorer._blended(own, vectors)
+        curve = Curve.fit(blended if self.fleet is None else steadied(blended), caution=caution)
+        return replace(scorer, curve=curve), curve.surprise(blended)
+
+    def accepting(
+        self, vectors: Array, profile: Profile, alarm: float, rng: np.random.Generator
+    ) -> "Scorer":
+        """With precedents for `vectors`."""
+        # A normal vector needs no precedent, and as one it would excuse small faults all round.
+        vectors = vectors[self.unexcused(vectors) > alarm]
+        if not len(vectors):
+            return self
+        scaling, older = self.source.scaling, self.precedents
+        newer = Precedents.of(vectors, scaling, rng)
+        newer = newer._replace(spreads=newer.spreads * minor_stretches(profile))
+        return replace(self, precedents=older.join(newer, scaling) if older else newer)
+
+    def typical(self) -> Array:
+        """A vector in the thick of what is normal: the heavy particle nearest the mean."""
+        field, scaling = self.source.field, self.source.scaling
+        heavy = field.centres[np.flatnonzero(field.far_weights >= field.far_weights.max() / 3)]
+        typical: Array = heavy[(heavy**2).sum(axis=1).argmin()] * scaling.scale + scaling.centre
+        return typical
+
+    @cached_property
+    def _own_surprise(self) -> Callable[[Array], Array]:
+        return bound(own_surprise, self.model)
+
+    def _blended(self, own: Array, vectors: Array) -> Array:
+        if self.fleet is None:
+            return own
+        # The fleet is told of no infinity, so it must not vouch for one that is new here.
+        scaling = self.fleet.scaling._replace(infinity=self.source.scaling.infinity)
+        fleet = fleet_surprise(vectors, self.fleet._replace(scaling=scaling))
+        return blend(own, fleet, self.n_calibrating)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel
