@@ -2,22 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
+from fedgrav.detection.model import ENVELOPE, FAR, INCREMENTAL, NEAR, SHAPE
+
 Patches = dict[str, Callable[[Any], Any]]  # a name in fedgrav, and what becomes of its value
-NEAR, FAR, INCREMENTAL = range(3)
 
 
 def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
-    """Change the three raw scores. A compiled caller would not notice, so it runs as Python."""
+    """Change the five raw scores. A compiled caller would not notice, so it runs as Python."""
     return {
         "detection.model._part_scores": lambda score: lambda *given: change(score(*given)),
-        "detection.learner.own_surprise": lambda kernel: kernel.py_func,
+        "detection.scorer.bound": lambda _: lambda kernel, it: partial(kernel.py_func, model=it),
     }
+
+
+def _replaced(stand_ins: dict[int, int]) -> Patches:
+    """Some parts' scores give way to those of other parts."""
+    return _parts(lambda scores: scores[[stand_ins.get(part, part) for part in range(5)]])
 
 
 def _skipped(loop: str) -> Patches:
@@ -30,10 +37,12 @@ def history_weight(weight: float) -> Patches:
 
 
 ABLATIONS: dict[str, Patches] = {
-    "no field": _parts(lambda scores: scores[[INCREMENTAL] * 3]),
-    "no potential": _parts(lambda scores: scores[[NEAR, INCREMENTAL, INCREMENTAL]]),
-    "no density": _parts(lambda scores: scores * (np.arange(3) != NEAR)[:, None]),
-    "no calibrated score": _parts(lambda scores: np.tile(scores.sum(axis=0), (3, 1))),
+    "no field": _replaced(dict.fromkeys([NEAR, SHAPE, FAR], INCREMENTAL)),
+    "no potential": _replaced({FAR: INCREMENTAL}),
+    "no density": _replaced({NEAR: SHAPE}),
+    "no shape": _replaced({SHAPE: NEAR}),
+    "no envelope": _replaced({ENVELOPE: NEAR}),
+    "no calibrated score": _parts(lambda scores: np.tile(scores.sum(axis=0), (5, 1))),
     "no adaptive bandwidth": _skipped("adapt_bandwidths"),
     "no mass update": _skipped("adapt_masses"),
     "no feedback": {"gravity.feedback.MAX_PASSES": lambda _: 0},

@@ -20,6 +20,7 @@ from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.numerics.products import nearest
 
 MOST_WAITING = 64
+RECENT_ROWS = 1024
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Learner:
     scorer: Scorer = field(default_factory=Scorer)
     caution: float = 1.0
     false_alarms: int = 0  # alarms on plausible rows since the last refit
+    alarm_share: float = 0.0  # and their share of the recent ones, which rises under drift
     words: dict[str, list[str]] = field(default_factory=dict)  # of text columns, for explanations
 
     @cached_property
@@ -142,11 +144,14 @@ class Learner:
         is_plausible = np.ones(block.n_rows, bool)
         if self.memory is not None and not is_trusted:
             surprises = np.concatenate(block.surprises)
-            is_plausible = self.rules.is_plausible(surprises, rate, len(self.memory))
+            expected = max(rate, self.alarm_share) + 1 / len(self.memory)
+            is_plausible = self.rules.is_plausible(surprises, rate, expected)
             if not is_plausible.any() and self.rules.may_drift(self.n_seen):
                 self._stray(rows, rate)
                 return
-            self.false_alarms += int((surprises[is_plausible] > alarm_level(rate)).sum())
+            alarms = np.count_nonzero(surprises[is_plausible] > alarm_level(rate))
+            self.false_alarms += alarms
+            self.alarm_share += (alarms - self.alarm_share * is_plausible.sum()) / RECENT_ROWS
             rows.surprises[:] = surprises[sampled]
             rows.teaches[:] = rows.surprises <= review_level(rate)
             # Empty rows look normal, and a dead sensor's would crowd out all that was learnt.

@@ -59,12 +59,15 @@ class RowRules:
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
         return random_folds(len(arrivals), np.random.default_rng([seed, arrivals[-1]]))
 
-    def is_plausible(self, surprises: Array, rate: float, n_remembered: int) -> Array:
-        """Which rows of a block may be normal. False alarms are, or the threshold would creep."""
+    def is_plausible(self, surprises: Array, rate: float, expected: float) -> Array:
+        """Which rows of a block may be normal. False alarms are, or the threshold would creep.
+
+        `expected` is the share of them that chance and recent drift would explain.
+        """
         plausible = surprises <= alarm_level(rate) + MILD_ALARM
         alarms = np.count_nonzero(plausible & (surprises > alarm_level(rate)))
         # Too many are a fault, whose milder rows are no more normal than the rest.
-        is_fault = alarms > 3 * (rate + 1 / n_remembered) * len(surprises) + 2
+        is_fault = alarms > 3 * expected * len(surprises) + 2
         return plausible & (not is_fault and not is_mostly_odd(surprises, rate))
 
     def next_caution(self, caution: float, waited: int, alarms: int, rate: float) -> float:
@@ -75,7 +78,7 @@ class RowRules:
         self, memory: Memory, queue: list[Memory], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
         """When the memory would double, or when rows in review pile up, as they do under drift."""
-        return sum(map(len, queue)) >= len(memory) or are_odd(queue[-2:], rate, len(memory))
+        return sum(map(len, queue)) >= len(memory) or are_odd(queue[-4:], rate, len(memory), 3)
 
     def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
         """How to fit the memory's `vectors`. Unless it is given, they decide what `is_linear`."""
@@ -94,8 +97,8 @@ def is_mostly_odd(surprises: Array, rate: float) -> bool:
     return int(np.count_nonzero(surprises > review_level(rate))) > MOSTLY * len(surprises)
 
 
-def are_odd(blocks: list[Memory], rate: float, n_remembered: int) -> bool:
-    """Whether far more of their rows are in review than chance explains."""
+def are_odd(blocks: list[Memory], rate: float, n_remembered: int, times: float) -> bool:
+    """Whether so many `times` more of their rows are in review than chance explains."""
     in_review = sum(len(part) - np.count_nonzero(part.teaches) for part in blocks)
     chance = np.exp(-review_level(rate)) + 1 / n_remembered
-    return bool(in_review > 5 * chance * sum(map(len, blocks)) + 5)
+    return bool(in_review > times * chance * sum(map(len, blocks)) + 5)

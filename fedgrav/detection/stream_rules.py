@@ -77,7 +77,7 @@ class StreamRules(RowRules):
             blocks = np.arange(len(arrivals)) * TIME_BLOCKS // len(arrivals)
         return (blocks % FOLDS).astype(np.uint8)
 
-    def is_plausible(self, surprises: Array, rate: float, n_remembered: int) -> Array:
+    def is_plausible(self, surprises: Array, rate: float, expected: float) -> Array:
         alarm, window = alarm_level(rate), self.profile.window
         if surprises.max() <= review_level(rate):
             return np.ones(len(surprises), bool)
@@ -99,7 +99,7 @@ class StreamRules(RowRules):
         waited = n_seen - fitted_at
         if waited < min(fitted_at * GROWTH_RANGE[0], WAIT_RANGE[0] * self.profile.window):
             return False
-        return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(memory))
+        return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(memory), 5)
 
     def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
         """Each item counts by how it has moved over time."""

@@ -123,7 +123,7 @@ def test_flows_share_one_detector_and_are_grouped_by_source():
     rng = np.random.default_rng(0)
     readings = pd.DataFrame({"bytes": rng.lognormal(6, 0.5, 6_000), "protocol": "tcp"})
     sources = np.array([f"10.0.0.{k}" for k in rng.integers(0, 200, 6_000)], object)
-    for source, rows in [("a", slice(3_000, 4_000, 10)), ("b", slice(3_005, 4_000, 10))]:
+    for source, rows in [("a", np.arange(3_000, 4_000, 10)), ("b", np.arange(3_005, 4_000, 10))]:
         sources[rows], readings.loc[rows, "protocol"] = source, "gre"
     pipeline = Pipeline(Settings(flows=True))
     first, second = incidents_in(batch_of(readings, devices=sources), pipeline)
