@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from benchmarks import recordings
 from benchmarks.measures import SEEDS, mean_by
 from benchmarks.rig import FEDGRAV
 from fedgrav.pipeline import Pipeline, Settings
@@ -86,12 +87,9 @@ def _spans_of_river(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]
 
 def nab(data: Path) -> pd.DataFrame:
     """NAB: labelled windows that an incident overlaps, and incidents that overlap none."""
-    labelled = json.loads((data / "nab/labels/combined_windows.json").read_text())
     records = []
-    for path in sorted((data / "nab").glob("*/*.csv")):
+    for path, windows in recordings.nab(data):
         batch = concatenate(list(open_source(path)))
-        stamps = np.array(labelled[f"{path.parent.name}/{path.name}"], "datetime64[us]")
-        windows = stamps.astype(np.int64).reshape(-1, 2) / 1e6
         for seed in SEEDS:
             for name, spans in [*_spans_of_fedgrav(batch, seed), *_spans_of_river(batch, seed)]:
                 meets = (spans[:, :1] <= windows[:, 1]) & (spans[:, 1:] >= windows[:, 0])
@@ -111,7 +109,7 @@ def nab(data: Path) -> pd.DataFrame:
 
 def iot23(data: Path) -> pd.DataFrame:
     """IoT-23, with half of the benign flows as --train: the other flows that incidents cover."""
-    lines = np.array((data / "formats/zeek/iot23-34-1.conn.log.labeled").read_text().splitlines())
+    lines = np.array(recordings.iot23(data).read_text().splitlines())
     is_header = np.char.startswith(lines, "#")
     benign = np.flatnonzero(np.char.find(np.char.lower(lines), "benign") >= 0)
     halves = [("a random half", np.random.default_rng(s).permutation(benign)) for s in SEEDS]
