@@ -19,7 +19,7 @@ from tests.pipeline.plant import batch_of, healthy, in_chunks, incidents_in, int
 @cache
 def eventful():
     """Devices with different columns: a step, a silence, a spike, and keys that change."""
-    pump, fan, meter = healthy(1_300), healthy(1_300, 1, names=("rpm",)), healthy(1_300, 2)
+    pump, fan, meter = healthy(1_300), healthy(1_300, 3, names=("rpm",)), healthy(1_300, 2)
     pump.loc[700:900, "bar"] += 15
     fan.loc[1_000, "rpm"] = 0
     meter.loc[600:850, "temp"] = np.nan
