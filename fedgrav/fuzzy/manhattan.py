@@ -54,7 +54,7 @@ def distances(rows: Array, basis: Basis) -> Array:
     for i in range(len(rows)):
         for k in range(len(basis.used)):
             weighted[i, k] = rows[i, np.uintp(basis.used[k])] * basis.metric[k]
-    return _sum_terms(weighted, basis.columns, add_gap)
+    return _sum_terms(weighted, basis.columns, add_gap, False)
 
 
 @kernel

@@ -12,6 +12,7 @@ from fedgrav.numerics.compiled import Array
 
 MIN_WITNESSES = 2
 LEAST_SURE_MARGIN = 0.5
+FULL_MARGIN = 2.0  # scores of 1 and -1. The loss asks no more, so a wider lead proves no more.
 
 
 class Naming(NamedTuple):
@@ -60,7 +61,8 @@ class Namer:
             return self._sure_margin(false_alarm_rate)
         scores = self.classify(normal)[1]
         curve = Curve.fit(scores[:, is_attack].max(axis=1) - scores[:, classes.index(NORMAL)])
-        return max(curve.score_at(-np.log(false_alarm_rate)), LEAST_SURE_MARGIN)
+        margin = curve.score_at(-np.log(false_alarm_rate))
+        return max(margin, LEAST_SURE_MARGIN) if margin < FULL_MARGIN else np.inf
 
     def _sure_margin(self, false_alarm_rate: float) -> float:
         """The least margin that the next normal row is unlikely enough to reach."""
