@@ -23,7 +23,6 @@ from fedgrav.numerics.outliers import draw_seed
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.results import Results
 from fedgrav.simulation.site import Holdings, ReplayedSite, TableSite
-from fedgrav.simulation.tables import notices
 from fedgrav.sources import Batch, concatenate
 
 _NO_ROWS = concatenate([])
@@ -107,6 +106,8 @@ def simulate(
     labels = labels or {}
     if not isinstance(gateways, Mapping) or not gateways:
         raise ValueError("simulate needs a dict of at least one gateway's name and rows")
+    if not isinstance(rounds, Integral) or rounds < 1:
+        raise ValueError(f"rounds must be a whole number from 1 up, not {rounds!r}")
     if strangers := labels.keys() - gateways.keys():
         raise ValueError(f"there are labels for {strangers.pop()!r}, which is not a gateway")
     seed, sites = draw_seed(random_state), {}
@@ -123,15 +124,13 @@ def simulate(
             raise ValueError(f"gateway {name!r}: {error}") from error
     _check_classes([site.history for site in sites.values()])
     results = run(list(sites.values()), SimulationHost(rounds, seed))
-    for notice in notices(results):
+    for notice in results.notices():
         warnings.warn(notice, stacklevel=2)
     return Fleet(sites, results)
 
 
 def run(sites: Sequence[ReplayedSite], host: SimulationHost) -> Results:
     """Run the two apps over `sites`."""
-    if not isinstance(host.rounds, Integral) or host.rounds < 1:
-        raise ValueError(f"rounds must be a whole number from 1 up, not {host.rounds!r}")
     client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
     LocalGrid(client, len(sites)).serve(server_app(lambda *_: host))
     for gateway, reason in host.results.failures.items():

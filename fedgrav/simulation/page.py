@@ -16,8 +16,8 @@ from fedgrav.report.page import Card, Chart, Page, Section, Verdict, write
 from fedgrav.report.series import Lanes, Scored, excerpts
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.plan import Plan
-from fedgrav.simulation.results import Results
-from fedgrav.simulation.tables import known_figures, mean_figure, notices, to_json
+from fedgrav.simulation.results import Results, mean_figure
+from fedgrav.simulation.tables import known_figures, to_json
 from fedgrav.sources.problems import counted
 
 MOST_CARDS = 40
@@ -44,7 +44,7 @@ def page(plan: Plan, results: Results, state: FleetState) -> Page:
     return Page(
         title=plan.data or "demo: synthetic pumping stations, with planted faults and an attack",
         verdict=_verdict(plan, results, cards, n_alarms),
-        warnings=notices(results),
+        warnings=results.notices(),
         facts=[
             (f"{len(results.gateways):,}", "gateways"),
             (f"{n_tested:,}", "rows tested"),
@@ -56,7 +56,9 @@ def page(plan: Plan, results: Results, state: FleetState) -> Page:
         n_incidents=total,
         sections=[
             *_gains(results, shown, plan.are_streams),
-            *accuracy.section(_tally(runs), _tally(_runs(plan, results, "alone")), _named(results)),
+            *accuracy.section(
+                _tally(runs), _tally(_runs(plan, results, "alone")), results.confusion()
+            ),
             _exchange(results, state, runs, shown),
         ],
         notes=plan.source.describe() if plan.data else (),
@@ -145,15 +147,6 @@ def _tally(runs: Runs) -> accuracy.Tally:
     for run in runs.values():
         tally.add(run)
     return tally
-
-
-def _named(results: Results) -> dict[str, Counter[str]]:
-    """The classifier's names for each label's rows, over all gateways."""
-    named: dict[str, Counter[str]] = {}
-    for assessment in results.gateways.values():
-        for label, row in assessment.confusion.items():
-            named.setdefault(label, Counter()).update(row)
-    return named
 
 
 def _exchange(results: Results, state: FleetState, runs: Runs, shown: list[str]) -> Section:

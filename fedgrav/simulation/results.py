@@ -1,13 +1,18 @@
 """What a simulation found."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from fedgrav.federation.figures import ProfileFigures
+from fedgrav.messages.labels import NORMAL, UNKNOWN
+from fedgrav.messages.summary import MIN_GROUP
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.incidents import Incident
+from fedgrav.sources.problems import counted, printable
 
 
 @dataclass(frozen=True)
@@ -69,3 +74,50 @@ class Results:
     rounds: list[Round] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     suspects: dict[str, str] = field(default_factory=dict)
+
+    def confusion(self) -> dict[str, Counter[str]]:
+        """The classifier's names for each true class, over all gateways' test rows."""
+        named: dict[str, Counter[str]] = defaultdict(Counter)
+        for assessment in self.gateways.values():
+            for truth, row in assessment.confusion.items():
+                named[truth].update(row)
+        return dict(sorted(named.items()))
+
+    def per_class(self) -> dict[str, dict[str, Any]]:
+        """The classifier's figures for each true class."""
+        confusion = self.confusion()
+        claims = sum(confusion.values(), Counter[str]())
+        return {
+            name: {
+                "rows": called.total(),
+                "precision": called[name] / claims[name] if claims[name] else None,
+                "recall": called[name] / called.total(),
+                "called_normal": called[NORMAL] / called.total(),
+                "called_unknown": called[UNKNOWN] / called.total(),
+            }
+            for name, called in confusion.items()
+        }
+
+    def notices(self) -> list[str]:
+        """Failed and suspect gateways, a want of normal rows, and classes too small to be sent."""
+        lines = [f"{printable(name)} failed: {why}" for name, why in self.failures.items()]
+        lines += [f"{name!r} is suspect: {printable(why)}." for name, why in self.suspects.items()]
+        if self.gateways and not any(one.rows_learnt for one in self.gateways.values()):
+            lines.append('No detector learnt a row: none is unlabelled or labelled "normal".')
+        kept: dict[str, list[str]] = defaultdict(list)
+        for gateway, assessment in self.gateways.items():
+            for name in assessment.kept_home:
+                kept[name].append(gateway)
+        for name, homes in kept.items():
+            where = f"gateway {homes[0]!r}" if len(homes) == 1 else counted(len(homes), "gateway")
+            lines.append(
+                f"The class {name!r} stays on {where}: it has fewer than {MIN_GROUP} rows there."
+            )
+        return lines
+
+
+def mean_figure(assessments: list[Assessment], side: str, figure: str) -> float | None:
+    """The mean of one of the `Figures`, "alone" or "federated", over those that have it."""
+    values = [getattr(getattr(one, side), figure) for one in assessments]
+    values = [value for value in values if value is not None]
+    return float(np.mean(values)) if values else None

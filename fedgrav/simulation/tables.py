@@ -6,15 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fedgrav.messages.summary import MIN_GROUP
-from fedgrav.simulation.results import Assessment, Results
-from fedgrav.sources.problems import counted, printable
+from fedgrav.simulation.results import Assessment, Results, mean_figure
+from fedgrav.sources.problems import printable
 
 MOST_GATEWAYS = 30
 
@@ -38,32 +36,12 @@ def show(results: Results, with_classes: bool = True) -> None:
         console.print(
             "In a stream, false alarms include the window of rows that follows each fault."
         )
-    if with_classes and (classes := per_class(results)):
+    if with_classes and (classes := results.per_class()):
         rows = [[name, f"{c['rows']:,}", *_percentages(c)] for name, c in classes.items()]
         headings = "class", "rows", "precision", "recall", "called normal", "called unknown"
         console.print(_table("The fleet's classifier", headings, rows))
-    for line in notices(results):
+    for line in results.notices():
         console.print(line, soft_wrap=True)
-
-
-def notices(results: Results) -> list[str]:
-    """Failed and suspect gateways, a want of normal rows, and classes too small to be sent."""
-    lines = [f"{printable(name)} failed: {why}" for name, why in results.failures.items()]
-    lines += [f"{name!r} is suspect: {printable(why)}." for name, why in results.suspects.items()]
-    if results.gateways and not any(one.rows_learnt for one in results.gateways.values()):
-        lines.append('No detector learnt a row: none is unlabelled or labelled "normal".')
-    kept: dict[str, list[str]] = {}
-    for gateway, assessment in results.gateways.items():
-        for name in assessment.kept_home:
-            kept.setdefault(name, []).append(gateway)
-    for name, gateways in kept.items():
-        where = (
-            f"gateway {gateways[0]!r}" if len(gateways) == 1 else counted(len(gateways), "gateway")
-        )
-        lines.append(
-            f"The class {name!r} stays on {where}: it has fewer than {MIN_GROUP} rows there."
-        )
-    return lines
 
 
 def to_json(results: Results) -> str:
@@ -76,35 +54,12 @@ def to_json(results: Results) -> str:
     document = {
         "format": 1,
         "gateways": gateways,
-        "classes": per_class(results),
+        "classes": results.per_class(),
         "rounds": [asdict(one) for one in results.rounds],
         "failures": results.failures,
         "suspects": results.suspects,
     }
     return json.dumps(document, indent=1)
-
-
-def per_class(results: Results) -> dict[str, dict[str, Any]]:
-    """The classifier's figures for each true class, over all gateways' test rows."""
-    cells = [
-        (truth, called, count)
-        for assessment in results.gateways.values()
-        for truth, row in assessment.confusion.items()
-        for called, count in row.items()
-    ]
-    counts = pd.DataFrame(cells, columns=["truth", "called", "count"])
-    classes = {}
-    for name, own in counts.groupby("truth"):
-        called, n_rows = own.groupby("called")["count"].sum(), int(own["count"].sum())
-        claims = counts["count"][counts["called"] == name].sum()
-        classes[str(name)] = {
-            "rows": n_rows,
-            "precision": float(called.get(name, 0) / claims) if claims else None,
-            "recall": float(called.get(name, 0) / n_rows),
-            "called_normal": float(called.get("normal", 0) / n_rows),
-            "called_unknown": float(called.get("unknown", 0) / n_rows),
-        }
-    return classes
 
 
 def known_figures(everyone: list[Assessment]) -> dict[str, tuple[str, str]]:
@@ -154,12 +109,6 @@ def _gateway_table(results: Results) -> Table:
     ]
     title = "Alone → federated, on rows not yet learnt; bytes are the most in one round"
     return _table(title, headings, rows)
-
-
-def mean_figure(assessments: list[Assessment], side: str, figure: str) -> float | None:
-    values = [getattr(getattr(one, side), figure) for one in assessments]
-    values = [value for value in values if value is not None]
-    return float(np.mean(values)) if values else None
 
 
 def _percentages(figures: dict[str, Any]) -> list[str]:

@@ -9,6 +9,7 @@ from fedgrav.federation.rounds import FleetState, advance
 from fedgrav.messages import wire
 from fedgrav.messages.summary import Summary
 from fedgrav.pipeline.member import Member
+from tests.fuzzy.fleets import gateway
 
 ATTACK = np.array([0.9, -0.9, 0.9, -0.9])
 
@@ -89,6 +90,12 @@ def test_a_broken_summary_is_refused_and_its_gateway_named(clean, changes, cause
     assert list(after.refused) == ["3"]
     assert cause in after.refused["3"]
     assert after.summaries["3"] is clean.summaries["3"]
+
+
+def test_a_gateway_whose_centroids_do_not_fit_its_columns_is_named(clean):
+    classes = gateway(normal=50, flood=50).answer(None)  # of six columns, not four
+    part = replace(clean.summaries["3"].profiles[0], classes=classes)
+    assert list(advance(clean, {"3": wire.encode(Summary((part,)))}).refused) == ["3"]
 
 
 def test_a_gateways_say_is_capped():
