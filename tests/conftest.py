@@ -77,15 +77,21 @@ def offline(program):
     return start
 
 
+@pytest.fixture(scope="session")
+def not_root(offline, program):
+    """The start of a command that runs as an ordinary user, whoever runs the tests."""
+    return [program("unshare"), "--map-user=1000", "--map-group=1000"]
+
+
 @pytest.fixture
-def run_offline(offline, tmp_path):
+def run_offline(offline, not_root, tmp_path):
     """Runs a program in a scratch folder that is also its home, and gives what it prints."""
     (tmp_path / "ray_bootstrap_config.yaml").touch()  # or Ray looks for a cloud to report
 
     def run(*command):
         home = {"HOME": str(tmp_path), "FLWR_HOME": str(tmp_path / "flwr")}
         done = subprocess.run(
-            [*offline, *command],
+            [*offline, *not_root, *command],
             cwd=tmp_path,
             env=os.environ | home,
             capture_output=True,

@@ -43,12 +43,6 @@ def start(tmp_path):
 
 
 @pytest.fixture
-def not_root(offline, program):
-    """The start of a command that permissions bind, whoever runs the tests."""
-    return [program("unshare"), "--map-user=1000", "--map-group=1000"]
-
-
-@pytest.fixture
 def read_only_install(start, not_root, tmp_path):
     """Starts commands from a copy of the package. It comes with the user's cache folder."""
     install, cache = tmp_path / "install", tmp_path / "cache"
