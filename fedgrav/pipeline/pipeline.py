@@ -13,13 +13,13 @@ from fedgrav.fuzzy.labelled import class_names
 from fedgrav.messages import wire
 from fedgrav.messages.classifier import UNKNOWN, check_classes
 from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.profile import Profile
-from fedgrav.messages.summary import MAX_PROFILES, MAX_TALLIES, Health, ProfileSummary, Summary
+from fedgrav.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.incidents import Event, Incident, Ledger
 from fedgrav.pipeline.member import Member
 from fedgrav.pipeline.monitor import Shared, Unusable
+from fedgrav.pipeline.newcomers import welcome
 from fedgrav.pipeline.rows import Arrival
 from fedgrav.pipeline.settings import Settings
 from fedgrav.sources import NORMAL, Batch
@@ -143,7 +143,8 @@ class Pipeline:
         """
         self.member.teach_normal(model, self.learners())
         self.member.receive(model)
-        summary = self._with_newcomers(self.member.answer(model, self.learners()))
+        summary = self.member.answer(model, self.learners())
+        summary = welcome(self.devices.values(), summary, self._shared)
         health = Health(
             rows=self.n_rows,
             devices=len(self.devices),
@@ -193,20 +194,6 @@ class Pipeline:
 
     def _device_of(self, incident: Incident) -> Device | None:
         return self.devices.get("" if self.settings.flows else incident.device)
-
-    def _with_newcomers(self, summary: Summary) -> Summary:
-        """Devices that are warming up take the fleet's model if it has come, or else ask for it."""
-        shares = self.member.shares
-        known = {replace(share.profile, window=0) for share in shares if share.published}
-        wanted: Counter[Profile] = Counter()
-        for monitor in (device.monitors[0] for device in self.devices.values()):
-            if (profile := monitor.wanted_profile(self.settings)) in known:
-                monitor.cut_warm_up_short(self._shared)
-            elif profile and profile.is_federated:
-                wanted[profile] += 1
-        told = {part.profile for part in summary.profiles}
-        asks = [ProfileSummary(one) for one, _ in wanted.most_common() if one not in told]
-        return replace(summary, profiles=(*summary.profiles, *asks)[:MAX_PROFILES])
 
     def _deal(self, arrival: Arrival) -> Iterator[tuple[Device, Array]]:
         """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 
@@ -40,3 +42,18 @@ def test_ever_new_kinds_of_device_leave_nothing_behind_by_asking():
 
     assert len(pipeline.exchange(FleetModel(0)).profiles) == MAX_PROFILES
     assert not pipeline.member.shares
+
+
+def test_a_detector_takes_up_the_fleets_field_with_its_next_rows_even_after_a_restart():
+    state, lazy = FleetState(0), Pipeline()
+    lazy.feed(readings(0, 2000))
+    for _ in range(3):
+        state = federate(state, {"site": lazy})
+    eager, alone = deepcopy(lazy), Pipeline()
+    eager.member.equip(next(eager.learners()))
+    alone.feed(readings(0, 2000))
+    restarted = wire.decode(wire.encode(lazy), Pipeline)
+
+    first, *others = (one.feed(readings(2000, 2050)).scores for one in (eager, lazy, restarted))
+    assert all(np.array_equal(first, scores) for scores in others)
+    assert not np.array_equal(first, alone.feed(readings(2000, 2050)).scores)
