@@ -19,10 +19,17 @@ start() {
 await() {
     until "${@:2}" 2>/dev/null | grep -E -m 1 "$1"; do
         for process in "${started[@]}"; do
-            kill -0 "$process" 2>/dev/null || { tail -n 2 ./*.log >&2 && exit 1; }
+            kill -0 "$process" 2>/dev/null || give_up "a process has ended"
         done
+        ((SECONDS < 300)) || give_up "five minutes have passed"
         sleep 2
     done
+}
+
+give_up() {
+    tail -n 3 ./*.log >&2
+    echo "Giving up, since $1. The logs are in $PWD." >&2
+    exit 1
 }
 
 echo "== Make a fleet, with short rounds, and start its server"
