@@ -5,7 +5,7 @@ from typing import Any
 from click import IntRange, argument, command, option
 
 from fedgrav.cli import options
-from fedgrav.cli.process import loading
+from fedgrav.cli.process import keep_blas_to_one_thread, loading
 
 
 @command()
@@ -41,6 +41,7 @@ def detect(
 
     Example: fedgrav detect pumps.csv
     """
+    keep_blas_to_one_thread()
     with loading():
         from fedgrav.offline.run import Request, run
         from fedgrav.pipeline import Settings

@@ -6,7 +6,7 @@ from typing import Any
 from click import UsageError, command, option
 
 from fedgrav.cli import options
-from fedgrav.cli.process import loading, log_to_stderr
+from fedgrav.cli.process import keep_blas_to_one_thread, loading, log_to_stderr
 from fedgrav.gateway import startup
 
 
@@ -43,6 +43,7 @@ def gateway(
     given |= {"mqtt.url": mqtt, "mqtt.topics": topic, "webhook.url": webhook}
     unchecked = startup.gather(config, given)
     startup.prepare(reads_files=bool(unchecked.get("follow")))
+    keep_blas_to_one_thread()
     with loading():
         from fedgrav.gateway import service
         from fedgrav.gateway.config import check

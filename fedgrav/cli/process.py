@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,12 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def keep_blas_to_one_thread() -> None:
+    """The matrices are small, and a pool of spinning threads only takes cores from others."""
+    for pool in "OMP", "OPENBLAS":
+        os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
 
 
 def log_to_stderr() -> None:

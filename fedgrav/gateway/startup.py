@@ -23,9 +23,6 @@ def gather(file: Path | None, given: dict[str, Any]) -> dict[str, Any]:
 
 def prepare(reads_files: bool) -> None:
     """Keep the process small."""
-    # Its matrices are small, and a pool of spinning threads only takes cores from the sensors.
-    for pool in "OMP", "OPENBLAS":
-        os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
     if reads_files:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
     elif "pandas" not in sys.modules:
