@@ -25,8 +25,12 @@ class Envelope(NamedTuple):
 
     @classmethod
     def around(cls, rows: Array) -> "Envelope":
-        """For independent rows, scaled: it counts the columns near or past their limits."""
-        mean, low, high = _ranges(rows)
+        """For independent rows, scaled."""
+        return cls.between(*_ranges(rows))
+
+    @classmethod
+    def between(cls, low: Array, mean: Array, high: Array) -> "Envelope":
+        """One that counts the columns near or past these limits."""
         reaches = np.maximum([mean - low, high - mean], SHORTEST_REACH)
         return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), 1.0)
 
@@ -66,11 +70,11 @@ def excess(rows: Array, envelope: Envelope) -> Array:
 
 @kernel
 def _ranges(rows: Array) -> tuple[Array, Array, Array]:
-    """Each column's mean, lowest and highest value, in one pass."""
+    """Each column's lowest, mean and highest value, in one pass."""
     mean, low, high = np.zeros_like(rows[0]), rows[0].copy(), rows[0].copy()
     for i in range(len(rows)):
         for k in range(len(mean)):
             mean[k] += rows[i, k] / np.float32(len(rows))
             low[k] = rows[i, k] if rows[i, k] < low[k] else low[k]
             high[k] = rows[i, k] if rows[i, k] > high[k] else high[k]
-    return mean, low, high
+    return low, mean, high

@@ -10,6 +10,7 @@ from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import buckets_of, spelt
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import fill_missing
+from fedgrav.gravity.metric import deviations
 from fedgrav.numerics.compiled import Array
 
 REFERENCE_ROWS = 2048
@@ -63,7 +64,7 @@ class Explainer:
 
         whitener = source.field.whitener[:, : len(self._items)].astype(float)
         self._precision = whitener @ whitener.T
-        self._deviations = np.linalg.norm(np.linalg.inv(whitener), axis=0)
+        self._deviations = deviations(whitener)
         self._centres = source.field.centres
         if memory := learner.memory:
             rows = np.flatnonzero(memory.teaches)

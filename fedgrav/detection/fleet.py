@@ -4,50 +4,66 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedgrav.detection.envelope import Envelope, excess
+from fedgrav.detection.shapes import misfits, shapes_among
 from fedgrav.features.scaling import Scaling, standardise
-from fedgrav.gravity.field import FAR_SHARE, Field, shortfalls
+from fedgrav.gravity.field import Field, fill_missing, shortfalls
+from fedgrav.gravity.metric import deviations
 from fedgrav.gravity.particles import whiten
 from fedgrav.messages.fleet_model import CalibratedField, FleetField
 from fedgrav.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
 from fedgrav.numerics.calibration import Curve, either
-from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.compiled import Array, kernel
 
+FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.15  # of the false alarms
+KNEE = 5  # local deviations beyond the outermost particles
 EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
 MIN_FLEET_WEIGHT = 0.01
+FAMILIAR = 3.0  # past this surprise, the fleet's word for a row fades twice as fast
 STEADY_ROWS = 300
 
 _EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
 
 
 class FleetView(NamedTuple):
-    """The fleet's field, laid out for scoring, with the curves of its near and far parts."""
+    """The fleet's field laid out for scoring, with what else can be read off its particles."""
 
     scaling: Scaling
     field: Field
-    curves: tuple[Curve, Curve]
+    shapes: Array
+    envelope: Envelope
+    knees: Array  # a line of low ones, of high ones, and of the columns' local deviations
+    curves: tuple[Curve, ...] = ()  # none while the field is on trial
 
     @classmethod
     def of(cls, published: CalibratedField, n_numeric: int) -> "FleetView":
         middles = (_EDGES[:-1] + _EDGES[1:]) / 2
-        near, far = (Curve.fit(middles[c > 0], c[c > 0]) for c in published.score_counts)
-        return cls(*_lay_out(published.field, n_numeric), (near, far))
+        curves = tuple(Curve.fit(middles[c > 0], c[c > 0]) for c in published.score_counts)
+        return _lay_out(published.field, n_numeric)._replace(curves=curves)
+
+    def surprise(self, vectors: Array) -> Array:
+        """How odd encoded rows are to the fleet."""
+        local, outside, far = map(Curve.surprise, self.curves, self.scores(vectors))
+        return either(either(local, far, FAR_SHARE), outside, ENVELOPE_SHARE)
+
+    def scores(self, vectors: Array) -> tuple[Array, Array, Array, Array]:
+        """Those that are counted: what is close by, the envelope, the far field. Then the near."""
+        rows = standardise(vectors, self.scaling)
+        fill_missing(rows, self.field)
+        outside = np.log(excess(rows, self.envelope) + 0.01)
+        tame(rows, self.knees)
+        (near, far), homes = shortfalls(rows, self.field)
+        shape = misfits(rows, homes, self.field.centres, self.shapes)
+        return (2 * near + shape) / 3, outside, far, near
 
 
 def try_field(field: FleetField, vectors: Array, n_numeric: int) -> Trial:
     """Count the scores of held-out rows, and sum their densities for the global bandwidth."""
-    scaling, laid_out = _lay_out(field, n_numeric)
-    scores = shortfalls(standardise(vectors, scaling), laid_out)[0].clip(*SCORE_RANGE)
-    counts = np.array([np.histogram(part, SCORE_BINS, SCORE_RANGE)[0] for part in scores])
-    log_p = -2 * field.exponent * scores[0]
+    *counted, near = np.clip(_lay_out(field, n_numeric).scores(vectors), *SCORE_RANGE)
+    counts = np.array([np.histogram(line, SCORE_BINS, SCORE_RANGE)[0] for line in counted])
+    log_p = -2 * field.exponent * near
     p = np.exp(log_p)
     return Trial(field.version, counts.astype(np.uint16), float(p.sum()), float(p @ log_p))
-
-
-def fleet_surprise(vectors: Array, view: FleetView) -> Array:
-    """How odd encoded rows are to the fleet."""
-    scores, _ = shortfalls(standardise(vectors, view.scaling), view.field)
-    near, far = map(Curve.surprise, view.curves, scores)
-    return either(near, far, FAR_SHARE)
 
 
 def blend(own: Array, fleet: Array, n_rows: int) -> Array:
@@ -56,7 +72,7 @@ def blend(own: Array, fleet: Array, n_rows: int) -> Array:
     The fleet's weight falls as the gateway's own history grows.
     """
     weight = max(EQUAL_SAY_ROWS / (EQUAL_SAY_ROWS + n_rows), MIN_FLEET_WEIGHT)
-    return -either(-own, -fleet, weight)
+    return -either(-own, -fleet - np.maximum(fleet - FAMILIAR, 0), weight)
 
 
 def steadied(blended: Array) -> Array:
@@ -69,11 +85,27 @@ def steadied(blended: Array) -> Array:
     return np.concatenate([blended, ideal + max(np.median(blended) - np.log(2), 0)])
 
 
-def _lay_out(fleet: FleetField, n_numeric: int) -> tuple[Scaling, Field]:
+@kernel
+def tame(rows: Array, knees: Array) -> None:
+    """Past its knees, let a column grow only as a logarithm, in place.
+
+    The fleet is never told of rare values. Normal rows that have one would lie so far out that
+    the threshold landed above every attack.
+    """
+    for i in range(len(rows)):
+        for k in range(rows.shape[1]):
+            low, high, unit = knees[0, k], knees[1, k], knees[2, k]
+            if not low <= rows[i, k] <= high:
+                knee = low if rows[i, k] < low else high
+                rows[i, k] = knee + unit * np.arcsinh((rows[i, k] - knee) / unit)
+
+
+def _lay_out(fleet: FleetField, n_numeric: int) -> FleetView:
+    positions = whiten(fleet.centres, fleet.whitener)
     field = Field.lay_out(
         whitener=fleet.whitener,
         centres=fleet.centres,
-        positions=whiten(fleet.centres, fleet.whitener),
+        positions=positions,
         counts=fleet.counts,
         masses=fleet.masses,
         softening=(fleet.bandwidths * fleet.bandwidth * fleet.radius) ** 2,
@@ -81,4 +113,12 @@ def _lay_out(fleet: FleetField, n_numeric: int) -> tuple[Scaling, Field]:
         exponent=fleet.exponent,
         g1=fleet.g1,
     )
-    return Scaling.of(fleet.mean, fleet.deviation, n_numeric), field
+    centres, local = field.centres, deviations(fleet.whitener)
+    low, high = centres.min(axis=0), centres.max(axis=0)
+    return FleetView(
+        scaling=Scaling.of(fleet.mean, fleet.deviation, n_numeric),
+        field=field,
+        shapes=shapes_among(centres, positions, local),
+        envelope=Envelope.between(low, np.zeros_like(low), high),
+        knees=np.array([low - KNEE * local, high + KNEE * local, local], np.float32),
+    )

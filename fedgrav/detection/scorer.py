@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedgrav.detection.fleet import FleetView, blend, fleet_surprise, steadied
+from fedgrav.detection.fleet import FleetView, blend, steadied
 from fedgrav.detection.memory import UNFAMILIAR
 from fedgrav.detection.model import Model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
@@ -50,7 +50,7 @@ class Scorer:
         """The same, as if nothing had been accepted."""
         if self.curve is None:
             assert self.fleet is not None
-            return fleet_surprise(vectors, self.fleet)
+            return self.fleet.surprise(vectors)
         return self.curve.surprise(self._blended(self._own_surprise(vectors), vectors))
 
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Scorer", Array]:
@@ -89,7 +89,7 @@ class Scorer:
             return own
         # The fleet is told of no infinity, so it must not vouch for one that is new here.
         scaling = self.fleet.scaling._replace(infinity=self.source.scaling.infinity)
-        fleet = fleet_surprise(vectors, self.fleet._replace(scaling=scaling))
+        fleet = self.fleet._replace(scaling=scaling).surprise(vectors)
         return blend(own, fleet, self.n_calibrating)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -9,11 +9,13 @@ from sklearn.utils.validation import check_is_fitted, check_scalar, validate_dat
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.gravity.diagnostics import Diagnostics, diagnose
 from fedgrav.gravity.feedback import settle
-from fedgrav.gravity.field import FAR_SHARE, Field, shortfalls
+from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import PARTICLES, Particles
 from fedgrav.numerics.calibration import Curve, either, held_out_scores, random_folds
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.outliers import NUMBERS, OutlierDetector, draw_seed
+
+FAR_SHARE = 0.15  # of the false alarms
 
 
 class GravityField(OutlierDetector):

@@ -11,7 +11,6 @@ from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.products import TILE_ROWS, multiply, padded, panel, squared_distances
 
 AGE_WEIGHT = 0.25  # the oldest particle is this many squared radii further from every row
-FAR_SHARE = 0.15  # of the false alarms, where the two fields decide alone
 FILL_SWEEPS = 4
 _NOWHERE = 1e30  # the softening that puts a panel's padding out of reach
 

@@ -37,3 +37,9 @@ def whitener(scatter: Array) -> Array:
     np.fill_diagonal(shrunk, variances + TOWARD_SPHERE * typical + MIN_VARIANCE)
     matrix: Array = dtrtri(np.linalg.cholesky(shrunk).T)[0].astype(np.float32)
     return matrix
+
+
+def deviations(whitener: Array) -> Array:
+    """Each scaled column's local deviation, as the metric takes it to be."""
+    lengths: Array = np.linalg.norm(dtrtri(whitener.astype(float))[0], axis=0)
+    return lengths

@@ -54,8 +54,8 @@ class CalibratedField:
     score_counts: np.ndarray
 
     def __post_init__(self) -> None:
-        check_array("score_counts", self.score_counts, (2, SCORE_BINS), 0, 1e12)
-        check_array("the rows counted", self.score_counts.sum(axis=1), (2,), 1, 1e15)
+        check_array("score_counts", self.score_counts, (3, SCORE_BINS), 0, 1e12)
+        check_array("the rows counted", self.score_counts.sum(axis=1), (3,), 1, 1e15)
 
 
 @dataclass(frozen=True)

@@ -58,13 +58,13 @@ class Trial:
     """How rows that are in no group fare in the field that the server has on trial."""
 
     field_version: int
-    score_counts: np.ndarray  # of the near field and the far field, in the fixed bins
+    score_counts: np.ndarray  # of what is close by, the envelope and the far field, in the fixed bins
     sum_p: float  # of the density, for the global bandwidth
     sum_p_log_p: float
 
     def __post_init__(self) -> None:
-        check_array("score_counts", self.score_counts, (2, SCORE_BINS), 0, MAX_ROWS)
-        check_array("the rows counted", self.score_counts.sum(axis=1), (2,), MIN_GROUP, MAX_ROWS)
+        check_array("score_counts", self.score_counts, (3, SCORE_BINS), 0, MAX_ROWS)
+        check_array("the rows counted", self.score_counts.sum(axis=1), (3,), MIN_GROUP, MAX_ROWS)
         check_array("sum_p", self.sum_p, (), 1e-300, 1e100)
         check_array("sum_p_log_p", self.sum_p_log_p / self.sum_p, (), -800, 800)
 
