@@ -12,6 +12,7 @@ from fedgrav.detection.wander import Tolerance
 from fedgrav.features.scaling import ROUNDING, Scaling
 from fedgrav.numerics.compiled import Array, kernel
 
+EDGE_PARTICLES = 3
 SHORTEST_REACH = 0.3  # in scaled columns
 HALF_WAY = 1.3  # a value this many times as far out as any before counts for half a column
 FURTHEST = np.float32(3e3)  # its eighth power still fits a float32
@@ -26,11 +27,17 @@ class Envelope(NamedTuple):
     @classmethod
     def around(cls, rows: Array) -> "Envelope":
         """For independent rows, scaled."""
-        return cls.between(*_ranges(rows))
+        return cls._counting(*_ranges(rows))
 
     @classmethod
-    def between(cls, low: Array, mean: Array, high: Array) -> "Envelope":
-        """One that counts the columns near or past these limits."""
+    def beyond(cls, centres: Array) -> "Envelope":
+        """Rows reach past the outermost particle, unless others crowd up to it, as at an edge."""
+        ordered, depth = np.sort(centres, axis=0), min(EDGE_PARTICLES, len(centres) - 1)
+        low, high = 3 * ordered[[0, -1]] - 2 * ordered[[depth, -1 - depth]]
+        return cls._counting(low, np.zeros_like(low), high)
+
+    @classmethod
+    def _counting(cls, low: Array, mean: Array, high: Array) -> "Envelope":
         reaches = np.maximum([mean - low, high - mean], SHORTEST_REACH)
         return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), 1.0)
 

@@ -19,7 +19,7 @@ FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.15  # of the false alarms
 KNEE = 5  # local deviations beyond the outermost particles
 EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
 MIN_FLEET_WEIGHT = 0.01
-FAMILIAR = 3.0  # past this surprise, the fleet's word for a row fades twice as fast
+FAMILIAR, DOUBT = 3.0, 1.5  # past this surprise, the fleet's counts for up to this much more
 STEADY_ROWS = 300
 
 _EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
@@ -51,7 +51,7 @@ class FleetView(NamedTuple):
         rows = standardise(vectors, self.scaling)
         fill_missing(rows, self.field)
         outside = np.log(excess(rows, self.envelope) + 0.01)
-        tame(rows, self.knees)
+        rows = tamed(rows, self.knees)
         (near, far), homes = shortfalls(rows, self.field)
         shape = misfits(rows, homes, self.field.centres, self.shapes)
         return (2 * near + shape) / 3, outside, far, near
@@ -69,10 +69,12 @@ def try_field(field: FleetField, vectors: Array, n_numeric: int) -> Trial:
 def blend(own: Array, fleet: Array, n_rows: int) -> Array:
     """A row is as likely as the two models make it on average, so either can vouch for it.
 
-    The fleet's weight falls as the gateway's own history grows.
+    The fleet's weight falls as the gateway's own history grows, and so does its word for a row
+    that is rare in the fleet too.
     """
     weight = max(EQUAL_SAY_ROWS / (EQUAL_SAY_ROWS + n_rows), MIN_FLEET_WEIGHT)
-    return -either(-own, -fleet - np.maximum(fleet - FAMILIAR, 0), weight)
+    doubt = DOUBT * (1 - weight) * np.maximum(fleet - FAMILIAR, 0)
+    return -either(-own, -fleet - doubt, weight)
 
 
 def steadied(blended: Array) -> Array:
@@ -86,18 +88,20 @@ def steadied(blended: Array) -> Array:
 
 
 @kernel
-def tame(rows: Array, knees: Array) -> None:
-    """Past its knees, let a column grow only as a logarithm, in place.
+def tamed(rows: Array, knees: Array) -> Array:
+    """With each column growing only as a logarithm past its knees.
 
     The fleet is never told of rare values. Normal rows that have one would lie so far out that
     the threshold landed above every attack.
     """
+    rows = rows.copy()
     for i in range(len(rows)):
         for k in range(rows.shape[1]):
             low, high, unit = knees[0, k], knees[1, k], knees[2, k]
             if not low <= rows[i, k] <= high:
                 knee = low if rows[i, k] < low else high
                 rows[i, k] = knee + unit * np.arcsinh((rows[i, k] - knee) / unit)
+    return rows
 
 
 def _lay_out(fleet: FleetField, n_numeric: int) -> FleetView:
@@ -119,6 +123,6 @@ def _lay_out(fleet: FleetField, n_numeric: int) -> FleetView:
         scaling=Scaling.of(fleet.mean, fleet.deviation, n_numeric),
         field=field,
         shapes=shapes_among(centres, positions, local),
-        envelope=Envelope.between(low, np.zeros_like(low), high),
+        envelope=Envelope.beyond(centres),
         knees=np.array([low - KNEE * local, high + KNEE * local, local], np.float32),
     )

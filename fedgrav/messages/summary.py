@@ -58,7 +58,7 @@ class Trial:
     """How rows that are in no group fare in the field that the server has on trial."""
 
     field_version: int
-    score_counts: np.ndarray  # of what is close by, the envelope and the far field, in the fixed bins
+    score_counts: np.ndarray  # in the fixed bins: what is close by, envelope and far field
     sum_p: float  # of the density, for the global bandwidth
     sum_p_log_p: float
 

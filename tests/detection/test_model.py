@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from fedgrav import Detector
 from fedgrav.detection import model
 from fedgrav.detection.envelope import Envelope, excess
-from fedgrav.detection.fleet import tame
+from fedgrav.detection.fleet import tamed
 from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import shortfalls
@@ -57,8 +57,7 @@ def test_taming_agrees_with_numpy(width, seed):
     low, high, unit = knees = (rng.uniform(0.5, 2, (3, width)) * [[-1], [1], [1]]).astype("f")
     inside = rows.clip(low, high)
     expected = inside + unit * np.arcsinh((rows - inside) / unit)
-    tame(rows, knees)
-    np.testing.assert_allclose(rows, expected, rtol=1e-4)
+    np.testing.assert_allclose(tamed(rows, knees), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("n_noisy", [0, 2, 20])

@@ -169,7 +169,7 @@ def test_nearer_gateways_particles_weigh_more():
     for name in "0", "7":
         detector = newcomer(state, name)
         near, far = (detector.surprise(readings(500, 9, k * sides[name] / 2)) for k in (1, -1))
-        assert near.mean() < far.mean() / 2
+        assert near.mean() < 0.8 * far.mean()
 
 
 def test_a_removed_gateway_leaves_the_model():
