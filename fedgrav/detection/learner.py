@@ -149,7 +149,7 @@ class Learner:
             if not is_plausible.any() and self.rules.may_drift(self.n_seen):
                 self._stray(rows, rate)
                 return
-            alarms = np.count_nonzero(surprises[is_plausible] > alarm_level(rate))
+            alarms = int((surprises[is_plausible] > alarm_level(rate)).sum())
             self.false_alarms += alarms
             self.alarm_share += (alarms - self.alarm_share * is_plausible.sum()) / RECENT_ROWS
             rows.surprises[:] = surprises[sampled]
