@@ -42,9 +42,9 @@ def gateway(
         raise UsageError("--topic needs a broker: add --mqtt mqtt://HOST:PORT.")
     given |= {"mqtt.url": mqtt, "mqtt.topics": topic, "webhook.url": webhook}
     unchecked = startup.gather(config, given)
-    startup.prepare(reads_files=bool(unchecked.get("follow")))
     keep_blas_to_one_thread()
     with loading():
+        startup.prepare(reads_files=bool(unchecked.get("follow")))
         from fedgrav.gateway import service
         from fedgrav.gateway.config import check
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def prepare(reads_files: bool) -> None:
     """Keep the process small."""
     if reads_files:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what is freed
-    elif "pandas" not in sys.modules:
-        # Only files need Arrow, but pandas loads its 30 MB wherever it can be imported.
-        sys.modules.setdefault("pyarrow", None)  # type: ignore[arg-type]
+    elif "pyarrow" not in sys.modules:
+        # Only files need Arrow, but pandas loads its 30 MB unless it is hidden meanwhile.
+        sys.modules["pyarrow"] = None  # type: ignore[assignment]
+        import_module("pandas")
+        del sys.modules["pyarrow"]

@@ -10,8 +10,12 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
 from benchmarks.rig import Gateway, free_port, until
+from fedgrav.gateway import spool
 from fedgrav.gateway.bulk_client import BulkClient, Message, cut_packets
 from fedgrav.gateway.control import Control
+from fedgrav.messages import wire
+from fedgrav.messages.fleet_model import FleetModel
+from fedgrav.messages.summary import Summary
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
 
@@ -129,12 +133,14 @@ def test_packets_are_the_same_wherever_the_stream_is_cut(size):
     assert found == [first, Message("b", b"9" * 200, 258, True, False), pong, first]
 
 
-def test_a_gateway_with_no_files_explains_numbers_and_text_without_arrow(broker, tmp_path_factory):
+def test_a_gateway_with_no_files_explains_and_federates_without_arrow(broker, tmp_path_factory):
     options = "--mqtt", broker.url, "--topic", "plant/#"
     with Gateway(tmp_path_factory.mktemp("lean"), *options) as gateway:
         broker.publish((topic, record | {"mode": "eco"}) for topic, record in pump(450))
-        broker.publish((topic, record | {"mode": "test"}) for topic, record in pump(30, 9))
-        gateway.wait_for_rows(480)
+        broker.publish((topic, record | {"mode": "test"}) for topic, record in pump(200, 9))
+        gateway.wait_for_rows(650)
         assert "bar" in gateway.view.incidents()[0]["summary"]
-        assert not Control(gateway.state).accept(1)["open"]
         assert "libarrow" not in Path(f"/proc/{gateway.process.pid}/maps").read_text()
+        Control(gateway.state).label(1, "leak")
+        answer = spool.exchange(gateway.state / "spool", wire.encode(FleetModel(1)), timeout=120)
+        assert any(part.classes for part in wire.decode(answer, Summary).profiles)
