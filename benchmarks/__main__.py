@@ -17,6 +17,7 @@ PARTS = (
     "classifier",
     "classifier_paper",
     "speed",
+    "interfaces",
     "commands",
     "gateway",
     "paper",
