@@ -15,6 +15,7 @@ from fedgrav.numerics.compiled import Array, kernel
 EDGE_PARTICLES = 3
 SHORTEST_REACH = 0.3  # in scaled columns
 HALF_WAY = 1.3  # a value this many times as far out as any before counts for half a column
+USUAL_EXTREME = 3.5  # deviations: the furthest of a few thousand normal values
 FURTHEST = np.float32(3e3)  # its eighth power still fits a float32
 
 
@@ -49,10 +50,12 @@ class Envelope(NamedTuple):
         gains = scaling.scale / np.where(scales > ROUNDING * np.abs(high), scales, scaling.scale)
         return cls(np.vstack([ends, gains]).astype(np.float32), 0.0)
 
-    def gaps(self, row: Array) -> Array:
-        """How far outside each column of a scaled row is."""
+    def deviations(self, row: Array) -> Array:
+        """How far outside each column of a scaled row is, as if it were normally distributed."""
         low, high, below, above = self.bounds
         gaps: Array = np.maximum((low - row) * below, (row - high) * above)
+        if self.saturation:
+            return np.where(HALF_WAY * gaps > 1, USUAL_EXTREME * HALF_WAY * gaps, 0)
         return gaps
 
 

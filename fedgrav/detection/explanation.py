@@ -1,6 +1,7 @@
 """Which columns make a row odd, and what they usually are, in the user's units."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from fedgrav.numerics.compiled import Array
 
 REFERENCE_ROWS = 2048
 NEIGHBOURS = 40
-USUAL_QUANTILES = 0.005, 0.5, 0.995
+USUAL_QUANTILES = 0.5, 0.005, 0.995
 MIN_DEVIATIONS = 2.5  # for any reason but the first
 MIN_SHARE_OF_WORST = 0.3
 NOTED_WORDS = 16
@@ -30,6 +31,9 @@ _ASPECTS = {
     "change": "change",
     "slope": "trend",
 }
+
+Range = tuple[float, float, float]  # usual, low, high
+Account = tuple[str, float, float, float, float]  # aspect, seen, and a range
 
 
 class Reason(NamedTuple):
@@ -55,33 +59,32 @@ class Explainer:
     """Compares rows with the particle that they come closest to, and with remembered rows."""
 
     def __init__(self, learner: Learner) -> None:
-        source, model = learner.scorer.source, learner.scorer.model
-        self._scaling, self._field, self._words = source.scaling, source.field, learner.words
-        self._envelope = model.parts.envelope if model and learner.profile.window else None
+        self._source = source = learner.scorer.source
         self._names, self._items = learner.profile.columns.names, learner.profile.items
+        self._words, self._centres = learner.words, source.field.centres
         places = {name: place for place, name in enumerate(self._names)}
         self._owners = np.array([places[name] for name, _ in self._items])
+        self._is_reading = np.array([feature == "reading" for _, feature in self._items])
 
-        whitener = source.field.whitener[:, : len(self._items)].astype(float)
-        self._precision = whitener @ whitener.T
-        self._deviations = deviations(whitener)
-        self._centres = source.field.centres
+        self._whitener = source.field.whitener[:, : len(self._items)]
+        self._deviations = deviations(self._whitener).astype(np.float32)
+        self._tightness = np.linalg.norm(self._whitener, axis=1)  # given all the other items
         if memory := learner.memory:
             rows = np.flatnonzero(memory.teaches)
             self._normal = learner.vectors(memory[rows[:: 1 + len(rows) // REFERENCE_ROWS]])
         else:
             around = [self._centres + k * self._deviations for k in (-1.5, 0, 1.5)]
             self._normal = np.concatenate(around) * source.scaling.scale + source.scaling.centre
-        self._normal_rows = source.scaling.apply(self._normal)
+        self._ranges: dict[int, Range] = {}
 
     def reasons(self, row: int, vector: Array, frame: pd.DataFrame, top: int) -> Iterator[Reason]:
         """Worst first. `vector` is that of the frame's `row`."""
-        scaled = standardise(vector[None], self._scaling)
+        scaled = standardise(vector[None], self._source.scaling)
         is_missing = np.isnan(scaled[0])
-        fill_missing(scaled, self._field)
-        oddness = np.where(
-            is_missing, 0, np.fmax(self._oddness(scaled[0]), self._excess(scaled[0]))
-        )
+        fill_missing(scaled, self._source.field)
+        # A reading outside the envelope may alarm by itself.
+        outside = np.where(self._is_reading, self._source.envelope.deviations(scaled[0]), 0)
+        oddness = np.where(is_missing, 0, np.fmax(self._oddness(scaled[0]), outside))
         by_column = np.zeros(len(self._names))
         np.maximum.at(by_column, self._owners, oddness)
         worst = np.argsort(-by_column, kind="stable")[:top]
@@ -89,18 +92,16 @@ class Explainer:
         blamed = worst[(by_column[worst] >= bar) & (by_column[worst] > 0)]
 
         shares = by_column**2 / max((by_column**2).sum(), 1e-300)
-        sound = ~np.isin(self._owners, blamed)
-        gaps = ((self._normal_rows[:, sound] - scaled[0, sound]) ** 2).sum(axis=1)
-        neighbours = gaps <= np.sort(gaps)[:NEIGHBOURS][-1]
         found: tuple[str, Any, Any, float, float]
         for column in blamed:
             name, items = self._names[column], np.flatnonzero(self._owners == column)
             if self._items[items[0]][1] == "text":
-                usual = self._usual_word(name, items, neighbours)
+                usual = self._usual_word(name, self._alike(scaled[0], blamed)[:, items])
                 found = "value", frame[name].iloc[row], usual, np.nan, np.nan
             else:
-                found = self._compare(
-                    vector, items[0], items[np.argsort(-oddness[items])], neighbours
+                reading, oddest_first = items[0], items[np.argsort(-oddness[items])]
+                found = self._beside_all(vector, reading, oddest_first) or self._beside(
+                    self._alike(scaled[0], blamed), vector, reading, oddest_first[0]
                 )
             yield Reason._make((row, name, *found, shares[column]))
 
@@ -111,36 +112,39 @@ class Explainer:
         """
         alone = np.abs(row - self._centres) / self._deviations
         home = np.log1p(alone**2).sum(axis=1).argmin()  # one wild item must not choose it
-        pull = self._precision @ (row - self._centres[home])
-        oddness: Array = np.sqrt(alone[home] * np.abs(pull) / np.sqrt(self._precision.diagonal()))
+        pull = self._whitener @ ((row - self._centres[home]) @ self._whitener)
+        oddness: Array = np.sqrt(alone[home] * np.abs(pull) / self._tightness)
         return oddness
 
-    def _excess(self, row: Array) -> Array:
-        """Each reading's deviations outside a stream's envelope, which may alarm by itself."""
-        if self._envelope is None:
-            return np.zeros(len(row))
-        is_reading = [feature == "reading" for _, feature in self._items]
-        return np.where(is_reading, self._envelope.gaps(row), 0)
+    @cached_property
+    def _normal_columns(self) -> Array:
+        return np.ascontiguousarray(self._source.scaling.apply(self._normal).T)
 
-    def _compare(
-        self, vector: Array, reading: int, oddest_first: Array, neighbours: Array
-    ) -> tuple[str, float, float, float, float]:
-        """The plainest true account: against all history if that will do, else like rows."""
+    def _alike(self, row: Array, blamed: Array) -> Array:
+        """The normal vectors that are most like a scaled row in its sound columns."""
+        is_sound = (self._owners[:, None] != blamed).all(axis=1)
+        gaps = self._normal_columns[is_sound]
+        gaps -= row[is_sound, None]
+        squared = np.einsum("ij,ij->j", gaps, gaps)
+        return self._normal[squared <= np.sort(squared)[:NEIGHBOURS][-1]]
 
-        def account(item: int, rows: Array | slice) -> tuple[float, float, float, float]:
-            values = self._in_units(self._normal[rows], reading, item)
-            values = values[np.isfinite(values)]
-            low, usual, high = np.quantile(values if len(values) else np.nan, USUAL_QUANTILES)
-            return float(self._in_units(vector, reading, item)), usual, low, high
-
-        aspects = {item: _ASPECTS.get(self._items[item][1]) for item in [reading, *oddest_first]}
-        for item, aspect in aspects.items():
-            if aspect:
-                seen, usual, low, high = account(item, slice(None))
+    def _beside_all(self, vector: Array, reading: int, oddest_first: Array) -> Account | None:
+        """The plainest account: an aspect that is outside its range in all of the history."""
+        for item in reading, *oddest_first:
+            if aspect := _ASPECTS.get(self._items[item][1]):
+                if item not in self._ranges:
+                    self._ranges[item] = _usual(self._in_units(self._normal, reading, item))
+                usual, low, high = self._ranges[item]
+                seen = float(self._in_units(vector, reading, item))
                 if abs(seen - (low + high) / 2) > 0.55 * (high - low):
                     return aspect, seen, usual, low, high
-        aspect = aspects[oddest_first[0]]
-        return aspect or "pattern", *account(oddest_first[0] if aspect else reading, neighbours)
+        return None
+
+    def _beside(self, alike: Array, vector: Array, reading: int, oddest: int) -> Account:
+        aspect = _ASPECTS.get(self._items[oddest][1])
+        item = oddest if aspect else reading
+        seen = float(self._in_units(vector, reading, item))
+        return aspect or "pattern", seen, *_usual(self._in_units(alike, reading, item))
 
     def _in_units(self, vectors: Array, reading: int, item: int) -> Array:
         values: Array = vectors[..., item]
@@ -148,8 +152,17 @@ class Explainer:
             return np.sinh(values)
         return values * np.cosh(vectors[..., reading])  # the slope of sinh
 
-    def _usual_word(self, name: str, items: Array, neighbours: Array) -> str | None:
-        lit = np.nansum(self._normal[neighbours][:, items], axis=0)
+    def _usual_word(self, name: str, buckets: Array) -> str | None:
+        lit = np.nansum(buckets, axis=0)
         words = self._words.get(name, [])
         counts = [lit[buckets_of(word) > 0].min() for word in words]
         return words[np.argmax(counts)] if max(counts, default=0) > 0 else None
+
+
+def _usual(values: Array) -> Range:
+    ordered = np.sort(values[np.isfinite(values)])
+    if not len(ordered):
+        return np.nan, np.nan, np.nan
+    places = np.multiply(USUAL_QUANTILES, len(ordered) - 1)  # np.quantile takes ten times as long
+    usual, low, high = np.interp(places, np.arange(len(ordered)), ordered)
+    return usual, low, high

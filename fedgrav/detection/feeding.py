@@ -47,9 +47,9 @@ def fitted(history: pd.DataFrame, window: Window, seed: int, rate: float) -> Lea
     if length:  # a stream must slide over every row
         is_chosen = np.isin(np.arange(len(table)), chosen)
         parts = [learner.advance(table.encode(part))[is_chosen[part]] for part in _parts(table)]
+        learner.fit(np.concatenate(parts), chosen, len(table), rate)
     else:
-        parts = [table.encode(chosen)]
-    learner.fit(np.concatenate(parts), chosen, len(table), rate)
+        learner.fit(table.encode(chosen), chosen, len(table), rate)
     return learner
 
 

@@ -110,7 +110,7 @@ class Learner:
         """Score with the fleet's field too, at the same false alarm rate."""
         self.scorer = replace(self.scorer, fleet=fleet)
         if self.memory is not None:
-            self._calibrate(self.memory)
+            self._calibrate(self.memory, self.vectors(self.memory))
 
     def vectors(self, memory: Memory) -> Array:
         """Remembered vectors, which mean the same on every gateway with this profile."""
@@ -201,7 +201,7 @@ class Learner:
         self.scorer = replace(self.scorer, model=model)
         self.memory, self.fitted_at = replace(memory, surprises=surprises), self.n_seen
         # Rows in review are judged again, and teach from the next refit on if they pass.
-        self.memory.teaches[self._calibrate(self.memory) <= alarm] = True
+        self.memory.teaches[self._calibrate(self.memory, vectors) <= alarm] = True
 
     def _merged(self, old: Memory, new: Memory, alarm: float, rng: np.random.Generator) -> Memory:
         if self.scorer.precedents is not None:
@@ -217,9 +217,8 @@ class Learner:
         kept[rivals[self.rules.retained(both[rivals], rows, self.fitted_at, room, rng)]] = True
         return both[kept]
 
-    def _calibrate(self, memory: Memory) -> Array:
-        vectors, own = self.vectors(memory), memory.surprises
-        self.scorer, surprises = self.scorer.calibrated(vectors, own, self.caution)
+    def _calibrate(self, memory: Memory, vectors: Array) -> Array:
+        self.scorer, surprises = self.scorer.calibrated(vectors, memory.surprises, self.caution)
         return surprises
 
     def _scaled(self, memory: Memory) -> Array:

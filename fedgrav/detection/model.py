@@ -21,7 +21,7 @@ AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
 CLUSTERS = 4
 TREES = 16
 SHARES = 0.7, 0.1, 0.2  # of the false alarms: for what is close by, the envelope and the bulk
-AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 15  # rows
+AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 10  # rows
 REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
 
 
@@ -44,6 +44,10 @@ class Model(NamedTuple):
     @property
     def field(self) -> Field:
         return self.parts.field
+
+    @property
+    def envelope(self) -> Envelope:
+        return self.parts.envelope
 
 
 class Recipe(NamedTuple):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity
+from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity, turns
 from fedgrav.detection.model import Recipe
 from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
@@ -15,6 +15,7 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
+MOST_THINNING = 3  # a full memory takes in ever fewer of the rows, down to one in this many
 MOSTLY = 0.75
 BLOCK_RANGE = 16, 256
 TRUSTED_ROWS = 1024  # from a cold start; a model of fewer would shut out every rare kind of row
@@ -22,7 +23,7 @@ TRUSTED_ROWS = 1024  # from a cold start; a model of fewer would shut out every 
 
 @dataclass(frozen=True)
 class RowRules:
-    """Every plausible row is remembered, and folds are random."""
+    """Any plausible row may be remembered, and folds are random."""
 
     profile: Profile
 
@@ -48,7 +49,7 @@ class RowRules:
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
         """Which of the rows that came since the last refit to remember."""
-        return np.ones(len(arrivals), bool)
+        return turns(arrivals) * min(fitted_at / self.capacity, MOST_THINNING) < 1
 
     def retained(
         self, rivals: Memory, rows: Array, since: int, limit: int, rng: np.random.Generator
@@ -82,7 +83,8 @@ class RowRules:
 
     def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
         """How to fit the memory's `vectors`. Unless it is given, they decide what `is_linear`."""
-        taught, n_numeric = vectors[memory.teaches], self.profile.n_numeric
+        taught = vectors if memory.teaches.all() else vectors[memory.teaches]
+        n_numeric = self.profile.n_numeric
         if is_linear is None:
             is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
         return Recipe(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))

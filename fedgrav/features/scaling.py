@@ -43,9 +43,8 @@ class Scaling(NamedTuple):
     def fit(cls, vectors: Array, n_numeric: int, is_linear: Array | None = None) -> "Scaling":
         """From the finite cells. Infinity is far off, or missing in a column that has had it."""
         if is_linear is not None and is_linear.any():
-            return cls.fit(straightened(vectors, is_linear), n_numeric)._replace(
-                is_linear=is_linear
-            )
+            straight = straightened(vectors, is_linear)
+            return cls.fit(straight, n_numeric)._replace(is_linear=is_linear)
         centre, spread, had_infinity = _moments(vectors)
         # A few wild readings, such as a sensor's error code, must not hide all other change.
         _, core, _ = _moments(_trimmed_sample(vectors))

@@ -1,7 +1,7 @@
 """The distance between rows (formulas 6-8): Euclidean, once their local scatter is whitened."""
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import spotrf, strtri
 
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
@@ -35,11 +35,11 @@ def whitener(scatter: Array) -> Array:
     typical = variances.sum() / max(np.count_nonzero(variances), 1)
     shrunk = (1 - TOWARD_DIAGONAL) * scatter
     np.fill_diagonal(shrunk, variances + TOWARD_SPHERE * typical + MIN_VARIANCE)
-    matrix: Array = dtrtri(np.linalg.cholesky(shrunk).T)[0].astype(np.float32)
+    matrix: Array = strtri(spotrf(shrunk)[0])[0]  # the shrinking makes float32 enough
     return matrix
 
 
 def deviations(whitener: Array) -> Array:
     """Each scaled column's local deviation, as the metric takes it to be."""
-    lengths: Array = np.linalg.norm(dtrtri(whitener.astype(float))[0], axis=0)
+    lengths: Array = np.linalg.norm(strtri(whitener)[0], axis=0)
     return lengths

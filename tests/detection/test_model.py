@@ -44,7 +44,8 @@ def test_misfits_agree_with_numpy(width, seed):
 def test_the_excess_agrees_with_numpy(width, seed):
     rows = np.random.default_rng(seed).standard_t(3, size=(200, width)).astype(np.float32)
     counting = Envelope.around(rows[:50])
-    powers = counting.gaps(rows.astype(float)) ** 8
+    low, high, below, above = counting.bounds.astype(float)
+    powers = np.maximum((low - rows) * below, (rows - high) * above) ** 8
     np.testing.assert_allclose(excess(rows, counting), (powers / (1 + powers)).sum(1), 1e-4, 1e-9)
     worst = counting._replace(saturation=0.0)
     np.testing.assert_allclose(excess(rows, worst), np.log1p(powers.sum(1) ** (1 / 8)), 1e-4, 1e-4)
@@ -66,7 +67,9 @@ def test_a_step_past_a_sharp_edge_alarms_beside_noisy_columns(n_noisy):
     rows = np.c_[rng.uniform(30, 80, 3200), rng.normal(size=(3200, n_noisy))]
     history, stepped = rows[:3000], rows[3000:]
     stepped[:, 0] = 100
-    assert (Detector(random_state=0).fit(history).predict(stepped) == -1).all()
+    detector = Detector(random_state=0).fit(history)
+    assert (detector.predict(stepped) == -1).all()
+    assert set(detector.explain(stepped, top=1)["column"]) == {"0"}
 
 
 def test_a_row_that_moves_what_its_kind_holds_still_is_odd():
