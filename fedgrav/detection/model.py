@@ -17,6 +17,7 @@ from fedgrav.numerics.calibration import FOLDS, Curve, held_out_scores, surprise
 from fedgrav.numerics.compiled import Array, kernel
 
 NEAR, SHAPE, ENVELOPE, FAR, INCREMENTAL = range(5)
+FLATTERY = np.c_[[0.25, 0.25, 0.7, 0.25, 0]]  # how far optimism lowers each of them
 AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
 CLUSTERS = 4
 TREES = 16
@@ -57,6 +58,7 @@ class Recipe(NamedTuple):
     n_particles: int
     n_independent: float  # how many rows the history is worth
     envelope: Envelope | None = None  # or it is drawn around the rows
+    optimism: float = 0.0  # of held-out scores, where all the rows had a say in the recipe
 
     @property
     def is_ample(self) -> bool:
@@ -117,6 +119,7 @@ def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tup
         # Nor are they needed: a row that keeps coming back cannot be held out.
         own = _part_scores(gapped, parts)
         scores = np.where(is_repeat, own, np.maximum(own, scores))
+    scores += recipe.optimism * FLATTERY
     curves = np.array([Curve.fit(part).knots for part in scores])
     surprises = _fuse(np.ascontiguousarray(scores), curves)
     return Model(recipe.scaling, parts, curves), surprises

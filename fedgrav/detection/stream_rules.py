@@ -108,7 +108,10 @@ class StreamRules(RowRules):
         scaling = Scaling.fit(vectors[memory.teaches], self.profile.n_numeric)
         scaling = scaling._replace(scale=scaling.scale * tolerance.stretches)
         n_windows = min(len(memory), memory.arrivals[-1] / self.profile.window)
-        return Recipe(scaling, PARTICLES, n_windows, Envelope.allowing(tolerance, scaling))
+        envelope = Envelope.allowing(tolerance, scaling)
+        # Of many items seen over few windows, some were calm by chance and get too fine a scale.
+        optimism = np.log(self.profile.width) / n_windows
+        return Recipe(scaling, PARTICLES, n_windows, envelope, optimism)
 
     def may_drift(self, n_seen: int) -> bool:
         return n_seen < YOUTH * self.profile.window

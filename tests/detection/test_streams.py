@@ -187,3 +187,8 @@ def test_a_spike_alarms_in_a_channel_that_swings_around_zero(unit):
     assert alarms[-1]
     assert detector.explain(swinging[-1:])["column"][0] == "0"
     assert alarms.mean() < 0.01
+
+
+def test_a_wide_stream_with_a_short_history_is_mostly_calm():
+    X = readings(1600, channels=60)
+    assert np.mean(fitted(X[:128]).predict(X[128:]) == -1) < 0.02
