@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +17,7 @@ def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
     """Change the five raw scores. A compiled caller would not notice, so it runs as Python."""
     return {
         "detection.model._part_scores": lambda score: lambda *given: change(score(*given)),
-        "detection.scorer.bound": lambda _: lambda kernel, it: partial(kernel.py_func, model=it),
+        "detection.scorer.own_surprise": lambda kernel: kernel.py_func,
     }
 
 

@@ -48,10 +48,11 @@ class Scorer:
 
     def unexcused(self, vectors: Array) -> Array:
         """The same, as if nothing had been accepted."""
-        if self.curve is None:
+        if self.model is None or self.curve is None:
             assert self.fleet is not None
             return self.fleet.surprise(vectors)
-        return self.curve.surprise(self._blended(self._own_surprise(vectors), vectors))
+        own = self._of_one(vectors) if len(vectors) == 1 else own_surprise(vectors, self.model)
+        return self.curve.surprise(self._blended(own, vectors))
 
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Scorer", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
@@ -81,7 +82,7 @@ class Scorer:
         return typical
 
     @cached_property
-    def _own_surprise(self) -> Callable[[Array], Array]:
+    def _of_one(self) -> Callable[[Array], Array]:
         return bound(own_surprise, self.model)
 
     def _blended(self, own: Array, vectors: Array) -> Array:

@@ -14,6 +14,8 @@ TAIL_SHARE = 0.02
 MIN_TAIL_ROWS = 10
 MIN_TAIL_SCALE = 0.005
 
+_STEPS = np.linspace(0, 1, KNOTS - 2)
+
 
 class Curve(NamedTuple):
     """A rising line through KNOTS knots. Its last stretch is an exponential tail, and goes on."""
@@ -32,7 +34,7 @@ class Curve(NamedTuple):
             return np.minimum(np.searchsorted(ranks, rank), len(values) - 1)
 
         top = min(TRUSTED_RANK, total / 2)
-        chosen = np.append(len(values) - 1, at_rank(np.geomspace(total, top, KNOTS - 2)))
+        chosen = np.append(len(values) - 1, at_rank(total * (top / total) ** _STEPS))
         tail_rows = min(max(TAIL_SHARE * total, MIN_TAIL_ROWS), total / 2)
         excess = np.maximum(values - values[at_rank(tail_rows + 1)], 0)
         tail_scale = max(float(excess @ counts / tail_rows), MIN_TAIL_SCALE)

@@ -1,5 +1,6 @@
 """Weighted k-means, quick enough to run at every refit."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,14 +58,15 @@ def gather(rows: Array, labels: Array, weights: Array) -> Clusters:
 
 def _seed(rows: Array, weights: Array, n_clusters: int, rng: np.random.Generator) -> Array:
     """k-means++, drawing many seeds in each round."""
-    sizes = np.unique(np.geomspace(1, n_clusters, SEEDING_ROUNDS + 1).round().astype(int))
+    sizes = sorted({round(n_clusters ** (k / SEEDING_ROUNDS)) for k in range(SEEDING_ROUNDS + 1)})
     gap = np.full(len(rows), np.finfo(np.float32).max, float)
     seeds = []
-    for wanted in np.diff(sizes, prepend=0):
+    for before, size in pairwise([0, *sizes]):
         # The largest of chance / Exp(1) are a weighted draw without replacement.
         keys = weights * gap / rng.standard_exponential(len(rows))
-        seeds.append(rows[np.argpartition(-keys, wanted - 1)[:wanted]])
-        gap = np.minimum(gap, nearest(rows, seeds[-1])[1])
+        seeds.append(rows[(-keys).argpartition(size - before - 1)[: size - before]])
+        if size < n_clusters:
+            gap = np.minimum(gap, nearest(rows, seeds[-1])[1])
     return np.concatenate(seeds)
 
 

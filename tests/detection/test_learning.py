@@ -149,7 +149,7 @@ def test_nothing_is_accepted_while_warming_up():
 
 @both_kinds
 def test_rows_in_review_are_held_and_judged_again(window):
-    detector = fitted(50 + noise(2000), window).partial_fit(50 + noise(1500, seed=1))
+    detector = fitted(50 + noise(2000), window).partial_fit(50 + 1.1 * noise(1500, seed=1))
     held = np.concatenate([part.arrivals[~part.teaches] for part in detector.learner_.queue])
     memory = detector.partial_fit(50 + noise(5500, seed=2)).learner_.memory
     assert memory.teaches[np.isin(memory.arrivals, held)].any()
