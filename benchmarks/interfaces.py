@@ -1,4 +1,4 @@
-"""Each call of `Detector` at three widths and two sizes, on one thread and two. It needs no data."""
+"""Each call of `Detector` at three widths and two sizes, on one thread and two."""
 
 import time
 from collections.abc import Callable

@@ -15,8 +15,13 @@ Patches = dict[str, Callable[[Any], Any]]  # a name in fedgrav, and what becomes
 
 def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
     """Change the five raw scores. A compiled caller would not notice, so it runs as Python."""
+
+    def changed(score: Callable) -> Callable:
+        return lambda *given: change(score(*given))
+
     return {
-        "detection.model._part_scores": lambda score: lambda *given: change(score(*given)),
+        "detection.fitting.part_scores": changed,
+        "detection.model.part_scores": changed,
         "detection.scorer.own_surprise": lambda kernel: kernel.py_func,
     }
 

@@ -12,6 +12,7 @@ from fedgrav.detection.wander import Tolerance
 from fedgrav.features.scaling import ROUNDING, Scaling
 from fedgrav.numerics.compiled import Array, kernel
 
+COUNT_SHARE, WORST_SHARE = 0.1, 0.2  # of the false alarms, for the two kinds of envelope
 EDGE_PARTICLES = 3
 SHORTEST_REACH = 0.3  # in scaled columns
 HALF_WAY = 1.3  # a value this many times as far out as any before counts for half a column
@@ -23,7 +24,8 @@ class Envelope(NamedTuple):
     """The lines of `bounds` are the low and high ends, and the gains below and above them."""
 
     bounds: Array
-    saturation: float  # at 1 no column counts for more than one, and at 0 there is no limit
+    counts: bool  # whether it counts the columns outside, or looks only at the worst
+    share: float
 
     @classmethod
     def around(cls, rows: Array) -> "Envelope":
@@ -40,7 +42,7 @@ class Envelope(NamedTuple):
     @classmethod
     def _counting(cls, low: Array, mean: Array, high: Array) -> "Envelope":
         reaches = np.maximum([mean - low, high - mean], SHORTEST_REACH)
-        return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), 1.0)
+        return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), True, COUNT_SHARE)
 
     @classmethod
     def allowing(cls, tolerance: Tolerance, scaling: Scaling) -> "Envelope":
@@ -48,33 +50,32 @@ class Envelope(NamedTuple):
         _, low, high, *scales = tolerance
         ends = (np.array([low, high]) - scaling.centre) / scaling.scale
         gains = scaling.scale / np.where(scales > ROUNDING * np.abs(high), scales, scaling.scale)
-        return cls(np.vstack([ends, gains]).astype(np.float32), 0.0)
+        return cls(np.vstack([ends, gains]).astype(np.float32), False, WORST_SHARE)
 
     def deviations(self, row: Array) -> Array:
         """How far outside each column of a scaled row is, as if it were normally distributed."""
         low, high, below, above = self.bounds
         gaps: Array = np.maximum((low - row) * below, (row - high) * above)
-        if self.saturation:
+        if self.counts:
             return np.where(HALF_WAY * gaps > 1, USUAL_EXTREME * HALF_WAY * gaps, 0)
         return gaps
 
 
 @kernel
 def excess(rows: Array, envelope: Envelope) -> Array:
-    """From the sum of the eighth powers of each row's gaps."""
-    bounds, saturation = envelope.bounds, np.float32(envelope.saturation)
-    out, zero = np.empty(len(rows)), np.float32(0)
+    """Each row's soft count of columns outside, or else the log of its widest gap."""
+    bounds, out, zero = envelope.bounds, np.empty(len(rows)), np.float32(0)
     for i in range(len(rows)):
-        total = zero
+        count, widest = zero, np.int32(0)
         for k in range(rows.shape[1]):
             below = (bounds[0, k] - rows[i, k]) * bounds[2, k]
             above = (rows[i, k] - bounds[1, k]) * bounds[3, k]
             gap = below if below > above else above
-            gap = zero if gap < zero else FURTHEST if gap > FURTHEST else gap
+            gap = zero if gap <= zero else FURTHEST if gap > FURTHEST else gap
+            widest = max(widest, np.float32(gap).view(np.int32))  # bits sort as the gaps do
             fourth = (gap * gap) * (gap * gap)
-            power = fourth * fourth
-            total += power / (np.float32(1) + saturation * power)
-        out[i] = total if saturation == 1 else np.log1p(np.sqrt(np.sqrt(np.sqrt(total))))
+            count += fourth * fourth / (np.float32(1) + fourth * fourth)
+        out[i] = count if envelope.counts else np.log1p(np.int32(widest).view(np.float32))
     return out
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from fedgrav.detection.block import Block
+from fedgrav.detection.fitting import History, fit_model
 from fedgrav.detection.fleet import FleetView
 from fedgrav.detection.memory import Memory, is_landmark, typical_values
-from fedgrav.detection.model import History, fit_model
 from fedgrav.detection.rules import RowRules
 from fedgrav.detection.scorer import Scorer
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned

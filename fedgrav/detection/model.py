@@ -5,24 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.detection.envelope import Envelope, excess
-from fedgrav.detection.memory import Memory
-from fedgrav.detection.shapes import misfits, shapes_of
+from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import Scaling, standardise
-from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import Field, shortfalls
-from fedgrav.gravity.particles import Particles
-from fedgrav.incremental.forest import TREE_ROWS
-from fedgrav.incremental.fusion import Fusion, confident_normals, fused_score
-from fedgrav.numerics.calibration import FOLDS, Curve, held_out_scores, surprise_at
+from fedgrav.incremental.fusion import Fusion, fused_score
+from fedgrav.numerics.calibration import surprise_at
 from fedgrav.numerics.compiled import Array, kernel
 
 NEAR, SHAPE, ENVELOPE, FAR, INCREMENTAL = range(5)
-FLATTERY = np.c_[[0.25, 0.25, 0.7, 0.25, 0]]  # how far optimism lowers each of them
-AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
-CLUSTERS = 4
-TREES = 16
-SHARES = 0.7, 0.1, 0.2  # of the false alarms: for what is close by, the envelope and the bulk
-AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 10  # rows
+BULK_SHARE = 0.2  # of the false alarms
 REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
 
 
@@ -51,97 +42,16 @@ class Model(NamedTuple):
         return self.parts.envelope
 
 
-class Recipe(NamedTuple):
-    """What is settled before a fit, and differs between independent rows and a stream."""
-
-    scaling: Scaling
-    n_particles: int
-    n_independent: float  # how many rows the history is worth
-    envelope: Envelope | None = None  # or it is drawn around the rows
-    optimism: float = 0.0  # of held-out scores, where all the rows had a say in the recipe
-
-    @property
-    def is_ample(self) -> bool:
-        """Whether rows are so many that none can bend the metric or the clusters to itself."""
-        needed = AMPLE_PER_PARTICLE * self.n_particles, AMPLE_PER_COLUMN * len(self.scaling.scale)
-        return self.n_independent >= max(needed)
-
-
-class History(NamedTuple):
-    """Rows to fit to. One item of each array for each row."""
-
-    vectors: Array
-    ages: Array
-    folds: Array
-    teaches: Array  # the other rows only calibrate
-    is_latest: Array  # the block that the forest grows on
-
-    @classmethod
-    def of(cls, memory: Memory, vectors: Array, first_new: int, now: int) -> "History":
-        """`first_new` and `now` are counts of the rows that the detector has seen."""
-        ages = -np.expm1((memory.arrivals - now) / (AGEING * len(memory)))
-        since = min(first_new, np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0])
-        return cls(vectors, ages, memory.folds, memory.teaches, memory.arrivals >= since)
-
-
-def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tuple[Model, Array]:
-    """The model, and each row's surprise under a like model that was fitted without it."""
-    vectors, ages, folds, teaches, is_latest = history
-    gapped = standardise(vectors, recipe.scaling)
-    rows = np.where(np.isnan(gapped), np.float32(0), gapped)
-
-    taught = rows[teaches]
-    particles, labels = Particles.fit(taught, ages[teaches], rng, recipe.n_particles)
-    rest = settle(particles)
-    confident = confident_normals(taught, CLUSTERS, rng)
-    fusion = Fusion.fit(confident, rows[teaches & is_latest], CLUSTERS, TREES, rng)
-    shapes, envelope = shapes_of(particles, taught, labels), recipe.envelope
-    parts = Parts(Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion)
-
-    def score_fold(held: Array) -> Array:
-        others = teaches & ~held
-        taught, block = rows[others], others & is_latest
-        if recipe.is_ample:
-            fewer, joined = particles.regathered(taught, labels[others[teaches]])
-        else:
-            fewer, joined = Particles.fit(taught, ages[others], rng, recipe.n_particles)
-        like = Parts(
-            Field.of(fewer, rest.imposed_on(fewer)),
-            shapes_of(fewer, taught, joined),
-            envelope or Envelope.around(taught),
-            fusion.regrown(rows[block] if block.any() else taught, rng),
-        )
-        return _part_scores(gapped[held], like)
-
-    scores = held_out_scores(folds, score_fold)
-    if (is_repeat := _is_repeat(rows)).mean() > 0.5:
-        # Switches and coarse counts leave the metric to chance, so folds are unlike the model.
-        # Nor are they needed: a row that keeps coming back cannot be held out.
-        own = _part_scores(gapped, parts)
-        scores = np.where(is_repeat, own, np.maximum(own, scores))
-    scores += recipe.optimism * FLATTERY
-    curves = np.array([Curve.fit(part).knots for part in scores])
-    surprises = _fuse(np.ascontiguousarray(scores), curves)
-    return Model(recipe.scaling, parts, curves), surprises
-
-
 @kernel
 def own_surprise(vectors: Array, model: Model) -> Array:
     """How odd encoded rows are beside the detector's own history."""
-    scores = _part_scores(standardise(vectors, model.scaling), model.parts)
-    return _fuse(scores, model.curves)
-
-
-def _is_repeat(rows: Array) -> Array:
-    """Which rows occur at least once for each fold, going by a checksum of their bits."""
-    weights = np.random.default_rng(0).integers(2**32, size=rows.shape[1], dtype=np.uint64)
-    checksums = np.einsum("ij,j->i", rows.view(np.uint32), weights)
-    _, kinds, counts = np.unique(checksums, return_inverse=True, return_counts=True)
-    return counts[kinds] >= FOLDS
+    scores = part_scores(standardise(vectors, model.scaling), model.parts)
+    return fuse(scores, model.curves, model.parts.envelope.share)
 
 
 @kernel
-def _part_scores(rows: Array, parts: Parts) -> Array:
+def part_scores(rows: Array, parts: Parts) -> Array:
+    """A line for each of the five scores of scaled rows, whose gaps are filled in place."""
     fields, homes = shortfalls(rows, parts.field)
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)
     envelope, incremental = excess(rows, parts.envelope), fused_score(rows, parts.fusion)
@@ -154,9 +64,10 @@ def _part_scores(rows: Array, parts: Parts) -> Array:
 
 
 @kernel
-def _fuse(scores: Array, curves: Array) -> Array:
+def fuse(scores: Array, curves: Array, envelope_share: float) -> Array:
     """The harmonic mean of the parts' tail probabilities, so that each can raise an alarm."""
     surprises, out = np.empty_like(scores), np.empty(scores.shape[1])
+    shares = 1 - envelope_share - BULK_SHARE, envelope_share, BULK_SHARE
     for part in range(len(scores)):
         knots = curves[part]
         for i in range(len(out)):
@@ -169,6 +80,6 @@ def _fuse(scores: Array, curves: Array) -> Array:
         voices = local, surprises[ENVELOPE, i], bulk
         loudest, total = max(voices), 0.0
         for k in range(len(voices)):
-            total += SHARES[k] * np.exp(np.float32(voices[k] - loudest))
+            total += shares[k] * np.exp(np.float32(voices[k] - loudest))
         out[i] = loudest + np.log(np.float32(total))
     return out

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from fedgrav.detection.fitting import Recipe
 from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity, turns
-from fedgrav.detection.model import Recipe
 from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
 from fedgrav.messages.profile import Profile

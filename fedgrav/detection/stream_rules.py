@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from fedgrav.detection.envelope import Envelope
+from fedgrav.detection.fitting import Recipe
 from fedgrav.detection.memory import Memory, turns
-from fedgrav.detection.model import Recipe
 from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
 from fedgrav.detection.wander import Tolerance
 from fedgrav.features.scaling import Scaling

@@ -25,7 +25,7 @@ def test_the_fused_surprise_agrees_with_numpy():
     near, shape, envelope, far, incremental = map(Curve.surprise, map(Curve, own.curves), scores)
     bulk = (far + incremental) / 2
     bulk = np.minimum(bulk, model.REMOTE + np.log1p(np.maximum(bulk - model.REMOTE, 0)))
-    expected = logsumexp([(2 * near + shape) / 3, envelope, bulk], 0, np.c_[list(model.SHARES)])
+    expected = logsumexp([(2 * near + shape) / 3, envelope, bulk], 0, np.c_[[0.7, 0.1, 0.2]])
     np.testing.assert_allclose(model.own_surprise(vectors, own), expected, rtol=1e-4, atol=1e-5)
 
 
@@ -47,8 +47,8 @@ def test_the_excess_agrees_with_numpy(width, seed):
     low, high, below, above = counting.bounds.astype(float)
     powers = np.maximum((low - rows) * below, (rows - high) * above) ** 8
     np.testing.assert_allclose(excess(rows, counting), (powers / (1 + powers)).sum(1), 1e-4, 1e-9)
-    worst = counting._replace(saturation=0.0)
-    np.testing.assert_allclose(excess(rows, worst), np.log1p(powers.sum(1) ** (1 / 8)), 1e-4, 1e-4)
+    worst = counting._replace(counts=False)
+    np.testing.assert_allclose(excess(rows, worst), np.log1p(powers.max(1) ** (1 / 8)), 1e-4, 1e-4)
 
 
 @given(st.integers(1, 40), st.integers(0, 999))

@@ -1,0 +1,106 @@
+"""Fitting a model, and calibrating its parts on rows that they were not fitted to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.detection.envelope import Envelope
+from fedgrav.detection.memory import Memory
+from fedgrav.detection.model import Model, Parts, fuse, part_scores
+from fedgrav.detection.shapes import shapes_of
+from fedgrav.features.scaling import Scaling, standardise
+from fedgrav.gravity.feedback import settle
+from fedgrav.gravity.field import Field
+from fedgrav.gravity.particles import Particles
+from fedgrav.incremental.forest import TREE_ROWS
+from fedgrav.incremental.fusion import Fusion, confident_normals
+from fedgrav.numerics.calibration import FOLDS, Curve, held_out_scores
+from fedgrav.numerics.compiled import Array
+
+AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
+CLUSTERS = 4
+TREES = 16
+AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 10  # rows
+FLATTERY = np.c_[[0.25, 0.25, 0.7, 0.25, 0]]  # how far optimism lowers each of the five scores
+
+
+class Recipe(NamedTuple):
+    """What is settled before a fit, and differs between independent rows and a stream."""
+
+    scaling: Scaling
+    n_particles: int
+    n_independent: float  # how many rows the history is worth
+    envelope: Envelope | None = None  # or it is drawn around the rows
+    optimism: float = 0.0  # of held-out scores, where all the rows had a say in the recipe
+
+    @property
+    def is_ample(self) -> bool:
+        """Whether rows are so many that none can bend the metric or the clusters to itself."""
+        needed = AMPLE_PER_PARTICLE * self.n_particles, AMPLE_PER_COLUMN * len(self.scaling.scale)
+        return self.n_independent >= max(needed)
+
+
+class History(NamedTuple):
+    """Rows to fit to. One item of each array for each row."""
+
+    vectors: Array
+    ages: Array
+    folds: Array
+    teaches: Array  # the other rows only calibrate
+    is_latest: Array  # the block that the forest grows on
+
+    @classmethod
+    def of(cls, memory: Memory, vectors: Array, first_new: int, now: int) -> "History":
+        """`first_new` and `now` are counts of the rows that the detector has seen."""
+        ages = -np.expm1((memory.arrivals - now) / (AGEING * len(memory)))
+        since = min(first_new, np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0])
+        return cls(vectors, ages, memory.folds, memory.teaches, memory.arrivals >= since)
+
+
+def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tuple[Model, Array]:
+    """The model, and each row's surprise under a like model that was fitted without it."""
+    vectors, ages, folds, teaches, is_latest = history
+    gapped = standardise(vectors, recipe.scaling)
+    rows = np.where(np.isnan(gapped), np.float32(0), gapped)
+
+    taught = rows[teaches]
+    particles, labels = Particles.fit(taught, ages[teaches], rng, recipe.n_particles)
+    rest = settle(particles)
+    confident = confident_normals(taught, CLUSTERS, rng)
+    fusion = Fusion.fit(confident, rows[teaches & is_latest], CLUSTERS, TREES, rng)
+    shapes, envelope = shapes_of(particles, taught, labels), recipe.envelope
+    parts = Parts(Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion)
+
+    def score_fold(held: Array) -> Array:
+        others = teaches & ~held
+        taught, block = rows[others], others & is_latest
+        if recipe.is_ample:
+            fewer, joined = particles.regathered(taught, labels[others[teaches]])
+        else:
+            fewer, joined = Particles.fit(taught, ages[others], rng, recipe.n_particles)
+        like = Parts(
+            Field.of(fewer, rest.imposed_on(fewer)),
+            shapes_of(fewer, taught, joined),
+            envelope or Envelope.around(taught),
+            fusion.regrown(rows[block] if block.any() else taught, rng),
+        )
+        return part_scores(gapped[held], like)
+
+    scores = held_out_scores(folds, score_fold)
+    if (is_repeat := _is_repeat(rows)).mean() > 0.5:
+        # Switches and coarse counts leave the metric to chance, so folds are unlike the model.
+        # Nor are they needed: a row that keeps coming back cannot be held out.
+        own = part_scores(gapped, parts)
+        scores = np.where(is_repeat, own, np.maximum(own, scores))
+    scores += recipe.optimism * FLATTERY
+    curves = np.array([Curve.fit(part).knots for part in scores])
+    surprises = fuse(np.ascontiguousarray(scores), curves, parts.envelope.share)
+    return Model(recipe.scaling, parts, curves), surprises
+
+
+def _is_repeat(rows: Array) -> Array:
+    """Which rows occur at least once for each fold, going by a checksum of their bits."""
+    weights = np.random.default_rng(0).integers(2**32, size=rows.shape[1], dtype=np.uint64)
+    checksums = np.einsum("ij,j->i", rows.view(np.uint32), weights)
+    _, kinds, counts = np.unique(checksums, return_inverse=True, return_counts=True)
+    return counts[kinds] >= FOLDS
