@@ -17,6 +17,9 @@ SERVICE = "fedgrav.v1.Gateway"
 TIMEOUT = 30.0  # seconds
 MOST_READINGS, MOST_BYTES = 4_000, 1 << 20  # in one message
 
+# No connection is shared, since a descriptor's path may stand for another gateway the next time.
+_OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
+
 
 class Control:
     """Raises ValueError, with one line for the user, when a call fails."""
@@ -57,11 +60,11 @@ class Control:
     def _channel(self) -> Iterator[grpc.Channel]:
         if not self._view.is_running():
             raise ValueError(f"no gateway is running on {self._state}; start it first")
-        address = f"unix:{quote(str(Folder(self._state).socket))}"
         try:
-            with grpc.insecure_channel(
-                address, [("grpc.max_receive_message_length", -1)]
-            ) as channel:
+            with (
+                Folder(self._state).socket_path() as path,
+                grpc.insecure_channel(f"unix:{quote(str(path))}", _OPTIONS) as channel,
+            ):
                 yield channel
         except grpc.RpcError as error:
             raise ValueError(error.details()) from None

@@ -1,6 +1,7 @@
 """What lies where in a gateway's state folder."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,8 +22,6 @@ class Folder:
     @contextmanager
     def claim(self) -> Iterator[None]:
         """Make the folder, and keep any other gateway out of it."""
-        if len(bytes(self.socket)) > _LONGEST_SOCKET_PATH:
-            raise ValueError(f"{self.root}: the path is too long for a socket; use a shorter one")
         self.root.mkdir(0o750, parents=True, exist_ok=True)
         for folder, mode in (self.private, 0o700), (self.spool, 0o770):
             folder.mkdir(mode, exist_ok=True)
@@ -32,6 +31,18 @@ class Folder:
             for half_written in self.private.glob(".*"):
                 half_written.unlink()
             yield
+
+    @contextmanager
+    def socket_path(self) -> Iterator[Path]:
+        """A path to the socket that is short enough to bind or connect to, within the block."""
+        if len(bytes(self.socket)) <= _LONGEST_SOCKET_PATH:
+            yield self.socket
+            return
+        descriptor = os.open(self.private, os.O_RDONLY)
+        try:
+            yield Path(f"/proc/self/fd/{descriptor}", self.socket.name)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager

@@ -29,13 +29,23 @@ def run(config: Config, uplink: Uplink | None = None) -> None:
     folder = Folder(config.state)
     with folder.claim(), closing(Store(folder.database)) as store:
         service = Service(config, folder, store)
-        for number in signal.SIGTERM, signal.SIGINT:
-            # On a thread, since a handler must not take a lock that the code under it may hold.
-            signal.signal(number, lambda *_: threading.Thread(target=service.stop).start())
+        _stop_on_signals(service.stop)
         # What is loaded stays, and a group's readings die young: collecting either is time lost.
         gc.freeze()
         gc.set_threshold(100_000)
         service.run(uplink)
+
+
+def _stop_on_signals(stop: Callable[[], None]) -> None:
+    """Stopping may wait for numba, so a second Ctrl-C ends it at once, as safely as a crash."""
+
+    def handle(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        # On a thread, since a handler must not take a lock that the code under it may hold.
+        threading.Thread(target=stop).start()
+
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, handle)
 
 
 class Service:
@@ -57,7 +67,7 @@ class Service:
         with ExitStack() as stack:
             self._serve_metrics(stack)
             calls = rpc.Calls(self._inbox, self._view, self.status, self._config.false_alarm_rate)
-            server = rpc.serve(self._folder.socket, calls)
+            server = rpc.serve(stack.enter_context(self._folder.socket_path()), calls)
             stack.callback(lambda: server.stop(0.5).wait())
             if broker:
                 broker.start()
@@ -81,7 +91,7 @@ class Service:
 
     def stop(self) -> None:
         if not self._inbox.stopping.is_set():
-            log.info("stopping, once the readings in hand are stored")
+            log.info("stopping, once the readings in hand are stored; Ctrl-C again stops at once")
         self._inbox.stopping.set()
         for has_news in self._engine.has_news.values():
             has_news.set()

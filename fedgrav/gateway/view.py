@@ -93,9 +93,9 @@ class View:
         return self._ask("SELECT n, body FROM events WHERE n > ? ORDER BY n LIMIT ?", after, limit)
 
     def is_running(self) -> bool:
-        with socket.socket(socket.AF_UNIX) as probe:
+        with socket.socket(socket.AF_UNIX) as probe, self._folder.socket_path() as path:
             probe.settimeout(1)
-            return not probe.connect_ex(str(self._folder.socket))
+            return not probe.connect_ex(str(path))
 
     def _ask(self, query: str, *values: object) -> list[Any]:
         path = self._folder.database

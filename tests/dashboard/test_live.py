@@ -2,13 +2,11 @@
 
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import ExitStack
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -64,9 +62,9 @@ class Site:
 
 
 @pytest.fixture
-def site(browser):
-    with ExitStack() as stack:  # pytest's own folders are too long for a socket
-        yield Site(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+def site(browser, tmp_path):
+    with ExitStack() as stack:
+        yield Site(tmp_path, stack)
 
 
 @pytest.fixture

@@ -71,8 +71,8 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("site") / "state")  # short enough for a socket
+def site(tmp_path):
+    site = Site(tmp_path / "state")
     yield site
     site.stop()
 

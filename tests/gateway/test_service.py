@@ -1,8 +1,10 @@
 import json
+import signal
 import stat
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -87,6 +89,34 @@ def test_only_the_owner_can_reach_readings_and_the_socket(site):
     site.start().send(1)
     paths = site.folder.private, site.folder.socket, site.folder.database, site.folder.spool
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600, 0o600, 0o770]
+
+
+def test_gateways_in_folders_too_deep_for_a_socket_are_each_reached(site, tmp_path):
+    first, second = (type(site)(tmp_path / ("deep" * 40) / name) for name in "ab")
+    with ExitStack() as stack:
+        for one in first, second:
+            stack.callback(one.start().stop)
+        for _ in range(3):
+            first.send(1), second.send(2)
+        assert [one.control.status()["rows"] for one in (first, second)] == [3, 6]
+        assert stat.S_IMODE(first.folder.socket.stat().st_mode) == 0o600
+    assert not first.view.is_running() and not first.folder.socket.exists()
+
+
+def test_a_second_ctrl_c_ends_a_slow_stop_and_loses_no_reading(site):
+    code = (
+        "import time, fedgrav.cli, fedgrav.gateway.engine as engine;"
+        "engine.Engine.finish = lambda _: time.sleep(60); fedgrav.cli.main()"
+    )
+    command = [sys.executable, "-c", code, "gateway", "--state", site.state, "--metrics", "none"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gateway:
+        assert any("running on" in line for line in gateway.stderr)
+        site.send(3)
+        gateway.send_signal(signal.SIGINT)
+        assert any("Ctrl-C again" in line for line in gateway.stderr)
+        gateway.send_signal(signal.SIGINT)
+        assert gateway.wait() == -signal.SIGINT
+    assert site.start().status()["rows"] == 3
 
 
 def test_a_second_gateway_on_the_folder_is_refused(site):
