@@ -27,6 +27,7 @@ from fedgrav.sources.readings import Reading, tabulate
 LONGEST_GATHER = 0.2  # seconds
 SHORTEST_ROUND = 0.01  # from one commit to the next, which spares a flash disk
 TICK = 1.0
+STALL = 5 * TICK
 
 # A refit leaves holes in the heap, which glibc keeps until it is asked.
 _give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
@@ -152,7 +153,7 @@ class Engine:
     def _tick(self, now: float) -> None:
         self._next_tick = time.monotonic() + TICK
         # After a stall, what waits in the inbox would be taken for silence.
-        if self.can_hear() and time.monotonic() - self.last_commit < 5 * TICK:
+        if self.can_hear() and time.monotonic() - self.last_commit < STALL:
             self._take(Step(now, tick=True))
         self._intake.forget(self.records.refresh())
         self._store.bound()
@@ -160,16 +161,20 @@ class Engine:
         self._store.notes |= {"updated": now, "problems": self._health.problems()}
 
     def _commit(self) -> None:
-        """With a full disk, hold everything and keep trying."""
+        """Leaves no step unrecorded, since a model file may be begun next."""
+        self._insist()
+        if time.monotonic() - self.last_commit > STALL:
+            self._take(Step(time.time(), resume=True))
+            self._insist()
+        self._health.clear("disk")
+        self.last_commit = time.monotonic()
+
+    def _insist(self) -> None:
+        """With a full disk, hold everything and keep trying to commit."""
         while True:
             try:
-                self._store.commit()
-                break
+                return self._store.commit()
             except Unwritable as error:
                 self._health.report("disk", f"{error}; readings wait at their source meanwhile")
                 if self.inbox.stopping.wait(0.5):
                     raise
-        if time.monotonic() - self.last_commit > 5 * TICK:
-            self._take(Step(time.time(), resume=True))
-        self._health.clear("disk")
-        self.last_commit = time.monotonic()

@@ -7,6 +7,8 @@ import pytest
 from fedgrav.gateway import journal as journal_module
 from fedgrav.gateway import model_file
 from fedgrav.gateway.brain import Step
+from fedgrav.gateway.config import Config
+from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.journal import Journal
 from fedgrav.gateway.store import Store
@@ -62,3 +64,10 @@ def test_a_model_file_that_fails_halfway_is_reported_and_leaves_nothing(store, m
     store.commit()
     journal.save()
     assert "model file" not in health and store.path.with_name("model-2.zip").exists()
+
+
+def test_after_a_stall_no_step_is_left_for_a_model_file_to_get_ahead_of(store, tmp_path):
+    engine = Engine(Config(state=tmp_path), store, Health(), [])
+    engine.last_commit -= 60
+    engine.turn()
+    assert store.last("journal") == store.notes["steps"] == 2
