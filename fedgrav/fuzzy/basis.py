@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedgrav.features.scaling import Scaling
-from fedgrav.fuzzy.dkfcm import DKFCM, MAX_POINTS
+from fedgrav.fuzzy.clusters import MAX_POINTS, cluster
 from fedgrav.fuzzy.sample import Sample, apportion
 from fedgrav.messages.classifier import MAX_BASIS, MAX_POINT, MAX_WEIGHTS, Machine
 from fedgrav.numerics.clustering import kmeans
@@ -25,8 +25,7 @@ def choose_basis(sample: Sample, scaling: Scaling) -> Array:
     centres = []
     for k, quota in enumerate(apportion(size, np.bincount(points.classes, need) ** 0.7, sizes)):
         members = points.classes == k
-        clusters = DKFCM(quota).fit(points.vectors[members], sample_weight=need[members])
-        centres.append(clusters.cluster_centers_)
+        centres.append(cluster(points.vectors[members], need[members], quota).centre_rows())
     return np.vstack(centres)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fedgrav.fuzzy.clusters import cluster
 from fedgrav.fuzzy.sample import Sample
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
@@ -14,12 +15,10 @@ DOUBT = 20.0  # how much the labels' disorder counts against a row
 
 def fuzzy_weights(sample: Sample, rng: np.random.Generator) -> Array:
     """Cluster scaled rows without their labels, and weigh each by its class's share there."""
-    from fedgrav.fuzzy.dkfcm import DKFCM  # scikit-learn, which only labels need, is slow to load
-
     n_clusters = int(np.clip(len(sample.classes) // ROWS_PER_CLUSTER, 1, MAX_CLUSTERS))
     points = kmeans(sample.vectors, POINTS_PER_CLUSTER * n_clusters, rng)
-    model = DKFCM(n_clusters).fit(points.centres, sample_weight=points.weights)
-    return weights_in(model.labels_[points.labels], sample)
+    labels = cluster(points.centres, points.weights, n_clusters).labels(points.centres)
+    return weights_in(labels[points.labels], sample)
 
 
 def weights_in(clusters: Array, sample: Sample) -> Array:

@@ -133,14 +133,15 @@ def test_packets_are_the_same_wherever_the_stream_is_cut(size):
     assert found == [first, Message("b", b"9" * 200, 258, True, False), pong, first]
 
 
-def test_a_gateway_with_no_files_explains_and_federates_without_arrow(broker, tmp_path_factory):
+def test_a_gateway_with_no_files_needs_neither_arrow_nor_scikit_learn(broker, tmp_path):
     options = "--mqtt", broker.url, "--topic", "plant/#"
-    with Gateway(tmp_path_factory.mktemp("lean"), *options) as gateway:
+    with Gateway(tmp_path, *options) as gateway:
         broker.publish((topic, record | {"mode": "eco"}) for topic, record in pump(450))
         broker.publish((topic, record | {"mode": "test"}) for topic, record in pump(200, 9))
         gateway.wait_for_rows(650)
         assert "bar" in gateway.view.incidents()[0]["summary"]
-        assert "libarrow" not in Path(f"/proc/{gateway.process.pid}/maps").read_text()
         Control(gateway.state).label(1, "leak")
         answer = spool.exchange(gateway.state / "spool", wire.encode(FleetModel(1)), timeout=120)
         assert any(part.classes for part in wire.decode(answer, Summary).profiles)
+        libraries = Path(f"/proc/{gateway.process.pid}/maps").read_text()
+        assert "libarrow" not in libraries and "/sklearn/" not in libraries
