@@ -4,18 +4,13 @@ Attacks differ from each other in a few columns at a time. This distance keeps c
 tree does, where the Euclidean one lets the largest gap drown the rest.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic
 
 from fedgrav.messages.classifier import MAX_BASIS
 from fedgrav.numerics.compiled import Array, kernel
-from fedgrav.numerics.lanes import LANES, _repeat
-from fedgrav.numerics.products import TILE_ROWS, _sum_terms, panel
+from fedgrav.numerics.products import TILE_ROWS, manhattan_distances, panel
 
 
 class Basis(NamedTuple):
@@ -34,19 +29,6 @@ class Basis(NamedTuple):
         return cls(points, used, factors, panel(points[:, used] * factors))
 
 
-@intrinsic
-def add_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
-    """`total + abs(values - scalar)`, in lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        gap = builder.fsub(arguments[1], _repeat(builder, arguments[2]))
-        kind = ir.FunctionType(gap.type, [gap.type])
-        size = get_or_insert_function(builder.module, kind, f"llvm.fabs.v{LANES}f32")
-        return builder.fadd(arguments[0], builder.call(size, [gap]))
-
-    return total(total, values, types.float32), emit
-
-
 @kernel
 def distances(rows: Array, basis: Basis) -> Array:
     """From each row to each point of the panel, padding included."""
@@ -54,7 +36,7 @@ def distances(rows: Array, basis: Basis) -> Array:
     for i in range(len(rows)):
         for k in range(len(basis.used)):
             weighted[i, k] = rows[i, np.uintp(basis.used[k])] * basis.metric[k]
-    return _sum_terms(weighted, basis.columns, add_gap, False)
+    return manhattan_distances(weighted, basis.columns)
 
 
 @kernel

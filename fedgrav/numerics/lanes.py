@@ -85,3 +85,16 @@ def add_squared_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
         return builder.fadd(arguments[0], builder.fmul(gap, gap, flags=_FUSED), flags=_FUSED)
 
     return _lanes(_lanes, _lanes, types.float32), emit
+
+
+@intrinsic
+def add_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
+    """`total + abs(values - scalar)`"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        gap = builder.fsub(arguments[1], _repeat(builder, arguments[2]))
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        size = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fabs.v{LANES}f32")
+        return builder.fadd(arguments[0], builder.call(size, [gap]))
+
+    return _lanes(_lanes, _lanes, types.float32), emit

@@ -1,4 +1,4 @@
-"""Matrix products and squared distances in float32.
+"""Matrix products and distances in float32.
 
 They match BLAS in speed, and unlike it give a row the same bits in any batch. Distances come from
 differences, so two close points far from the origin lose no precision.
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, inlined, kernel
-from fedgrav.numerics.lanes import LANES, add_product, add_squared_gap, load, store, zeros
+from fedgrav.numerics.lanes import LANES, add_gap, add_product, add_squared_gap, load, store, zeros
 
 TILE_ROWS = 32  # rows whose distances stay in the first-level cache
 
@@ -36,6 +36,12 @@ def multiply(rows: Array, columns: Array) -> Array:
 def squared_distances(rows: Array, columns: Array) -> Array:
     """From each row to each point of a panel, padding included. `rows` may be padded too."""
     return _sum_terms(rows, columns, add_squared_gap, False)
+
+
+@kernel
+def manhattan_distances(rows: Array, columns: Array) -> Array:
+    """From each row to each point of a panel, padding included."""
+    return _sum_terms(rows, columns, add_gap, False)
 
 
 @inlined

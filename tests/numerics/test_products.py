@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedgrav.numerics.clustering import gather, kmeans
-from fedgrav.numerics.products import multiply, nearest, pairwise, panel
+from fedgrav.numerics.products import manhattan_distances, multiply, nearest, pairwise, panel
 
 shapes = st.tuples(st.integers(1, 70), st.integers(1, 70), st.integers(1, 40), st.integers(0, 999))
 
@@ -21,6 +21,8 @@ def test_kernels_agree_with_numpy(shape):
     product = multiply(rows, panel(triangle.T))[:, : len(points)]
     np.testing.assert_allclose(product, rows @ triangle, atol=1e-4)
     np.testing.assert_allclose(pairwise(rows, points), squared, rtol=1e-5)
+    gaps = manhattan_distances(rows, panel(points))[:, : len(points)]
+    np.testing.assert_allclose(gaps, np.abs(rows[:, None] - points).sum(axis=2), rtol=1e-5)
     index, distance = nearest(rows, points)
     np.testing.assert_allclose(distance, squared.min(axis=1), rtol=1e-5)
     np.testing.assert_allclose(squared[np.arange(len(rows)), index], distance, rtol=1e-5)
