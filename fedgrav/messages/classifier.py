@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.messages.checks import check_array
-from fedgrav.messages.labels import NORMAL as NORMAL
 from fedgrav.messages.labels import UNKNOWN
 from fedgrav.messages.profile import Columns
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fedgrav.messages.labels import NORMAL
 from fedgrav.numerics.calibration import TRUSTED_RANK
 from fedgrav.numerics.compiled import Array
 from fedgrav.offline.table import table
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.incidents import SEVERITIES
-from fedgrav.sources import NORMAL, Batch, Source
+from fedgrav.sources import Batch, Source
 from fedgrav.sources.problems import counted, listed
 
 LISTED = 25

@@ -9,7 +9,7 @@ import pandas as pd
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.wander import STAGES
 from fedgrav.fuzzy.naming import Namer
-from fedgrav.messages.classifier import NORMAL, UNKNOWN
+from fedgrav.messages.labels import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
 
 BUDGET_SHARE = 1 / 3  # of the false alarms; the anomaly score keeps the rest

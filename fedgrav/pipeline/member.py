@@ -12,8 +12,9 @@ from fedgrav.detection.fleet import FleetView, try_field
 from fedgrav.detection.learner import Learner
 from fedgrav.fuzzy.labelled import LabelledRows, LabelledState
 from fedgrav.fuzzy.naming import Namer
-from fedgrav.messages.classifier import NORMAL, Classifier
+from fedgrav.messages.classifier import Classifier
 from fedgrav.messages.fleet_model import CalibratedField, FleetField, FleetModel, ProfileModel
+from fedgrav.messages.labels import NORMAL
 from fedgrav.messages.profile import Columns, Profile
 from fedgrav.messages.summary import MAX_PROFILES, MIN_GROUP, ProfileSummary, Summary, Trial
 from fedgrav.numerics.compiled import Array

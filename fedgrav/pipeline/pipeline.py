@@ -11,8 +11,9 @@ import numpy as np
 from fedgrav.detection.learner import Learner
 from fedgrav.fuzzy.labelled import class_names
 from fedgrav.messages import wire
-from fedgrav.messages.classifier import UNKNOWN, check_classes
+from fedgrav.messages.classifier import check_classes
 from fedgrav.messages.fleet_model import FleetModel
+from fedgrav.messages.labels import NORMAL, UNKNOWN
 from fedgrav.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
@@ -22,7 +23,7 @@ from fedgrav.pipeline.monitor import Shared, Unusable
 from fedgrav.pipeline.newcomers import welcome
 from fedgrav.pipeline.rows import Arrival
 from fedgrav.pipeline.settings import Settings
-from fedgrav.sources import NORMAL, Batch
+from fedgrav.sources import Batch
 
 MAX_STATE_BYTES = 1 << 33
 SWEEP_ROWS = 65_536  # a full pipeline looks this often for devices to forget

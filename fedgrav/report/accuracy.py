@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedgrav.messages.labels import NORMAL
 from fedgrav.numerics.compiled import Array
 from fedgrav.report import figures
 from fedgrav.report.figures import MAIN, MUTED, THRESHOLD
 from fedgrav.report.page import Cell, Chart, Section, Table
 from fedgrav.report.series import Scored
-from fedgrav.sources import NORMAL
 
 BINS = 1000
 MOST_CLASSES = 20

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedgrav.messages.classifier import NORMAL, UNKNOWN
+from fedgrav.messages.labels import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Incident, Reason
 from fedgrav.pipeline.incidents import SEVERITIES

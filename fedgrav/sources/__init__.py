@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fedgrav.messages.labels import NORMAL as NORMAL
 from fedgrav.sources.batch import Batch as Batch
 from fedgrav.sources.batch import concatenate as concatenate
 
