@@ -77,7 +77,9 @@ class FleetHost(Host):
             one = replace(one, problem=problem, suspect=suspect)
             with suppress(KeyError, ValueError):  # it gave no summary, or a bad one
                 data = replies.payloads[name]
-                one = replace(one, health=read_summary(data).health, bytes_up=len(data))
+                is_in_state = self._had_quorum and name not in state.refused
+                summary = state.summaries[name] if is_in_state else read_summary(data)
+                one = replace(one, health=summary.health, bytes_up=len(data))
                 one = replace(one, last_contact=now, last_round=self._number)
             self._gateways[name] = one
         self._last = Round(
