@@ -7,9 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from pydantic_core import to_json
 
 from fedgrav.messages import wire
 from fedgrav.sources.problems import printable
@@ -135,5 +135,5 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals["asset"] = lambda name: Markup(asset(name))
-_templates.filters["json"] = lambda it: orjson.dumps(it, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+_templates.filters["json"] = lambda it: to_json(it, inf_nan_mode="null").decode()
 _templates.filters["split_at_commands"] = re.compile("`(fedgrav [^`]*)`").split
