@@ -9,7 +9,10 @@ import pytest
 
 from benchmarks.rig import Gateway
 from fedgrav import Detector
+from fedgrav.deploy.bundle import Bundle
+from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import History
+from fedgrav.deploy.keys import new_gateway_key
 from fedgrav.federation.rounds import advance
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.gateway_pb2 import Reading
@@ -38,6 +41,7 @@ def test_a_saved_run_closes_the_incident_that_was_open(stored):
     pipeline, lines = Pipeline.load(stored / "model.fedgrav"), np.arange(300, 600)
     batch = Batch(pd.DataFrame({"bar": pressures(4, 300)}), lines + 1, lines.astype(float))
     assert [(change, one.start) for change, one in pipeline.feed(batch).events] == [("closed", 260)]
+    assert any(share.labelled for share in pipeline.member.shares)
 
 
 def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
@@ -51,7 +55,21 @@ def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
 
 def test_a_server_goes_on_from_its_checkpoint(stored):
     history = History(stored / "server")
-    assert [one.model_round for one in history.rounds()] == [1, 2]
+    assert [one.model_round for one in history.rounds()] == [1, 2, 3, 4, 5]
     state = advance(history.state(), {})
-    assert (state.round, set(state.summaries)) == (3, {"a", "b", "c"})
+    assert (state.round, set(state.summaries)) == (6, {"a", "b", "c"})
     assert state.profiles[0].published
+    assert "leak" in state.profiles[0].model(None, {}).classifier.published.machine.classes
+
+
+def test_a_fleet_knows_its_settings_and_whom_it_enrolled(stored):
+    fleet = Fleet.open(stored / "server")
+    assert str(fleet.settings().public) == "127.0.0.1:9443"
+    assert [one.position for one in fleet.enrolled().values()] == [(52, 4), None, None]
+
+
+def test_a_bundle_names_its_gateway_and_its_server(stored):
+    path, key = stored / "a.bundle", new_gateway_key()  # no private key is kept among the files
+    path.write_text(path.read_text().replace("KEY", key))
+    bundle = Bundle.read(path)
+    assert (bundle.name, bundle.server, bundle.private_key) == ("a", "127.0.0.1:9443", key)
