@@ -1,6 +1,6 @@
 """What a federated gateway and a server cost, with real processes.
 
-It needs a network namespace of its own; docs/deployment.md has the command.
+It needs a network namespace of its own; docs/benchmarks.md has the command.
 """
 
 import os

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from fedgrav.cli.commands import fedgrav
+from fedgrav.gateway.config import Config, Mqtt, Webhook
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/README.md"]
 RUN_PAGES = "README.md", "docs/api.md"
@@ -53,3 +56,27 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def options_of(command):
+    yield from (name for parameter in command.params for name in parameter.opts)
+    for inner in getattr(command, "commands", {}).values():
+        yield from options_of(inner)
+
+
+def test_the_manual_has_every_option_and_config_key():
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "deployment.md"))
+    options = {name for name in options_of(fedgrav) if name.startswith("--")} - {"--version"}
+    keys = {*Config.model_fields} - {"mqtt", "webhook"}
+    keys |= {f"mqtt.{key}" for key in Mqtt.model_fields}
+    keys |= {f"webhook.{key}" for key in Webhook.model_fields}
+
+    assert "--position" in options
+    assert options | keys <= {*re.findall(r"--[\w-]+", manual), *re.findall(r"`([\w.]+)`", manual)}
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "methods.md"])
+def test_the_source_files_that_are_cited_exist(page):
+    cited = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / page).read_text())
+    assert cited
+    assert [name for name in cited if not any((ROOT / "fedgrav").rglob(name))] == []

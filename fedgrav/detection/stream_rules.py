@@ -1,4 +1,4 @@
-"""Which readings of a stream a detector learns, and when it refits. docs/streams.md says why."""
+"""Which readings of a stream a detector learns, and when it refits. docs/methods.md says why."""
 
 from functools import cached_property
 

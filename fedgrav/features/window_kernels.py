@@ -1,4 +1,4 @@
-"""The 15 features of one window of one channel (formulas 26-28). docs/streams.md defines them.
+"""The 15 features of one window of one channel (formulas 26-28). docs/methods.md defines them.
 
 Each is 0 for a window that does not vary, but for its mean.
 """
