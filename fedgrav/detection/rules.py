@@ -78,8 +78,9 @@ class RowRules:
     def is_refit_due(
         self, memory: Memory, queue: list[Memory], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
-        """When the memory would double, or when rows in review pile up, as they do under drift."""
-        return sum(map(len, queue)) >= len(memory) or are_odd(queue[-4:], rate, len(memory), 3)
+        """When the memory would double, or treble while small, or when rows in review pile up."""
+        wanted = len(memory) * (2 if len(memory) < TRUSTED_ROWS else 1)
+        return sum(map(len, queue)) >= wanted or are_odd(queue[-4:], rate, len(memory), 3)
 
     def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
         """How to fit the memory's `vectors`. Unless it is given, they decide what `is_linear`."""

@@ -14,8 +14,8 @@ from fedgrav.detection.precedents import Precedents, departures
 from fedgrav.detection.wander import minor_stretches
 from fedgrav.features.scaling import straightened
 from fedgrav.messages.profile import Profile
-from fedgrav.numerics.calibration import Curve
-from fedgrav.numerics.compiled import Array, bound
+from fedgrav.numerics.calibration import Curve, surprise_at
+from fedgrav.numerics.compiled import Array, borrowed, bound, kernel
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,9 @@ class Scorer:
         if self.model is None or self.curve is None:
             assert self.fleet is not None
             return self.fleet.surprise(vectors)
-        own = self._of_one(vectors) if len(vectors) == 1 else own_surprise(vectors, self.model)
-        return self.curve.surprise(self._blended(own, vectors))
+        if len(vectors) == 1 and self.fleet is None:
+            return self._of_one(vectors)
+        return self.curve.surprise(self._blended(own_surprise(vectors, self.model), vectors))
 
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Scorer", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
@@ -83,7 +84,7 @@ class Scorer:
 
     @cached_property
     def _of_one(self) -> Callable[[Array], Array]:
-        return bound(own_surprise, self.model)
+        return bound(_alone, self.model, self.curve)
 
     def _blended(self, own: Array, vectors: Array) -> Array:
         if self.fleet is None:
@@ -95,3 +96,11 @@ class Scorer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel
+
+
+@kernel
+def _alone(vectors: Array, model: Model, curve: Curve) -> Array:
+    """A lone detector's surprise at one vector, in a single call."""
+    surprises = own_surprise(vectors, borrowed(model))
+    surprises[0] = surprise_at(surprises[0], curve.knots)
+    return surprises

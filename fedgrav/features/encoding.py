@@ -4,7 +4,6 @@ A number becomes its asinh. A text value lights two of its column's buckets, so 
 rarely hides behind a known one. What is missing becomes NaN.
 """
 
-import struct
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import lru_cache
@@ -89,15 +88,17 @@ class Table:
 
 def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
     """One dict as a matrix of one row. An absent key is missing, and an unknown one ignored."""
-    if not hasattr(record, "items"):
-        raise ValueError(f"one row is a dict of columns and values, not a {type(record).__name__}")
-    numbers = np.empty((1, len(columns.numeric)))
+    names = columns.numeric
+    if type(record) is not dict:
+        if not hasattr(record, "items"):
+            kind = type(record).__name__
+            raise ValueError(f"one row is a dict of columns and values, not a {kind}")
+        record = dict(record.items())
     try:
-        values = map(record.get, columns.numeric)
-        struct.pack_into(f"{numbers.size}d", numbers.data, 0, *values)  # the quickest way in
-    except struct.error:
-        numbers[0] = _odd_numbers(_values(record, columns.numeric))
-    np.arcsinh(numbers, numbers)
+        numbers = np.fromiter(map(record.__getitem__, names), float, len(names))
+    except (KeyError, TypeError, ValueError):
+        numbers = _odd_numbers(_values(record, names))
+    numbers = np.arcsinh(numbers)[None]
     if not columns.text:
         return numbers
     codes = [_MISSING if pd.isna(v) else _hash(spelt(v)) for v in _values(record, columns.text)]

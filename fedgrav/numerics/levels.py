@@ -8,11 +8,12 @@ import numpy as np
 MIN_ROWS = 30
 REVIEW_FACTOR = 10
 VERDICTS = np.array(["normal", "review", "anomaly"])
+_NUMBERS = float, Real  # the quick test first, since it is made for every row
 
 
 def alarm_level(false_alarm_rate: float) -> float:
     """The surprise above which a row is an anomaly."""
-    if not (isinstance(false_alarm_rate, float | Real) and 0 < false_alarm_rate <= 0.5):
+    if not (isinstance(false_alarm_rate, _NUMBERS) and 0 < false_alarm_rate <= 0.5):
         raise ValueError(f"false_alarm_rate must lie in (0, 0.5], not {false_alarm_rate!r}")
     return -math.log(false_alarm_rate)
 
