@@ -16,7 +16,7 @@ from fedgrav.detection import feeding
 from fedgrav.detection.explanation import Explainer, Reason
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
-from fedgrav.features.encoding import Table, as_frame, encode_record
+from fedgrav.features.encoding import Table, as_frame, as_record, encode_record
 from fedgrav.messages import wire
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.levels import fewest_rows
@@ -61,6 +61,7 @@ class Detector(OutlierDetector):
     """
 
     learner_: Learner
+    _first_rows: tuple[dict[str, Any], ...] = ()  # they wait, since one may not show every column
 
     def __init__(
         self,
@@ -83,17 +84,15 @@ class Detector(OutlierDetector):
     def rows_needed(self) -> int:
         """How many more rows it must learn before it can score."""
         if not hasattr(self, "learner_"):
-            return max(
-                fewest_rows(self.false_alarm_rate),
-                WARM_UP_WINDOWS * feeding.window_length(self.window),
-            )
+            windows = WARM_UP_WINDOWS * feeding.window_length(self.window)
+            return max(max(fewest_rows(self.false_alarm_rate), windows) - len(self._first_rows), 1)
         return 0 if self.learner_.is_ready else self.learner_.room(self.false_alarm_rate)
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Start afresh, with all of `X` as the history."""
         frame = as_frame(X)
         self._check_history(len(frame))
-        seed = draw_seed(self.random_state)
+        seed, self._first_rows = draw_seed(self.random_state), ()
         self._hold(feeding.fitted(frame, self.window, seed, self.false_alarm_rate), frame.columns)
         return self
 
@@ -154,13 +153,18 @@ class Detector(OutlierDetector):
     def learn_one(self, row: Mapping[Any, Any]) -> None:
         """`partial_fit` for one dict."""
         if not hasattr(self, "learner_"):
-            self._started([row])
+            is_last = self.rows_needed == 1
+            self._first_rows = (*self._first_rows, as_record(row))
+            if is_last:
+                self._learn_first_rows()
+            return
         learner = self.learner_
         vector = learner.advance(encode_record(row, learner.profile.columns))
         learner.learn(vector, self.false_alarm_rate)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that was learnt. It includes rows, so only the file's owner can read it."""
+        self._learn_first_rows()
         if not hasattr(self, "learner_"):
             self._check_ready()
         seed = self.random_state if isinstance(self.random_state, int) else None
@@ -180,10 +184,16 @@ class Detector(OutlierDetector):
 
     def _started(self, X: Any) -> pd.DataFrame:
         """`X` as a frame. The first rows to be learnt set the columns."""
+        self._learn_first_rows()
         if not hasattr(self, "learner_"):
             frame, length = as_frame(X), feeding.window_length(self.window)
             self._hold(feeding.untaught(frame, length, draw_seed(self.random_state)), frame.columns)
         return as_frame(X, self)
+
+    def _learn_first_rows(self) -> None:
+        if rows := self._first_rows:
+            self._first_rows = ()
+            self.partial_fit(list(rows))
 
     def _hold(self, learner: Learner, names: Collection[str]) -> None:
         self.learner_, self.names_, self.n_features_in_ = learner, tuple(names), len(names)

@@ -74,7 +74,7 @@ class Explainer:
             self._normal = learner.vectors(memory[rows[:: 1 + len(rows) // REFERENCE_ROWS]])
         else:
             around = [self._centres + k * self._deviations for k in (-1.5, 0, 1.5)]
-            self._normal = np.concatenate(around) * source.scaling.scale + source.scaling.centre
+            self._normal = source.scaling.unscaled(np.concatenate(around))
         self._ranges: dict[int, Range] = {}
 
     def reasons(self, row: int, vector: Array, frame: pd.DataFrame, top: int) -> Iterator[Reason]:

@@ -43,7 +43,8 @@ class FleetView(NamedTuple):
 
     def surprise(self, vectors: Array) -> Array:
         """How odd encoded rows are to the fleet."""
-        local, outside, far = map(Curve.surprise, self.curves, self.scores(vectors))
+        *counted, _ = self.scores(vectors)
+        local, outside, far = map(Curve.surprise, self.curves, counted)
         return either(either(local, far, FAR_SHARE), outside, ENVELOPE_SHARE)
 
     def scores(self, vectors: Array) -> tuple[Array, Array, Array, Array]:

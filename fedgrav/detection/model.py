@@ -52,7 +52,7 @@ def own_surprise(vectors: Array, model: Model) -> Array:
 @kernel
 def part_scores(rows: Array, parts: Parts) -> Array:
     """A line for each of the five scores of scaled rows, whose gaps are filled in place."""
-    fields, homes = shortfalls(rows, parts.field)
+    fields, homes = shortfalls(rows, parts.field)  # first, since it fills the gaps
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)
     envelope, incremental = excess(rows, parts.envelope), fused_score(rows, parts.fusion)
     scores = np.empty((5, len(rows)))

@@ -35,7 +35,7 @@ class Precedents(NamedTuple):
         is_disturbed = np.ptp(centres, axis=0) > DISTURBED
         variances = np.where(is_disturbed, variances, np.maximum(variances - NOISE**2, 0))
         spreads = (np.sqrt(variances) * scaling.scale).astype(np.float32)
-        return cls(centres * scaling.scale + scaling.centre, spreads)
+        return cls(scaling.unscaled(centres), spreads)
 
     def join(self, newer: "Precedents", scaling: Scaling) -> "Precedents":
         """Past the limit, those go that are closest to a later one."""

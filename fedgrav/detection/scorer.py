@@ -41,6 +41,7 @@ class Scorer:
         if self.precedents is not None and (odd := surprises > UNFAMILIAR).any():
             scaling = self.source.scaling
             straight = straightened(vectors[odd], scaling.is_linear)
+            straight = np.where(np.isinf(straight), scaling.unscaled(scaling.infinity), straight)
             moved = departures(straight, self.precedents, scaling) + self.typical()
             moved = np.where(scaling.is_linear, np.arcsinh(moved), moved)
             surprises[odd] = np.minimum(surprises[odd], self.unexcused(moved))
@@ -79,8 +80,7 @@ class Scorer:
         """A vector in the thick of what is normal: the heavy particle nearest the mean."""
         field, scaling = self.source.field, self.source.scaling
         heavy = field.centres[np.flatnonzero(field.far_weights >= field.far_weights.max() / 3)]
-        typical: Array = heavy[(heavy**2).sum(axis=1).argmin()] * scaling.scale + scaling.centre
-        return typical
+        return scaling.unscaled(heavy[(heavy**2).sum(axis=1).argmin()])
 
     @cached_property
     def _of_one(self) -> Callable[[Array], Array]:

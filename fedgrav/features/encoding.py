@@ -4,7 +4,7 @@ A number becomes its asinh. A text value lights two of its column's buckets, so 
 rarely hides behind a known one. What is missing becomes NaN.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from functools import lru_cache
 from hashlib import blake2b
@@ -65,7 +65,7 @@ class Table:
     """A frame checked against `columns`, to be encoded whole or a chunk at a time."""
 
     def __init__(self, frame: pd.DataFrame, columns: Columns) -> None:
-        _check_names(frame, columns)
+        _check_names(frame.columns, columns)
         numeric = frame.drop(columns=list(columns.text)) if columns.text else frame
         if not all(map(types.is_numeric_dtype, numeric.dtypes)):
             numeric = numeric.apply(_to_numbers)
@@ -86,22 +86,28 @@ class Table:
         return np.hstack([numbers, *(_BUCKETS[codes[rows]] for codes in self._codes)])
 
 
+def as_record(row: Any) -> dict[str, Any]:
+    """One row, with text for its keys."""
+    if not hasattr(row, "items"):
+        raise ValueError(f"one row is a dict of columns and values, not a {type(row).__name__}")
+    return {str(key): value for key, value in row.items()}
+
+
 def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
     """One dict as a matrix of one row. An absent key is missing, and an unknown one ignored."""
-    names = columns.numeric
-    if type(record) is not dict:
-        if not hasattr(record, "items"):
-            kind = type(record).__name__
-            raise ValueError(f"one row is a dict of columns and values, not a {kind}")
-        record = dict(record.items())
+    names, record = columns.numeric, record if type(record) is dict else as_record(record)
     try:
         numbers = np.fromiter(map(record.__getitem__, names), float, len(names))
-    except (KeyError, TypeError, ValueError):
-        numbers = _odd_numbers(_values(record, names))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        record = as_record(record)
+        if record and record.keys().isdisjoint(columns.names):
+            _check_names(record, columns)
+        numbers = _odd_numbers(list(map(record.get, names)))
     numbers = np.arcsinh(numbers)[None]
     if not columns.text:
         return numbers
-    codes = [_MISSING if pd.isna(v) else _hash(spelt(v)) for v in _values(record, columns.text)]
+    values = map(as_record(record).get, columns.text)
+    codes = [_MISSING if pd.isna(value) else _hash(spelt(value)) for value in values]
     return np.concatenate([numbers, _BUCKETS[codes].reshape(1, -1)], axis=1)
 
 
@@ -116,14 +122,12 @@ def buckets_of(text: str) -> Array:
     return buckets
 
 
-def _values(record: Mapping[Any, Any], names: tuple[str, ...]) -> list[Any]:
-    return list(map({str(key): value for key, value in record.items()}.get, names))
-
-
 def _odd_numbers(values: list[Any]) -> Array:
     """Where some are absent, or are not plain numbers."""
     try:
         return np.array(values, np.float64)
+    except OverflowError:
+        raise ValueError("a whole number is too large to be a reading") from None
     except (TypeError, ValueError):
         values = [v.total_seconds() if isinstance(v, timedelta) else v for v in values]
         return _to_numbers(pd.Series(values, dtype=object)).to_numpy()
@@ -145,8 +149,8 @@ def _to_numbers(column: pd.Series) -> pd.Series:
     return pd.to_numeric(column, errors="coerce").astype(np.float64)
 
 
-def _check_names(frame: pd.DataFrame, columns: Columns) -> None:
-    given, wanted = set(frame.columns), set(columns.names)
+def _check_names(names: Iterable[str], columns: Columns) -> None:
+    given, wanted = set(names), set(columns.names)
     faults = [
         f"{what}: {', '.join(map(repr, sorted(names)[:5]))}{', ...' * (len(names) > 5)}"
         for what, names in [("missing", wanted - given), ("unknown", given - wanted)]

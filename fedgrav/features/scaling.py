@@ -9,7 +9,9 @@ from fedgrav.numerics.compiled import Array, kernel
 BUCKET_SCALE = 0.4  # not learnt, or a rare text value would outweigh every number
 CONSTANT_SCALE = 0.01  # a column that never varied: a change of 1% counts as one deviation
 ROUNDING = 1e-12  # a spread below this share of the level is rounding error
-FAR = 1e12  # as far as a scaled value goes; its square still fits a float32
+FAR = 2.0**40  # as far as a scaled value goes; its square still fits a float32
+KNOWN_ROWS = 10  # a column that fewer rows have had is no evidence, until it has been learnt
+UNKNOWN_SCALE = 1e30
 SAMPLE_ROWS = 2048
 LINEAR_MARGIN = 1.005  # where the two fit alike, asinh stays
 LARGEST_LINEAR = 200.0  # in asinh; the square of its sinh still fits a float64
@@ -45,11 +47,12 @@ class Scaling(NamedTuple):
         if is_linear is not None and is_linear.any():
             straight = straightened(vectors, is_linear)
             return cls.fit(straight, n_numeric)._replace(is_linear=is_linear)
-        centre, spread, had_infinity = _moments(vectors)
+        centre, spread, counts, had_infinity = _moments(vectors)
         # A few wild readings, such as a sensor's error code, must not hide all other change.
-        _, core, _ = _moments(_trimmed_sample(vectors))
+        core = _moments(_trimmed_sample(vectors))[1]
         spread = np.where(core > 0, np.minimum(spread, WILD * core), spread)
         scaling = cls.of(centre, spread, n_numeric)
+        scaling.scale[counts < min(KNOWN_ROWS, len(vectors) / 3)] = UNKNOWN_SCALE
         return scaling._replace(infinity=np.where(had_infinity, np.nan, FAR))
 
     def apply(self, vectors: Array) -> Array:
@@ -57,6 +60,11 @@ class Scaling(NamedTuple):
         rows = standardise(np.ascontiguousarray(vectors, float), self)
         rows[np.isnan(rows)] = 0
         return rows
+
+    def unscaled(self, rows: Array) -> Array:
+        """Back in the units of `centre`."""
+        values: Array = rows * self.scale + self.centre
+        return values
 
 
 def linear_columns(vectors: Array) -> Array:
@@ -112,8 +120,8 @@ def standardise(vectors: Array, scaling: Scaling) -> Array:
 
 
 @kernel
-def _moments(vectors: Array) -> tuple[Array, Array, Array]:
-    """Each column's mean and deviation over its finite cells, and whether it has an infinity."""
+def _moments(vectors: Array) -> tuple[Array, Array, Array, Array]:
+    """The mean, deviation and count of each column's finite cells, and if it has an infinity."""
     width = vectors.shape[1]
     count, mean, squares = np.zeros(width), np.zeros(width), np.zeros(width)
     had_infinity = np.zeros(width, np.bool_)
@@ -126,4 +134,4 @@ def _moments(vectors: Array) -> tuple[Array, Array, Array]:
             mean[k] += step
             squares[k] += gap * (gap - step)
             had_infinity[k] |= size == np.inf
-    return mean, np.sqrt(squares / np.maximum(count, 1.0)), had_infinity
+    return mean, np.sqrt(squares / np.maximum(count, 1.0)), count, had_infinity

@@ -116,13 +116,13 @@ def fill_missing(rows: Array, field: Field) -> None:
 def _fill_row(row: Array, field: Field) -> None:
     """Start from the nearest particle, then slide along the metric one cell at a time."""
     centres, whitener = field.centres, field.whitener
-    home, least = 0, np.float32(np.inf)
+    home, closest = 0, np.float32(np.inf)
     for j in range(len(centres)):
         squared = np.float32(0)
         for k in range(len(row)):
             squared += (centres[j, k] - row[k]) ** 2 if row[k] == row[k] else np.float32(0)
-        if squared < least:
-            home, least = j, squared
+        if squared < closest:
+            home, closest = j, squared
 
     missing = np.isnan(row)
     residual = np.zeros(whitener.shape[1], np.float32)

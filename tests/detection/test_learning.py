@@ -185,3 +185,39 @@ def test_a_dead_sensor_cannot_flush_what_was_learnt(window):
     detector = Detector(window=window, random_state=0).fit(history)
     detector.partial_fit(np.full((20_000, 3), np.nan))
     assert np.isnan(detector.learner_.memory.offsets).all(axis=1).sum() == 0
+
+
+@both_kinds
+@pytest.mark.parametrize("n_early", [0, 2])
+def test_a_column_that_fills_late_is_learnt_and_then_watched(window, n_early):
+    X = 20 + noise(20_000)
+    X[n_early:1500, 1] = np.nan
+    X[-50:, 1] += 12
+    found = alarms(Detector(window=window, random_state=0), X)
+    assert found[:-50].mean() < 5 * RATE
+    assert found[-50:].all()
+
+
+def test_the_first_dict_need_not_show_every_column():
+    detector = Detector(random_state=0)
+    detector.learn_one({"bytes": 1.0, "protocol": None})
+    for size, seconds, _ in noise(500):
+        detector.learn_one({"bytes": size, "protocol": "tcp", "seconds": seconds})
+    usual = {"bytes": 0.0, "protocol": "tcp", "seconds": 0.0}
+    assert detector.score_one(usual) < 0.5
+    assert detector.score_one(usual | {"protocol": "gre"}) > 0.5
+    assert detector.score_one(usual | {"seconds": 50.0}) > 0.5
+
+
+@pytest.mark.parametrize("row", [{"typo": 1.0}, {"0": 10**400}])
+def test_a_dict_that_cannot_be_a_reading_is_refused(row):
+    with pytest.raises(ValueError, match=r"unknown: 'typo'|too large"):
+        fitted(noise(100), None).score_one(row)
+
+
+def test_infinity_can_be_accepted():
+    detector, rows = fitted(50 + noise(2000), None), 50 + noise(200, seed=1)
+    rows[:, 0] = np.inf
+    assert (detector.predict(rows) == -1).all()
+    assert (detector.accept(rows[:100]).predict(rows[100:]) == 1).mean() > 0.9
+    assert (detector.predict(rows + np.array([0, 30, 0])) == -1).all()
