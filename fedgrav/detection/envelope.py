@@ -4,7 +4,7 @@ A distance over all columns drowns one column's fault in the noise of the rest. 
 normal row, wild in a column or two, set the threshold above an attack that is at the limit in many.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from fedgrav.numerics.compiled import Array, kernel
 
 COUNT_SHARE, WORST_SHARE = 0.1, 0.2  # of the false alarms, for the two kinds of envelope
 EDGE_PARTICLES = 3
-SHORTEST_REACH = 0.3  # in scaled columns
+SHORTEST_REACH, DRIFTING_REACH = 0.3, 3.0  # in scaled columns, from a mean to its limit
+GENERAL_DRIFT = 0.25  # of the columns; where so many drift, the rest may soon
+DRIFT_PAIRS, DRIFT_BAR = 512, 4.5  # the second in standard errors
 HALF_WAY = 1.3  # a value this many times as far out as any before counts for half a column
 USUAL_EXTREME = 3.5  # deviations: the furthest of a few thousand normal values
 FURTHEST = np.float32(3e3)  # its eighth power still fits a float32
@@ -29,19 +31,20 @@ class Envelope(NamedTuple):
 
     @classmethod
     def around(cls, rows: Array) -> "Envelope":
-        """For independent rows, scaled."""
-        return cls._counting(*_ranges(rows))
+        """For independent rows, scaled and in the order of their arrival."""
+        shortest = np.where(_is_drifting(rows), DRIFTING_REACH, SHORTEST_REACH)
+        return cls._counting(*_ranges(rows), shortest)
 
     @classmethod
     def beyond(cls, centres: Array) -> "Envelope":
         """Rows reach past the outermost particle, unless others crowd up to it, as at an edge."""
         ordered, depth = np.sort(centres, axis=0), min(EDGE_PARTICLES, len(centres) - 1)
         low, high = 3 * ordered[[0, -1]] - 2 * ordered[[depth, -1 - depth]]
-        return cls._counting(low, np.zeros_like(low), high)
+        return cls._counting(low, np.zeros_like(low), high, SHORTEST_REACH)
 
     @classmethod
-    def _counting(cls, low: Array, mean: Array, high: Array) -> "Envelope":
-        reaches = np.maximum([mean - low, high - mean], SHORTEST_REACH)
+    def _counting(cls, low: Array, mean: Array, high: Array, shortest: Any) -> "Envelope":
+        reaches = np.maximum([mean - low, high - mean], shortest, dtype=np.float32)
         return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), True, COUNT_SHARE)
 
     @classmethod
@@ -59,6 +62,14 @@ class Envelope(NamedTuple):
         if self.counts:
             return np.where(HALF_WAY * gaps > 1, USUAL_EXTREME * HALF_WAY * gaps, 0)
         return gaps
+
+
+def _is_drifting(rows: Array) -> Array:
+    """A sign test of late rows against early ones. Rows at such a column's limit will cross it."""
+    half, step = len(rows) // 2, 1 + len(rows) // (2 * DRIFT_PAIRS)
+    signs = np.sign(rows[half : 2 * half : step] - rows[:half:step])
+    is_drifting: Array = np.abs(signs.sum(axis=0)) > DRIFT_BAR * np.linalg.norm(signs, axis=0)
+    return is_drifting | (is_drifting.mean() > GENERAL_DRIFT)
 
 
 @kernel

@@ -221,3 +221,10 @@ def test_infinity_can_be_accepted():
     assert (detector.predict(rows) == -1).all()
     assert (detector.accept(rows[:100]).predict(rows[100:]) == 1).mean() > 0.9
     assert (detector.predict(rows + np.array([0, 30, 0])) == -1).all()
+
+
+def test_idle_levels_that_creep_are_followed():
+    rng = np.random.default_rng(0)
+    bursts = rng.exponential(1, (20_000, 12)) * (rng.random((20_000, 12)) < 0.1)
+    X = bursts + np.linspace(0, 0.5, 20_000)[:, None] * rng.choice([-1, 1], 12)
+    assert alarms(fitted(X[:1500], None), X[1500:]).mean() < 10 * RATE
