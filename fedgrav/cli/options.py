@@ -18,7 +18,7 @@ device = option("--device", metavar="COL", help='The column of device names, or 
 label = option("--label", metavar="COL", help='The column of labels, or "none".')
 normal = option("--normal", metavar="VALUE", help="The label of normal rows.")
 ignore = option(
-    "--ignore", metavar="COL", multiple=True, help="A column that is no reading. May be repeated."
+    "--ignore", metavar="COL", multiple=True, help="A column to leave out. May be repeated."
 )
 window = option(
     "--window",
