@@ -88,10 +88,10 @@ def run_offline(offline, not_root, tmp_path):
     """Runs a program in a scratch folder that is also its home, and gives what it prints."""
     (tmp_path / "ray_bootstrap_config.yaml").touch()  # or Ray looks for a cloud to report
 
-    def run(*command):
+    def run(*command, as_root=False):
         home = {"HOME": str(tmp_path), "FLWR_HOME": str(tmp_path / "flwr")}
         done = subprocess.run(
-            [*offline, *not_root, *command],
+            [*offline, *([] if as_root else not_root), *command],
             cwd=tmp_path,
             env=os.environ | home,
             capture_output=True,

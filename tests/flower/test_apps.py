@@ -103,6 +103,7 @@ def test_a_ray_cluster_of_two_nodes_gives_what_one_process_does(
             "--stream",
             "--federation-config=num-supernodes=3 client-resources-num-cpus=1",
             f"--run-config=data='{plan.data}' rounds={plan.rounds} out='{tmp_path}'",
+            as_root=True,  # to lay the cable between the two nodes
         )
     assert set(re.findall(r"gateways run on (\w+)", log)) == {"head", "worker"}, log
     expected = run([plan.started(h) for h in plan.holdings], SimulationHost(plan.rounds, plan.seed))
