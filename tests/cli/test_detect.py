@@ -128,7 +128,9 @@ def test_standard_input_gives_what_the_file_does(detect):
     piped = subprocess.run(
         command, input=Path("in.csv").read_text(), capture_output=True, text=True
     )
-    assert piped.stdout == out
+    found, expected = json.loads(piped.stdout), json.loads(out)
+    # A kernel that was just compiled and one from the cache can differ in the last digit.
+    assert found == expected | {"score": pytest.approx(expected["score"], abs=1e-5)}
     assert "incident 1 opened (south" in piped.stderr
 
 
