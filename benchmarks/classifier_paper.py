@@ -16,14 +16,14 @@ from benchmarks import datasets
 from benchmarks.classifier import deal, federate, figures, split
 from benchmarks.datasets import Labelled
 from benchmarks.measures import SEEDS, mean_by, timed
+from fedgrav.classifier import weights
+from fedgrav.classifier.dkfcm import DKFCM
+from fedgrav.classifier.sample import Sample
+from fedgrav.classifier.svm import FuzzySVM
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.features.scaling import Scaling
-from fedgrav.fuzzy import weights
-from fedgrav.fuzzy.dkfcm import DKFCM
-from fedgrav.fuzzy.sample import Sample
-from fedgrav.fuzzy.svm import FuzzySVM
-from fedgrav.messages import wire
 from fedgrav.numerics.products import nearest, pairwise
+from fedgrav.storage import codec
 
 TRAIN_ROWS, TEST_ROWS = 20_000, 40_000  # SVC is slow once labels are flipped
 CLUSTERS = 100  # in each class
@@ -107,7 +107,7 @@ def comparison(data: Path) -> pd.DataFrame:
             for method in METHODS:
                 model, fit_seconds = timed(fit, method, rows, classes, seed)
                 predicted, seconds = timed(model.predict, unseen)
-                saved = wire.encode(model.machine_) if "-" in method else pickle.dumps(model)
+                saved = codec.encode(model.machine_) if "-" in method else pickle.dumps(model)
                 cost = {
                     "fit, s": fit_seconds,
                     "rows/s": TEST_ROWS / seconds,

@@ -22,10 +22,10 @@ from flwr.supernode.fleet_http_connection import http_request_response
 from fedgrav import Detector
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.fleet import Fleet
-from fedgrav.flower.client import envelope, payload
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.pipeline.member import Member
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.flower.client import envelope, payload
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.storage import codec
 from tests.deploy.rig import Rig, descendants, until
 
 ROUND_SECONDS, IDLE_SECONDS = 150, 40
@@ -113,8 +113,8 @@ class _Site:
             return self._answer(model)
 
     def _summarise(self, model):
-        return wire.encode(
-            self._member.exchange(wire.decode(model, FleetModel), [self._detector.learner_])
+        return codec.encode(
+            self._member.exchange(codec.decode(model, FleetModel), [self._detector.learner_])
         )
 
 

@@ -14,11 +14,11 @@ import pandas as pd
 
 from benchmarks.measures import timed
 from fedgrav import simulate
-from fedgrav.federation.rounds import FleetState, advance
-from fedgrav.messages import wire
+from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.simulation.fleet import run
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.plan import Plan
+from fedgrav.storage import codec
 
 ROWS, COLUMNS = 500, 20  # at each gateway
 SIZES = 100, 1000
@@ -109,7 +109,7 @@ def _recorded_rounds(plan: Plan) -> list[list[bytes]]:
     sites = [plan.started(holdings) for holdings in plan.holdings]
     state, rounds = FleetState(0), []
     for _ in range(ROUNDS):
-        models = [wire.encode(state.model_for(state.audience(site.name))) for site in sites]
+        models = [codec.encode(state.model_for(state.audience(site.name))) for site in sites]
         replies = {s.name: s.exchange(model) for s, model in zip(sites, models, strict=True)}
         state = advance(state, replies)
         rounds.append(list(replies.values()))

@@ -10,12 +10,12 @@ import pytest
 
 from fedgrav import Detector
 from fedgrav.features.encoding import Table, buckets_of
-from fedgrav.federation.rounds import FleetState, advance
-from fedgrav.messages import wire
-from fedgrav.messages.summary import MIN_GROUP
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.messages.summary import MIN_GROUP
+from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.pipeline import Pipeline
-from fedgrav.pipeline.member import Member
 from fedgrav.sources import Batch
+from fedgrav.storage import codec
 
 MARKER, SECRET = 73_219.4371, "s3cret-token"
 NOISE = [f"noise {n}" for n in range(12)]
@@ -44,7 +44,7 @@ def summaries(seed, planted=True, n_rounds=6):
         labels = np.where(rows["noise 0"] + rows["noise 1"] > 0.3, "probe", "normal")
         member.teach(columns, Table(rows, columns).encode(), labels)
         sent.append(member.exchange(state.model_for(state.audience("gw")), [detector.learner_]))
-        state = advance(state, {"gw": wire.encode(sent[-1])})
+        state = advance(state, {"gw": codec.encode(sent[-1])})
     return sent
 
 
@@ -70,7 +70,7 @@ def sent():
 def test_no_byte_holds_a_marker(sent):
     numbers = [np.array(x, kind).tobytes() for x in (MARKER, np.arcsinh(MARKER)) for kind in "fd"]
     for summary in sent:
-        body = zlib.decompress(wire.encode(summary).split(b"\n", 1)[1])
+        body = zlib.decompress(codec.encode(summary).split(b"\n", 1)[1])
         assert b"noise 3" in body  # names do travel, so the search can find things
         assert not any(m in body for m in [*numbers, b"73219", SECRET.encode(), b"guest"])
 
@@ -100,9 +100,9 @@ def test_every_group_and_every_change_rests_on_enough_rows(sent):
 def test_one_more_row_changes_nothing_that_is_sent():
     detector, member = Detector(random_state=0).fit(history(300, 0)), Member()
     model = FleetState(0).model_for(FleetState(0).audience(None))
-    before = wire.encode(member.exchange(model, [detector.learner_]))
+    before = codec.encode(member.exchange(model, [detector.learner_]))
     assert (
-        wire.encode(member.exchange(model, [detector.partial_fit(history(1, 1, False)).learner_]))
+        codec.encode(member.exchange(model, [detector.partial_fit(history(1, 1, False)).learner_]))
         == before
     )
 

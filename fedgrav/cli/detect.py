@@ -43,7 +43,7 @@ def detect(
     """
     keep_blas_to_one_thread()
     with loading():
-        from fedgrav.offline.run import Request, run
+        from fedgrav.detect.run import Request, run
         from fedgrav.pipeline import Settings
         from fedgrav.sources import Overrides
 

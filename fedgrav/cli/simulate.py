@@ -88,7 +88,7 @@ def demo(seed: int, out: Path) -> None:
 
 
 def _point_to_report(out: Path, stream: TextIO) -> None:
-    from fedgrav.report.page import REPORT_FILE
+    from fedgrav.pages.page import REPORT_FILE
 
     print(f"\nThe report is in {out / REPORT_FILE}; open it in a browser.", file=stream)
 

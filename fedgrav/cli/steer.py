@@ -116,6 +116,6 @@ def _incident_line(incident: dict[str, Any]) -> str:
 
 
 def _safe(text: str) -> str:
-    from fedgrav.sources.problems import printable
+    from fedgrav.text import printable
 
     return printable(text)

@@ -23,14 +23,14 @@ def summary(state: Path, as_json: bool) -> None:
 
     Example: fedgrav summary --state /var/lib/fedgrav
     """
+    from fedgrav.federation.messages.summary import Summary
     from fedgrav.gateway.folder import Folder
     from fedgrav.gateway.spool import latest_summary
-    from fedgrav.messages import wire
-    from fedgrav.messages.summary import Summary
+    from fedgrav.storage import codec
 
     if not (data := latest_summary(Folder(state).spool)):
         raise ValueError(f"{state} holds no summary: its gateway has not answered a server yet")
-    fields = asdict(wire.decode(data, Summary))
+    fields = asdict(codec.decode(data, Summary))
     if as_json:
         print(json.dumps(fields, default=lambda array: array.tolist()))
     else:
@@ -38,7 +38,7 @@ def summary(state: Path, as_json: bool) -> None:
 
 
 def _lines(fields: dict[str, Any], indent: str) -> Iterator[str]:
-    from fedgrav.sources.problems import printable
+    from fedgrav.text import printable
 
     for name, value in fields.items():
         start = f"{indent}{printable(name)}:"

@@ -20,7 +20,7 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.history import History
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.folder import Folder
-from fedgrav.report.page import ASSETS, Page, Verdict, asset, render
+from fedgrav.pages.page import ASSETS, Page, Verdict, asset, render
 
 USUAL_PORT = 9466
 Number = Annotated[int, InPath(ge=1, le=2**62)]

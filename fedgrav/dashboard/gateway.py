@@ -12,15 +12,15 @@ import pandas as pd
 
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.view import Json, View
+from fedgrav.pages import overview
+from fedgrav.pages.figures import THRESHOLD
+from fedgrav.pages.incidents import badness, card, gist
+from fedgrav.pages.page import Card, Cell, Chart, Page, Section, Table, Verdict, some_of
+from fedgrav.pages.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.wording import ago, from_record
-from fedgrav.report import overview
-from fedgrav.report.figures import THRESHOLD
-from fedgrav.report.incidents import badness, card, gist
-from fedgrav.report.page import Card, Cell, Chart, Page, Section, Table, Verdict, some_of
-from fedgrav.report.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
 from fedgrav.sources import Batch
-from fedgrav.sources.problems import counted, listed
+from fedgrav.text import counted, listed
 
 MOST_CARDS, MOST_DEVICES = 50, 200
 MOST_OPEN = 1000  # among which the worst are sought

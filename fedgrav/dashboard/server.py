@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fedgrav.deploy.history import Gateway, History, Round
+from fedgrav.pages import federation, overview
+from fedgrav.pages.field_map import field_maps
+from fedgrav.pages.figures import Clock
+from fedgrav.pages.page import Cell, Chart, Page, Section, Table, Tone, Verdict, some_of
 from fedgrav.pipeline.wording import ago
-from fedgrav.report import federation, overview
-from fedgrav.report.field_map import field_maps
-from fedgrav.report.figures import Clock
-from fedgrav.report.page import Cell, Chart, Page, Section, Table, Tone, Verdict, some_of
-from fedgrav.sources.problems import counted, listed
+from fedgrav.text import counted, listed
 
 MOST_GATEWAYS = 200
 MISSED_ROUNDS = 2  # in a row, after which a gateway is silent

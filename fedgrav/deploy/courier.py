@@ -10,8 +10,8 @@ from pathlib import Path
 
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import Bundle
-from fedgrav.flower.client import client_app
-from fedgrav.flower.node import run_node
+from fedgrav.federation.flower.client import client_app
+from fedgrav.federation.flower.node import run_node
 from fedgrav.gateway import spool
 
 

@@ -5,14 +5,14 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fedgrav.messages import wire
+from fedgrav.storage.files import replacing
 
 Record = TypeVar("Record")
 
 
 def write_private(path: Path, text: str) -> Path:
     """Replace the file at once."""
-    with wire.replacing(path) as file:
+    with replacing(path) as file:
         file.write(text.encode())
     return path
 

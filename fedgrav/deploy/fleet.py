@@ -10,7 +10,7 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import FORMAT, Bundle
 from fedgrav.deploy.files import read_toml, write_private
 from fedgrav.deploy.settings import TEMPLATE, Settings
-from fedgrav.messages import wire
+from fedgrav.storage import codec
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,59}")
 
@@ -83,7 +83,7 @@ class Fleet:
         key, server = keys.new_gateway_key(), str(self.settings().public)
         authority = self.authority.read_text()
         Bundle(FORMAT, name, server, authority, key).write(bundle)
-        wire.write(self._record(name), Enrolment(keys.public_half(key), position))
+        codec.write(self._record(name), Enrolment(keys.public_half(key), position))
 
     def remove(self, name: str) -> None:
         """A running server refuses the key within seconds, and forgets the gateway's summary."""
@@ -96,7 +96,7 @@ class Fleet:
         found = {}
         for path in sorted(self.gateways.glob("[!.]*.gateway")):
             try:
-                found[path.stem] = wire.read(path, Enrolment)
+                found[path.stem] = codec.read(path, Enrolment)
             except FileNotFoundError:  # it was removed just now
                 continue
         return found

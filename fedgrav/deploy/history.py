@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedgrav.deploy.fleet import Fleet
-from fedgrav.federation.figures import ProfileFigures
-from fedgrav.messages import wire
-from fedgrav.messages.summary import Health
+from fedgrav.federation.messages.summary import Health
+from fedgrav.federation.server.figures import ProfileFigures
+from fedgrav.storage import codec
 
 if TYPE_CHECKING:
-    from fedgrav.federation.rounds import FleetState
+    from fedgrav.federation.server.rounds import FleetState
 
 FORMAT = 1
 KEPT_ROUNDS = 2016  # a week, at the default length
@@ -88,7 +88,7 @@ class History:
     def rounds(self, limit: int = KEPT_ROUNDS) -> list[Round]:
         """The latest, oldest first."""
         rows = self._ask("SELECT record FROM rounds ORDER BY number DESC LIMIT ?", limit)
-        return [wire.decode(record, Round) for (record,) in reversed(rows)]
+        return [codec.decode(record, Round) for (record,) in reversed(rows)]
 
     def last_round(self) -> Round | None:
         return next(iter(self.rounds(1)), None)
@@ -97,7 +97,7 @@ class History:
         """All that are enrolled, by name, heard from or not."""
         records = dict(self._ask("SELECT name, record FROM gateways"))
         return [
-            wire.decode(records[name], Gateway) if name in records else Gateway(name, one.position)
+            codec.decode(records[name], Gateway) if name in records else Gateway(name, one.position)
             for name, one in self._fleet.enrolled().items()
         ]
 
@@ -113,11 +113,11 @@ class History:
 
     def state(self) -> "FleetState | None":
         """The latest checkpoint, with the fleet's fields and classifiers."""
-        from fedgrav.federation.rounds import FleetState  # it brings in numba
+        from fedgrav.federation.server.rounds import FleetState  # it brings in numba
 
         if not (path := self._fleet.checkpoint).exists():
             return None
-        return wire.decode(path.read_bytes(), FleetState, MAX_CHECKPOINT_BYTES)
+        return codec.decode(path.read_bytes(), FleetState, MAX_CHECKPOINT_BYTES)
 
     def _ask(self, query: str, *values: object) -> list[Any]:
         if not self._fleet.history.exists():
@@ -136,10 +136,10 @@ def record(path: Path, latest: Round, gateways: Mapping[str, Gateway]) -> None:
     with _connect(path, "rwc") as (database, has_tables), database:
         if not has_tables:
             database.executescript(_SCHEMA)
-        database.execute("INSERT INTO rounds VALUES (?, ?)", (latest.number, wire.encode(latest)))
+        database.execute("INSERT INTO rounds VALUES (?, ?)", (latest.number, codec.encode(latest)))
         database.executemany("INSERT INTO contacts VALUES (?, ?, ?, ?, ?)", contacts)
         database.execute("DELETE FROM gateways")
-        records = [(name, wire.encode(one)) for name, one in gateways.items()]
+        records = [(name, codec.encode(one)) for name, one in gateways.items()]
         database.executemany("INSERT INTO gateways VALUES (?, ?)", records)
         database.execute("DELETE FROM rounds WHERE number <= ?", (latest.number - KEPT_ROUNDS,))
         database.execute("DELETE FROM contacts WHERE round <= ?", (latest.number - KEPT_ROUNDS,))

@@ -12,12 +12,12 @@ from typing import Any
 from fedgrav.deploy.fleet import Enrolment, Fleet
 from fedgrav.deploy.history import Gateway, History, Round, record
 from fedgrav.deploy.settings import RUN_SECONDS
-from fedgrav.federation.figures import profile_figures
-from fedgrav.federation.rounds import FleetState, read_summary
-from fedgrav.flower.post import Replies
-from fedgrav.flower.server import Host, server_app
+from fedgrav.federation.flower.post import Replies
+from fedgrav.federation.flower.server import Host, server_app
+from fedgrav.federation.server.figures import profile_figures
+from fedgrav.federation.server.rounds import FleetState, read_summary
 from fedgrav.gateway.folder import locked
-from fedgrav.messages import wire
+from fedgrav.storage import codec
 
 SET_DEATH_SIGNAL = 1  # for Linux's prctl
 DEADLINE_SHARE = 0.8
@@ -70,7 +70,7 @@ class FleetHost(Host):
         return self._had_quorum
 
     def round_ended(self, state: FleetState, replies: Replies) -> None:
-        wire.write(self._fleet.checkpoint, state)
+        codec.write(self._fleet.checkpoint, state)
         suspects, now = state.suspects, time.time()
         for name, one in self._gateways.items():
             problem, suspect = replies.failures.get(name, ""), suspects.get(name, "")

@@ -15,7 +15,7 @@ from fedgrav.deploy.children import Child
 from fedgrav.deploy.files import write_private
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.settings import Settings
-from fedgrav.flower.control import Control
+from fedgrav.federation.flower.control import Control
 
 
 class Link:

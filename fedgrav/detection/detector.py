@@ -17,10 +17,10 @@ from fedgrav.detection.explanation import Explainer, Reason
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, as_record, encode_record
-from fedgrav.messages import wire
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.levels import fewest_rows
 from fedgrav.numerics.outliers import OutlierDetector, draw_seed
+from fedgrav.storage import codec
 
 
 @dataclass(frozen=True)
@@ -169,12 +169,12 @@ class Detector(OutlierDetector):
             self._check_ready()
         seed = self.random_state if isinstance(self.random_state, int) else None
         saved = SavedDetector(self.false_alarm_rate, self.window, seed, self.names_, self.learner_)
-        wire.write(Path(path), saved)
+        codec.write(Path(path), saved)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote. Raises ValueError if the file is damaged."""
-        saved = wire.read(Path(path), SavedDetector)
+        saved = codec.read(Path(path), SavedDetector)
         parameters = {
             "false_alarm_rate": saved.false_alarm_rate,
             "window": saved.window,

@@ -8,7 +8,7 @@ import pandas as pd
 from fedgrav.detection.explanation import common_words
 from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table, infer_columns
-from fedgrav.messages.profile import Profile, check_window
+from fedgrav.features.profile import Profile, check_window
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array
 
 AUTO_WINDOWS = 8, 16

@@ -7,11 +7,11 @@ import numpy as np
 from fedgrav.detection.envelope import Envelope, excess
 from fedgrav.detection.shapes import misfits, shapes_among
 from fedgrav.features.scaling import Scaling, standardise
+from fedgrav.federation.messages.fleet_model import CalibratedField, FleetField
+from fedgrav.federation.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
 from fedgrav.gravity.field import Field, fill_missing, shortfalls
 from fedgrav.gravity.metric import deviations
 from fedgrav.gravity.particles import whiten
-from fedgrav.messages.fleet_model import CalibratedField, FleetField
-from fedgrav.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
 from fedgrav.numerics.calibration import Curve, either
 from fedgrav.numerics.compiled import Array, kernel
 

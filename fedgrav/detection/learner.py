@@ -13,8 +13,8 @@ from fedgrav.detection.rules import RowRules
 from fedgrav.detection.scorer import Scorer
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
 from fedgrav.detection.wander import STAGES, is_drift
+from fedgrav.features.profile import Profile
 from fedgrav.features.windows import Windows, interludes
-from fedgrav.messages.profile import Profile
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.numerics.products import nearest

@@ -7,9 +7,9 @@ import numpy as np
 
 from fedgrav.detection.fitting import Recipe
 from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity, turns
+from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
-from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import random_folds
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level

@@ -12,8 +12,8 @@ from fedgrav.detection.memory import UNFAMILIAR
 from fedgrav.detection.model import Model, own_surprise
 from fedgrav.detection.precedents import Precedents, departures
 from fedgrav.detection.wander import minor_stretches
+from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
-from fedgrav.messages.profile import Profile
 from fedgrav.numerics.calibration import Curve, surprise_at
 from fedgrav.numerics.compiled import Array, borrowed, bound, kernel
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedgrav.messages.profile import Profile
+from fedgrav.features.profile import Profile
 from fedgrav.numerics.compiled import Array
 
 LEADING = ("reading", "level", "roughness", "change")

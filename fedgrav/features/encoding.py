@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from fedgrav.messages.profile import TEXT_BUCKETS, Columns
+from fedgrav.features.profile import TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
 
 _HALF = TEXT_BUCKETS // 2

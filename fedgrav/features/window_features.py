@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
+from fedgrav.features.profile import FEATURE_GROUPS, WINDOW_FEATURES, check_window
 from fedgrav.features.scaling import Scaling
 from fedgrav.features.windows import Windows
-from fedgrav.messages.profile import FEATURE_GROUPS, WINDOW_FEATURES, check_window
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.outliers import NUMBERS
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedgrav.features.profile import WINDOW_FEATURES, Profile
 from fedgrav.features.window_kernels import SCRATCH_LINES, describe
-from fedgrav.messages.profile import WINDOW_FEATURES, Profile
 from fedgrav.numerics.compiled import Array, kernel
 
 STEPS_PER_WINDOW = 4

@@ -1,1 +1,1 @@
-"""The server's work on summaries, as plain functions that know nothing of Flower."""
+"""Federated learning: the messages, both of their ends, privacy, and the Flower adapter."""

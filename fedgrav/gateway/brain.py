@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.health import log
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import Summary
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
 from fedgrav.sources.readings import Rows
 

@@ -3,13 +3,13 @@
 import time
 from pathlib import Path
 
+from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.gateway import spool
 from fedgrav.gateway.brain import Step
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inbox import Inbox
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.sources.problems import printable
+from fedgrav.storage import codec
+from fedgrav.text import printable
 
 RETRY = 1.0  # seconds
 
@@ -32,7 +32,7 @@ def serve_spool(folder: Path, inbox: Inbox, health: Health) -> None:
 def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
     """The step is durable before its summary is seen, so no row is ever summarised twice."""
     try:
-        model = wire.decode(encoded, FleetModel, spool.MAX_BYTES)
+        model = codec.decode(encoded, FleetModel, spool.MAX_BYTES)
         result = inbox.wait_for(inbox.ask(Step(time.time(), model=model)))
         if result.error:
             raise ValueError(result.error)
@@ -42,4 +42,4 @@ def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
         return None
     health.clear("fleet")
     log.info("took the fleet's model of round %d", model.round)
-    return wire.encode(result.summary)
+    return codec.encode(result.summary)

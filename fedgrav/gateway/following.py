@@ -7,19 +7,19 @@ from pathlib import Path
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.inbox import Inbox, Lines
-from fedgrav.messages import wire
 from fedgrav.sources import Overrides
 from fedgrav.sources.follow import Bookmark, Follower, Progress
 from fedgrav.sources.keys import MAX_NAME
-from fedgrav.sources.problems import printable
 from fedgrav.sources.readings import readings_of
+from fedgrav.storage import codec
+from fedgrav.text import printable
 
 POLL, RETRY = 0.02, 1.0  # seconds
 
 
 def follow(path: Path, stored: bytes | None, config: Config, inbox: Inbox, health: Health) -> None:
     """Until the gateway stops. A missing or unreadable file is reported, and waited for."""
-    bookmark = wire.decode(stored, Bookmark) if stored else None
+    bookmark = codec.decode(stored, Bookmark) if stored else None
     follower = Follower(path, Overrides(config.time, config.device), bookmark)
     while not inbox.stopping.is_set():
         try:
@@ -48,7 +48,7 @@ def _lines(follower: Follower, progress: Progress, ignore: list[str]) -> Lines:
             for reading in readings_of(kept, follower.path.name)
         ]
     are_flows = bool(roles and roles.is_flow_log)
-    bookmark = wire.encode(follower.bookmark)
+    bookmark = codec.encode(follower.bookmark)
     return Lines(
         str(follower.path), bookmark, readings, are_flows, *progress[1:], threading.Event()
     )

@@ -17,9 +17,9 @@ from fedgrav.gateway.store import Store
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources import keys
 from fedgrav.sources.payloads import HOUSEKEEPING, parse_payload
-from fedgrav.sources.problems import printable
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
+from fedgrav.text import printable
 
 # More than can be unacknowledged at once, and fewer than it takes packet ids to wrap.
 RECEIPTS = 20_000

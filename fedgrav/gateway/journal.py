@@ -10,7 +10,7 @@ from fedgrav.gateway import model_file
 from fedgrav.gateway.brain import Brain, Result, Step
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.store import Store, damaged
-from fedgrav.messages import wire
+from fedgrav.storage import codec
 
 SHORTEST_REPLAY = 5.0  # seconds of work that are not yet worth a model file
 WORK_PER_SAVE = 30  # so that saving takes about a thirtieth of the work
@@ -35,7 +35,7 @@ class Journal:
         if self._writer:
             named = (name for rows in step.readings for name in rows.devices.values)
             self._write(self._writer.left if step.is_for_all else named)
-        entry = wire.encode(step)
+        entry = codec.encode(step)
         self._store.put("journal", [(self._n + 1, entry)])
         self._store.notes["steps"] = self._n + 1
         return self._take(step, len(entry))
@@ -115,7 +115,7 @@ class Journal:
             try:
                 if number != self._n + 1:
                     raise ValueError("its journal has a gap")
-                self._take(wire.decode(entry, Step), len(entry))
+                self._take(codec.decode(entry, Step), len(entry))
             except ValueError as error:
                 raise damaged(self._store.path, error) from None
         if self._n > self._saved:

@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedgrav.gateway.brain import Brain
-from fedgrav.messages import wire
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.pipeline import MAX_STATE_BYTES
+from fedgrav.storage import codec
+from fedgrav.storage.files import replacing
 
 _DAMAGE = ValueError, OSError, EOFError, RuntimeError, LookupError, zipfile.BadZipFile, zlib.error
 
@@ -28,11 +29,11 @@ class Writer:
         sensors, flows = brain.sensors, brain.flows
         self.left = {device.name: (n, device) for n, device in enumerate(sensors.devices.values())}
         with ExitStack() as stack:
-            self._file = stack.enter_context(wire.replacing(path))
+            self._file = stack.enter_context(replacing(path))
             self._archive = stack.enter_context(zipfile.ZipFile(self._file, "w"))
-            self._archive.writestr("sensors", wire.encode(replace(sensors, devices={})))
+            self._archive.writestr("sensors", codec.encode(replace(sensors, devices={})))
             own = Pipeline(flows.settings, flows.devices, n_rows=flows.n_rows)
-            self._archive.writestr("flows", wire.encode(own))
+            self._archive.writestr("flows", codec.encode(own))
             self._open = stack.pop_all()
 
     def write(self, names: Iterable[str]) -> None:
@@ -40,7 +41,7 @@ class Writer:
         with self._open:
             due = [self.left.pop(name) for name in list(names) if name in self.left]
             for number, device in due:
-                self._archive.writestr(f"device {number}", wire.encode(device))
+                self._archive.writestr(f"device {number}", codec.encode(device))
             if due:
                 os.fsync(self._file.fileno())  # or the last call would wait for all of it
             if self.left:
@@ -52,11 +53,11 @@ def read(path: Path) -> Brain:
     try:
         with zipfile.ZipFile(path) as archive:
             sensors, flows = (
-                wire.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
+                codec.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
                 for name in ("sensors", "flows")
             )
             for number in range(len(archive.namelist()) - 2):
-                device = wire.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
+                device = codec.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
                 sensors.devices[device.name] = device
     except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read ({error})") from None

@@ -11,8 +11,8 @@ from fedgrav.gateway.health import log
 from fedgrav.gateway.store import Store
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.wording import as_record
-from fedgrav.sources.problems import printable
 from fedgrav.sources.readings import Reading
+from fedgrav.text import printable
 
 KEPT_EVENTS = 50_000  # the most that wait for an output
 FLOW_LOG = "flow log"  # its name among the devices

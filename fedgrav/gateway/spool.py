@@ -10,7 +10,7 @@ import stat
 import time
 from pathlib import Path
 
-from fedgrav.messages import wire
+from fedgrav.storage.files import replacing
 
 MODEL, ANSWER = "model", "answer"
 MAX_BYTES = 1 << 26
@@ -69,7 +69,7 @@ def _heading(model: bytes) -> bytes:
 
 
 def _write(path: Path, data: bytes) -> None:
-    with wire.replacing(path) as file:
+    with replacing(path) as file:
         os.fchown(file.fileno(), -1, path.parent.stat().st_gid)
         os.fchmod(file.fileno(), _SHARED)
         file.write(data)

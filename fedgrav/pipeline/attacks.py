@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fedgrav.classifier.naming import Namer
 from fedgrav.detection.learner import Learner
 from fedgrav.detection.wander import STAGES
-from fedgrav.fuzzy.naming import Namer
-from fedgrav.messages.labels import NORMAL, UNKNOWN
+from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
 
 BUDGET_SHARE = 1 / 3  # of the false alarms; the anomaly score keeps the rest

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedgrav.messages.profile import Columns
+from fedgrav.features.profile import Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.drift import Drift
 from fedgrav.pipeline.extremes import Extremes

@@ -8,7 +8,8 @@ import numpy as np
 
 from fedgrav.detection import feeding
 from fedgrav.detection.learner import Learner
-from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Profile
+from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile
+from fedgrav.federation.client.member import Member
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Adviser
 from fedgrav.pipeline.census import ROUND, STEADY
@@ -16,7 +17,6 @@ from fedgrav.pipeline.evidence import Block, Evidence
 from fedgrav.pipeline.history import MOST_CELLS, History, well_filled
 from fedgrav.pipeline.incidents import Incident, Ledger
 from fedgrav.pipeline.levels import Levels
-from fedgrav.pipeline.member import Member
 from fedgrav.pipeline.reasons import reasons_for
 from fedgrav.pipeline.rows import Arrival, Sample
 from fedgrav.pipeline.rule import Rule

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fedgrav.messages.profile import Profile
-from fedgrav.messages.summary import MAX_PROFILES, ProfileSummary, Summary
+from fedgrav.features.profile import Profile
+from fedgrav.federation.messages.summary import MAX_PROFILES, ProfileSummary, Summary
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.monitor import Shared
 

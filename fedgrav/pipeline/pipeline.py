@@ -4,26 +4,26 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fedgrav.classifier.labelled import class_names
 from fedgrav.detection.learner import Learner
-from fedgrav.fuzzy.labelled import class_names
-from fedgrav.messages import wire
-from fedgrav.messages.classifier import check_classes
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.labels import NORMAL, UNKNOWN
-from fedgrav.messages.summary import MAX_TALLIES, Health, Summary
+from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.messages.classifier import check_classes
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.incidents import Event, Incident, Ledger
-from fedgrav.pipeline.member import Member
 from fedgrav.pipeline.monitor import Shared, Unusable
 from fedgrav.pipeline.newcomers import welcome
 from fedgrav.pipeline.rows import Arrival
 from fedgrav.pipeline.settings import Settings
 from fedgrav.sources import Batch
+from fedgrav.storage import codec
 
 MAX_STATE_BYTES = 1 << 33
 SWEEP_ROWS = 65_536  # a full pipeline looks this often for devices to forget
@@ -51,8 +51,6 @@ class Pipeline:
     >>> [(change, incident.start) for change, incident in Pipeline().feed(batch).events]
     [('opened', 800.0)]
     """
-
-    FORMAT: ClassVar[int] = 1
 
     settings: Settings = field(default_factory=Settings)
     devices: dict[str, Device] = field(default_factory=dict)  # one, called "", for a flow log
@@ -182,12 +180,12 @@ class Pipeline:
 
     def save(self, path: Path) -> None:
         """Write the whole state. It holds readings, so only its owner can read the file."""
-        wire.write(path, self)
+        codec.write(path, self)
 
     @classmethod
     def load(cls, path: Path) -> "Pipeline":
         """Read what `save` wrote. Raises ValueError if the file is damaged."""
-        return wire.read(path, cls, MAX_STATE_BYTES)
+        return codec.read(path, cls, MAX_STATE_BYTES)
 
     @property
     def _shared(self) -> Shared:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.features.encoding import Table
-from fedgrav.messages.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
+from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.sources import Batch
 

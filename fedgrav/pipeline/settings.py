@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from fedgrav.messages.profile import WINDOW_RANGE, check_window
+from fedgrav.features.profile import WINDOW_RANGE, check_window
 from fedgrav.numerics.levels import MIN_ROWS, alarm_level
 
 MAX_DEVICES = 2_000

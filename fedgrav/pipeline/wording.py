@@ -6,7 +6,7 @@ from typing import Any
 
 from fedgrav.pipeline.incidents import Incident
 from fedgrav.pipeline.reasons import Reason
-from fedgrav.sources.problems import listed, printable
+from fedgrav.text import listed, printable
 
 EARLIEST_DATE = 1e8  # a smaller time, before 1973, is some count of seconds and no date
 

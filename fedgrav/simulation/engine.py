@@ -7,14 +7,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from fedgrav.flower.client import Node
-from fedgrav.messages import wire
+from fedgrav.federation.flower.client import Node
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.page import write_results
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.results import Results
 from fedgrav.simulation.site import ReplayedSite, StreamState, TableState
 from fedgrav.simulation.tables import show
+from fedgrav.storage import codec
 
 
 @contextmanager
@@ -25,11 +25,11 @@ def open_site(node: Node) -> Iterator[ReplayedSite]:
     holdings = plan.holdings[node.node_config["partition-id"]]
     if stored := node.storage.get("state"):
         site: ReplayedSite = plan.site(holdings)
-        site.state = wire.decode(stored, StreamState if plan.are_streams else TableState)
+        site.state = codec.decode(stored, StreamState if plan.are_streams else TableState)
     else:
         site = plan.started(holdings)
     yield site
-    node.storage["state"] = wire.encode(site.state)
+    node.storage["state"] = codec.encode(site.state)
 
 
 def open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> SimulationHost:

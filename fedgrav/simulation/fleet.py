@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedgrav.classifier.classifier import AttackClassifier
+from fedgrav.classifier.labelled import class_names
 from fedgrav.detection.detector import Detector
 from fedgrav.features.encoding import as_frame
-from fedgrav.flower.client import client_app
-from fedgrav.flower.local import LocalGrid
-from fedgrav.flower.server import server_app
-from fedgrav.fuzzy.classifier import AttackClassifier
-from fedgrav.fuzzy.labelled import class_names
-from fedgrav.messages.labels import NORMAL, UNKNOWN
-from fedgrav.messages.summary import check_gateway_name
+from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.federation.flower.client import client_app
+from fedgrav.federation.flower.local import LocalGrid
+from fedgrav.federation.flower.server import server_app
+from fedgrav.federation.messages.summary import check_gateway_name
 from fedgrav.numerics.outliers import draw_seed
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.results import Results

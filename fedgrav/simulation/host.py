@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fedgrav.federation.figures import profile_figures
-from fedgrav.federation.rounds import FleetState
-from fedgrav.flower.post import Replies
-from fedgrav.flower.server import Host
-from fedgrav.messages import wire
+from fedgrav.federation.flower.post import Replies
+from fedgrav.federation.flower.server import Host
+from fedgrav.federation.server.figures import profile_figures
+from fedgrav.federation.server.rounds import FleetState
 from fedgrav.simulation.results import Assessment, Results, Round
+from fedgrav.storage import codec
 
 
 @dataclass
@@ -50,5 +50,5 @@ class SimulationHost(Host):
         self.state, self.results.suspects = state, state.suspects
         self.results.failures |= assessments.failures
         for gateway, data in assessments.payloads.items():
-            self.results.gateways[gateway] = wire.decode(data, Assessment)
+            self.results.gateways[gateway] = codec.decode(data, Assessment)
         self.on_end(self.results)

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fedgrav.federation.rounds import FleetState
+from fedgrav.federation.server.rounds import FleetState
 from fedgrav.numerics.compiled import Array
-from fedgrav.report import accuracy, federation, overview
-from fedgrav.report.field_map import field_maps
-from fedgrav.report.figures import THRESHOLD, Clock
-from fedgrav.report.incidents import badness, card, trouble
-from fedgrav.report.page import Card, Chart, Page, Section, Verdict, write
-from fedgrav.report.series import Lanes, Scored, excerpts
+from fedgrav.pages import accuracy, federation, overview
+from fedgrav.pages.field_map import field_maps
+from fedgrav.pages.figures import THRESHOLD, Clock
+from fedgrav.pages.incidents import badness, card, trouble
+from fedgrav.pages.page import Card, Chart, Page, Section, Verdict, write
+from fedgrav.pages.series import Lanes, Scored, excerpts
 from fedgrav.simulation.host import SimulationHost
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.results import Results, mean_figure
 from fedgrav.simulation.tables import known_figures, to_json
-from fedgrav.sources.problems import counted
+from fedgrav.text import counted
 
 MOST_CARDS = 40
 SHARED_TIME = 0.2  # gateways whose tests cover less of the whole span are aligned by row

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from fedgrav.federation.figures import ProfileFigures
-from fedgrav.messages.labels import NORMAL, UNKNOWN
-from fedgrav.messages.summary import MIN_GROUP
+from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.federation.messages.summary import MIN_GROUP
+from fedgrav.federation.server.figures import ProfileFigures
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.incidents import Incident
-from fedgrav.sources.problems import counted, printable
+from fedgrav.text import counted, printable
 
 
 @dataclass(frozen=True)

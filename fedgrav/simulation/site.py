@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedgrav.classifier.classifier import AttackClassifier
 from fedgrav.detection import feeding
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.learner import Learner
 from fedgrav.features.encoding import Table, infer_columns
-from fedgrav.fuzzy.classifier import AttackClassifier
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.labels import NORMAL
+from fedgrav.features.labels import NORMAL
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.incidents import Incident
-from fedgrav.pipeline.member import Member
 from fedgrav.pipeline.settings import Settings
 from fedgrav.simulation.results import Assessment, Figures
 from fedgrav.sources import Batch
+from fedgrav.storage import codec
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class ReplayedSite(ABC):
         """How it fares on the test rows. Changes nothing."""
 
     def exchange(self, model: bytes) -> bytes:
-        return wire.encode(self.member.exchange(_decoded(model), self.learners()))
+        return codec.encode(self.member.exchange(_decoded(model), self.learners()))
 
     def assess(self, model: bytes) -> bytes:
         self.exchange(model)
@@ -72,7 +72,7 @@ class ReplayedSite(ABC):
             kept_home=self.member.kept_home(),
             incidents=incidents,
         )
-        return wire.encode(assessment)
+        return codec.encode(assessment)
 
     def classifier(self) -> AttackClassifier | None:
         if not (message := self.member.classifier(self.columns)):
@@ -189,7 +189,7 @@ class StreamSite(ReplayedSite):
 @lru_cache(maxsize=1)
 def _decoded(model: bytes) -> FleetModel:
     """Gateways in one process share one copy."""
-    return wire.decode(model, FleetModel)
+    return codec.decode(model, FleetModel)
 
 
 def _kinds(batch: Batch) -> tuple[Array, Array]:

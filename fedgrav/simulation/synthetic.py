@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from fedgrav.messages.labels import NORMAL
+from fedgrav.features.labels import NORMAL
 from fedgrav.numerics.compiled import Array
 from fedgrav.simulation.site import Holdings
 from fedgrav.sources import Batch

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedgrav.simulation.results import Assessment, Results, mean_figure
-from fedgrav.sources.problems import printable
+from fedgrav.text import printable
 
 MOST_GATEWAYS = 30
 

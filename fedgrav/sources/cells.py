@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedgrav.messages.labels import NORMAL, tidy, to_label
+from fedgrav.features.labels import NORMAL, tidy, to_label
 from fedgrav.sources.batch import Floats, Integers, Unread
 from fedgrav.sources.numbers import PLAIN, NumberFormat
 

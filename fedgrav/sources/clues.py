@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from fedgrav.messages.labels import NORMAL, NORMAL_WORDS
+from fedgrav.features.labels import NORMAL, NORMAL_WORDS
 from fedgrav.sources import names
 from fedgrav.sources.cells import to_labels, to_text
 from fedgrav.sources.column import Column

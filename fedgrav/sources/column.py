@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fedgrav.messages.labels import label_key, tidy
+from fedgrav.features.labels import label_key, tidy
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.cells import to_numbers, to_text
 from fedgrav.sources.names import Named

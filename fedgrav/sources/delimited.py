@@ -12,7 +12,7 @@ from fedgrav.sources.batch import Integers, Unread
 from fedgrav.sources.cells import Cells
 from fedgrav.sources.layout import Layout
 from fedgrav.sources.lines import Block
-from fedgrav.sources.problems import counted
+from fedgrav.text import counted
 
 _MOST_LINES_IN_A_ROW = 50
 _SUMMARY = re.compile(r"\W*((grand |sub)?totals?|sum|average|mean)\W*", re.IGNORECASE)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedgrav.messages.labels import NORMAL, NORMAL_WORDS, label_key, to_label
+from fedgrav.features.labels import NORMAL, NORMAL_WORDS, label_key, to_label
 from fedgrav.sources.batch import Batch, concatenate, repeated_text
 from fedgrav.sources.limits import MAX_GATEWAYS
-from fedgrav.sources.problems import counted, printable
 from fedgrav.sources.roles import Overrides, Roles
 from fedgrav.sources.source import open_source
+from fedgrav.text import counted, printable
 
 _NOT_DATA = re.compile(
     r"[._~].*|(readme|licen[cs]e)(\..*)?|thumbs\.db|.*\.(md|pdf|png|jpg|html|py|ipynb|ini)",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 
-from fedgrav.messages.labels import NORMAL_WORDS, label_key
+from fedgrav.features.labels import NORMAL_WORDS, label_key
 from fedgrav.sources import names
 from fedgrav.sources.numbers import NumberFormat, is_placeholder
 from fedgrav.sources.readings import Reading

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
-from fedgrav.messages.labels import tidy
+from fedgrav.features.labels import tidy
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
 from fedgrav.sources.numbers import NumberFormat, is_placeholder
 

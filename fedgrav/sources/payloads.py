@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from fedgrav.messages.profile import NAMELESS
+from fedgrav.features.profile import NAMELESS
 from fedgrav.sources.records import Record, flatten, parse_json
 
 MAX_PAYLOAD = 32_768

@@ -1,10 +1,11 @@
 """What could not be read, counted in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fedgrav.sources.batch import Unread
+from fedgrav.text import counted, listed
 
 _SHOWN = 5
 
@@ -59,17 +60,3 @@ class Problems:
             for cause, count in self.passed_over.items()
         ]
         return lines
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(printable(name[:100]) for name in names[:most]) + more
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelt out, so that a terminal does not obey them."""
-    return text if text.isprintable() else repr(text)[1:-1]

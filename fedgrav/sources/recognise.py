@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from fedgrav.messages.labels import label_key, tidy
+from fedgrav.features.labels import label_key, tidy
 from fedgrav.sources import clues, names
 from fedgrav.sources.column import Column
 from fedgrav.sources.numbers import NumberFormat
-from fedgrav.sources.problems import listed
 from fedgrav.sources.roles import Flow, Overrides, Roles
 from fedgrav.sources.times import Clock
+from fedgrav.text import listed
 
 _NO_COLUMN = "none"
 

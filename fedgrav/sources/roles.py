@@ -8,8 +8,8 @@ from fedgrav.sources import clues, names
 from fedgrav.sources.column import Column
 from fedgrav.sources.flows import ACTIVITY
 from fedgrav.sources.numbers import NumberFormat
-from fedgrav.sources.problems import counted, listed, printable
 from fedgrav.sources.times import DAY, Clock
+from fedgrav.text import counted, listed, printable
 
 
 @dataclass(frozen=True)

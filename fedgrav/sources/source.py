@@ -18,10 +18,10 @@ from fedgrav.sources.delimited import DelimitedParser
 from fedgrav.sources.json_lines import is_json_lines, parse_lines
 from fedgrav.sources.layout import find_layout
 from fedgrav.sources.lines import LineReader
-from fedgrav.sources.problems import printable
 from fedgrav.sources.recognise import recognise
 from fedgrav.sources.roles import Overrides, Roles
 from fedgrav.sources.times import AmbiguousDates
+from fedgrav.text import printable
 
 STANDARD_INPUT = "-"
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from fedgrav import Detector
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.gateway.folder import Folder
 from fedgrav.gateway.spool import Spool
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.pipeline.member import Member
+from fedgrav.storage import codec
 
 
 def traffic(n_rows, seed, scale=1):
@@ -76,7 +76,7 @@ def test_the_operator_can_see_the_summary(fedgrav, tmp_path):
     assert "holds no summary" in fedgrav("summary", "--state", tmp_path).err
     summary = Member().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).learner_])
     Folder(tmp_path).spool.mkdir()
-    Spool(Folder(tmp_path).spool).answer(b"model", wire.encode(summary))
+    Spool(Folder(tmp_path).spool).answer(b"model", codec.encode(summary))
     assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).out
     shown = json.loads(fedgrav("summary", "--state", tmp_path, "--json").out)
     assert shown["profiles"][0]["groups"]["mean"] == summary.profiles[0].groups.mean.tolist()

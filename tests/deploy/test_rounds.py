@@ -13,13 +13,13 @@ from fedgrav.deploy import history
 from fedgrav.deploy.history import History
 from fedgrav.deploy.host import FleetHost
 from fedgrav.deploy.metrics import FleetMetrics
-from fedgrav.flower.client import client_app
-from fedgrav.flower.local import FIRST_NODE, LocalGrid
-from fedgrav.flower.server import server_app
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import Health, Summary
-from fedgrav.pipeline.member import Member
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.flower.client import client_app
+from fedgrav.federation.flower.local import FIRST_NODE, LocalGrid
+from fedgrav.federation.flower.server import server_app
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import Health, Summary
+from fedgrav.storage import codec
 
 
 class Site:
@@ -30,9 +30,9 @@ class Site:
         self.member, self.models = Member(), []
 
     def exchange(self, model):
-        self.models.append(wire.decode(model, FleetModel))
+        self.models.append(codec.decode(model, FleetModel))
         summary = self.member.exchange(self.models[-1], [self.detector.learner_])
-        return wire.encode(Summary(summary.profiles, Health(600, 1, 0, {"flood": 2}, 0, 0)))
+        return codec.encode(Summary(summary.profiles, Health(600, 1, 0, {"flood": 2}, 0, 0)))
 
 
 class EnrolledGrid(LocalGrid):

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 from sklearn.exceptions import NotFittedError
 
 from fedgrav import Detector
-from fedgrav.messages import wire
+from fedgrav.storage import codec
 
 DAY = 86_400
 RATE = 0.001
@@ -138,7 +138,7 @@ def test_what_is_accepted_is_bounded_and_repeats_do_not_push_it_out():
     detector = fitted(50 + noise(2000)).accept(20 + noise(100))
     for seed in range(20):
         detector.accept(80 + noise(100, seed=seed))
-    assert len(wire.encode(detector.learner_)) < 600_000
+    assert len(codec.encode(detector.learner_)) < 600_000
     assert not alarms(detector, 20 + noise(200, seed=99))[2 * WINDOW :].any()
 
 
@@ -176,7 +176,7 @@ def test_a_million_clean_rows_keep_their_false_alarm_rate(window):
     # The tail is read at 1%, where it is counted and not estimated.
     first, *_, last = (scores > 0.4).mean(axis=1)
     assert 0.5 < last / first < 2
-    assert len(wire.encode(detector.learner_)) < (600_000 if window else 2_000_000)
+    assert len(codec.encode(detector.learner_)) < (600_000 if window else 2_000_000)
 
 
 @pytest.mark.parametrize("window", [None, "auto"])

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from fedgrav import Detector
 from fedgrav.detection.precedents import LATITUDE, Precedents, departures
+from fedgrav.features.profile import MAX_WIDTH, Columns, Profile
 from fedgrav.features.scaling import Scaling
-from fedgrav.messages import wire
-from fedgrav.messages.profile import MAX_WIDTH, Columns, Profile
+from fedgrav.storage import codec
 
 WINDOW = 16
 
@@ -58,9 +58,9 @@ def test_dicts_one_at_a_time_score_as_a_batch_does():
 def test_scoring_continues_from_what_was_learnt_and_changes_nothing():
     X = readings(3000)
     detector = fitted(X[:1000])
-    before = wire.encode(detector.learner_)
+    before = codec.encode(detector.learner_)
     scores = detector.anomaly_score(X[1000:])
-    assert wire.encode(detector.learner_) == before
+    assert codec.encode(detector.learner_) == before
     np.testing.assert_array_equal(
         detector.partial_fit(X[1000:1005]).watch(X[1005:1050]), scores[5:50]
     )

@@ -8,8 +8,8 @@ from scipy.stats import entropy, gmean
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fedgrav import WindowFeatures
+from fedgrav.features.profile import STREAM_ITEMS, WINDOW_FEATURES
 from fedgrav.features.windows import Windows
-from fedgrav.messages.profile import STREAM_ITEMS, WINDOW_FEATURES
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True)
 

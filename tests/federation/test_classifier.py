@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedgrav.federation.classifier import advance
-from fedgrav.fuzzy.labelled import LabelledRows
-from fedgrav.messages.classifier import Confusion
-from tests.fuzzy.fleets import Fleet, columns, draw, gateway
+from fedgrav.classifier.labelled import LabelledRows
+from fedgrav.federation.messages.classifier import Confusion
+from fedgrav.federation.server.classifier import advance
+from tests.classifier.fleets import Fleet, columns, draw, gateway
 
 
 def mixed_fleet():

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from fedgrav import Detector
-from fedgrav.federation.rounds import FleetState, advance
-from fedgrav.messages import wire
-from fedgrav.messages.summary import Summary
-from fedgrav.pipeline.member import Member
-from tests.fuzzy.fleets import gateway
+from fedgrav.federation.client.member import Member
+from fedgrav.federation.messages.summary import Summary
+from fedgrav.federation.server.rounds import FleetState, advance
+from fedgrav.storage import codec
+from tests.classifier.fleets import gateway
 
 ATTACK = np.array([0.9, -0.9, 0.9, -0.9])
 
@@ -31,7 +31,7 @@ def federate(gateways, lie=lambda name, summary: summary, rounds=3, state=None):
     state = state or FleetState(seed=0)
     for _ in range(rounds):
         answers = {name: lie(name, one.answer(state, name)) for name, one in gateways.items()}
-        state = advance(state, {name: wire.encode(summary) for name, summary in answers.items()})
+        state = advance(state, {name: codec.encode(summary) for name, summary in answers.items()})
     return state
 
 
@@ -67,12 +67,12 @@ def clean():
 
 
 def test_a_round_of_empty_gateways_leaves_the_last_model(clean):
-    after = advance(clean, dict.fromkeys(clean.summaries, wire.encode(Summary())))
+    after = advance(clean, dict.fromkeys(clean.summaries, codec.encode(Summary())))
     assert after.profiles[0].published is clean.profiles[0].published
 
 
 def test_a_repeated_summary_counts_once(clean):
-    again = advance(clean, {"0": wire.encode(clean.summaries["0"])})
+    again = advance(clean, {"0": codec.encode(clean.summaries["0"])})
     assert again.profiles[0].on_trial.field.counts.sum() == pytest.approx(10 * 400)
 
 
@@ -86,7 +86,7 @@ def test_a_repeated_summary_counts_once(clean):
     ],
 )
 def test_a_broken_summary_is_refused_and_its_gateway_named(clean, changes, cause):
-    after = advance(clean, {"3": wire.encode(with_groups(clean.summaries["3"], **changes))})
+    after = advance(clean, {"3": codec.encode(with_groups(clean.summaries["3"], **changes))})
     assert list(after.refused) == ["3"]
     assert cause in after.refused["3"]
     assert after.summaries["3"] is clean.summaries["3"]
@@ -95,7 +95,7 @@ def test_a_broken_summary_is_refused_and_its_gateway_named(clean, changes, cause
 def test_a_gateway_whose_centroids_do_not_fit_its_columns_is_named(clean):
     classes = gateway(normal=50, flood=50).answer(None)  # of six columns, not four
     part = replace(clean.summaries["3"].profiles[0], classes=classes)
-    assert list(advance(clean, {"3": wire.encode(Summary((part,)))}).refused) == ["3"]
+    assert list(advance(clean, {"3": codec.encode(Summary((part,)))}).refused) == ["3"]
 
 
 def test_a_gateways_say_is_capped():
@@ -180,5 +180,5 @@ def test_a_removed_gateway_leaves_the_model():
 
 
 def test_the_servers_state_can_be_stored(clean):
-    stored = wire.decode(wire.encode(clean), FleetState)
-    assert wire.encode(advance(stored, {})) == wire.encode(advance(clean, {}))
+    stored = codec.decode(codec.encode(clean), FleetState)
+    assert codec.encode(advance(stored, {})) == codec.encode(advance(clean, {}))

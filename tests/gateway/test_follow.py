@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.messages import wire
 from fedgrav.sources import Overrides
 from fedgrav.sources.follow import Bookmark, Follower
 from fedgrav.sources.limits import MAX_LINE_LENGTH
+from fedgrav.storage import codec
 
 
 class Log:
@@ -53,7 +53,7 @@ class Log:
 
     def restart(self):
         self.follower.close()
-        bookmark = wire.decode(wire.encode(self.follower.bookmark), Bookmark)
+        bookmark = codec.decode(codec.encode(self.follower.bookmark), Bookmark)
         self.follower = Follower(self.path, Overrides(), bookmark)
 
     def read(self):

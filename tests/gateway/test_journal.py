@@ -12,8 +12,8 @@ from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.journal import Journal
 from fedgrav.gateway.store import Store
-from fedgrav.messages import wire
 from fedgrav.sources.readings import Reading, tabulate
+from fedgrav.storage import codec
 
 
 @pytest.fixture
@@ -41,15 +41,15 @@ def begin_saving(store, health, monkeypatch):
 @pytest.mark.parametrize("last", [Step(2.0, tick=True), Step(2.0, resume=True)])
 def test_a_model_file_holds_the_moment_at_which_it_was_begun(store, monkeypatch, last):
     journal = begin_saving(store, Health(), monkeypatch)
-    then = wire.encode(journal.brain)
+    then = codec.encode(journal.brain)
     journal.take(readings("ce" * 200, 1.0))
     assert journal.is_saving and not list(store.path.parent.glob("model-*"))
     journal.take(last)
     store.commit()
     while journal.is_saving:
         journal.save_some()
-    assert wire.encode(model_file.read(store.path.with_name("model-1.zip"))) == then
-    assert wire.encode(Journal(store, Health()).brain) == wire.encode(journal.brain)
+    assert codec.encode(model_file.read(store.path.with_name("model-1.zip"))) == then
+    assert codec.encode(Journal(store, Health()).brain) == codec.encode(journal.brain)
 
 
 def test_a_model_file_that_fails_halfway_is_reported_and_leaves_nothing(store, monkeypatch):

@@ -10,14 +10,14 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
 from benchmarks.rig import Gateway, free_port, until
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway import spool
 from fedgrav.gateway.bulk_client import BulkClient, Message, cut_packets
 from fedgrav.gateway.control import Control
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import Summary
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
+from fedgrav.storage import codec
 
 
 def pump(n_rows, level=4.0):
@@ -141,7 +141,7 @@ def test_a_gateway_with_no_files_needs_neither_arrow_nor_scikit_learn(broker, tm
         gateway.wait_for_rows(650)
         assert "bar" in gateway.view.incidents()[0]["summary"]
         Control(gateway.state).label(1, "leak")
-        answer = spool.exchange(gateway.state / "spool", wire.encode(FleetModel(1)), timeout=120)
-        assert any(part.classes for part in wire.decode(answer, Summary).profiles)
+        answer = spool.exchange(gateway.state / "spool", codec.encode(FleetModel(1)), timeout=120)
+        assert any(part.classes for part in codec.decode(answer, Summary).profiles)
         libraries = Path(f"/proc/{gateway.process.pid}/maps").read_text()
         assert "libarrow" not in libraries and "/sklearn/" not in libraries

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.messages import wire
 from fedgrav.sources import keys, payloads
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.readings import MOST_CELLS, Reading, Rows, readings_of, tabulate
+from fedgrav.storage import codec
 
 NOW = 1.8e9
 
@@ -123,7 +123,7 @@ def test_any_json_is_refused_or_can_be_stored_and_scored(value):
         readings = read(value)
     except ValueError:
         return
-    tables = [wire.decode(wire.encode(t), Rows) for t in tabulate(list(enumerate(readings)))]
+    tables = [codec.decode(codec.encode(t), Rows) for t in tabulate(list(enumerate(readings)))]
     assert sum(len(table.batch()) for table in tables) == len(readings)
 
 

@@ -5,17 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway import spool
 from fedgrav.gateway.journal import Journal
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import Summary
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.sources import Batch
+from fedgrav.storage import codec
 
 
 def exchange(site, number):
-    return wire.decode(spool.exchange(site.folder.spool, wire.encode(FleetModel(number))), Summary)
+    model = codec.encode(FleetModel(number))
+    return codec.decode(spool.exchange(site.folder.spool, model), Summary)
+        spool.exchange(site.folder.spool, codec.encode(FleetModel(number))), Summary
+    )
 
 
 def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
@@ -23,7 +26,7 @@ def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
     first = exchange(site, 1)
     assert first.profiles[0].groups.counts.sum() > 100
     with pytest.raises(ValueError, match="refused"):
-        spool.exchange(site.folder.spool, wire.encode(FleetModel(2))[:-3])
+        spool.exchange(site.folder.spool, codec.encode(FleetModel(2))[:-3])
     status = site.status()
     assert status["fleet"]["round"] == 1 and "the last good one stays" in status["problems"][0]
     site.send(5)
@@ -39,15 +42,15 @@ def test_a_crash_after_an_answer_summarises_no_row_twice(site, monkeypatch):
     before = exchange(site, 2).profiles
     site.stop()
     shutil.rmtree(site.folder.spool)
-    assert wire.encode(exchange(site.start(), 3).profiles[0]) == wire.encode(before[0])
+    assert codec.encode(exchange(site.start(), 3).profiles[0]) == codec.encode(before[0])
 
 
 def test_an_old_answer_is_not_taken_for_a_new_one(site):
     exchange(site.start(), 1)
     site.stop()
-    assert wire.decode(spool.latest_summary(site.folder.spool), Summary).health.model_round == 1
+    assert codec.decode(spool.latest_summary(site.folder.spool), Summary).health.model_round == 1
     with pytest.raises(TimeoutError):
-        spool.exchange(site.folder.spool, wire.encode(FleetModel(2)), timeout=0.2)
+        spool.exchange(site.folder.spool, codec.encode(FleetModel(2)), timeout=0.2)
 
 
 def test_the_service_follows_no_link_in_the_spool(tmp_path):

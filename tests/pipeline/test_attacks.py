@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedgrav.federation.rounds import FleetState, advance
-from fedgrav.messages import wire
+from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.settings import Settings
 from fedgrav.sources import Batch
+from fedgrav.storage import codec
 
 COLUMNS = ["packets", "size", "gap", "jitter"]
 
@@ -45,7 +45,7 @@ def federate(pipelines, rounds=12):
     for _ in range(rounds):
         models = {str(n): state.model_for(state.audience(str(n))) for n in range(len(pipelines))}
         state = advance(
-            state, {n: wire.encode(pipelines[int(n)].exchange(m)) for n, m in models.items()}
+            state, {n: codec.encode(pipelines[int(n)].exchange(m)) for n, m in models.items()}
         )
     return state
 

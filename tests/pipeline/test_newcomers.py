@@ -3,12 +3,12 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 
-from fedgrav.federation.rounds import FleetState, advance
-from fedgrav.messages import wire
-from fedgrav.messages.fleet_model import FleetModel
-from fedgrav.messages.summary import MAX_PROFILES
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import MAX_PROFILES
+from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources import Batch
+from fedgrav.storage import codec
 
 
 def readings(start, stop, level=0.0, names=("flow", "pressure")):
@@ -19,7 +19,7 @@ def readings(start, stop, level=0.0, names=("flow", "pressure")):
 
 def federate(state, gateways):
     models = {name: state.model_for(state.audience(name)) for name in gateways}
-    return advance(state, {n: wire.encode(g.exchange(models[n])) for n, g in gateways.items()})
+    return advance(state, {n: codec.encode(g.exchange(models[n])) for n, g in gateways.items()})
 
 
 def test_a_device_in_its_warm_up_asks_for_the_fleets_model_and_then_scores():
@@ -52,7 +52,7 @@ def test_a_detector_takes_up_the_fleets_field_with_its_next_rows_even_after_a_re
     eager, alone = deepcopy(lazy), Pipeline()
     eager.member.equip(next(eager.learners()))
     alone.feed(readings(0, 2000))
-    restarted = wire.decode(wire.encode(lazy), Pipeline)
+    restarted = codec.decode(codec.encode(lazy), Pipeline)
 
     first, *others = (one.feed(readings(2000, 2050)).scores for one in (eager, lazy, restarted))
     assert all(np.array_equal(first, scores) for scores in others)

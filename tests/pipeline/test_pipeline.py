@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedgrav.messages import wire
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline import pipeline as pipeline_module
 from fedgrav.pipeline.wording import describe
+from fedgrav.storage import codec
 from tests.pipeline.plant import batch_of, healthy, in_chunks, incidents_in, interleaved, outline
 
 
@@ -95,7 +95,7 @@ def test_a_new_process_goes_on_as_if_unbroken(tmp_path):
 
 
 def test_a_damaged_state_is_refused_by_name(tmp_path):
-    (tmp_path / "state").write_bytes(wire.encode(Pipeline())[:-3])
+    (tmp_path / "state").write_bytes(codec.encode(Pipeline())[:-3])
     with pytest.raises(ValueError, match="state: damaged Pipeline"):
         Pipeline.load(tmp_path / "state")
 
@@ -155,7 +155,7 @@ def test_ever_new_names_take_bounded_room_and_shut_no_real_device_out(monkeypatc
         if first:
             names[::10] = "pump"
         scores, _ = pipeline.feed(batch_of(healthy(3_000, first), devices=names, first=first))
-        sizes.append(sum(len(wire.encode(d)) for n, d in pipeline.devices.items() if n != "pump"))
+        sizes.append(sum(len(codec.encode(d)) for n, d in pipeline.devices.items() if n != "pump"))
         assert len(pipeline.devices) <= 50
     assert max(sizes[5:]) <= 1.1 * max(sizes[:5]) + 100
     assert np.isfinite(scores[::10]).all()

@@ -13,7 +13,7 @@ from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import History
 from fedgrav.deploy.keys import new_gateway_key
-from fedgrav.federation.rounds import advance
+from fedgrav.federation.server.rounds import advance
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.gateway_pb2 import Reading
 from fedgrav.pipeline import Pipeline

@@ -1,0 +1,180 @@
+"""The server's mail: questions to the nodes, and their answers by gateway."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from flwr.app import Message
+from flwr.common.constant import ErrorCode
+from flwr.serverapp import Grid
+
+from fedgrav.federation.flower.client import EXCHANGE, envelope, label, payload
+from fedgrav.federation.messages.summary import check_gateway_name
+from fedgrav.federation.server.rounds import FleetState, read_summary
+from fedgrav.storage import codec
+
+FIRST_POLL, LAST_POLL = 0.05, 1.0  # seconds; the longer a wait has lasted, the rarer the polls
+LIFETIME = 3  # deadlines after which Flower gives up on an answer
+MAX_WELCOMES = 3  # for one gateway between two rounds
+
+# A pull hangs for minutes on an answer that was cut off halfway, and with it its whole batch.
+LANES = 8
+MAX_PULLS = 64
+
+LATE = "it did not answer in time"
+_CAUSES = {
+    ErrorCode.CLIENT_APP_RAISED_EXCEPTION: "it could not answer; its own log says why",
+    ErrorCode.MESSAGE_UNAVAILABLE: LATE,
+    ErrorCode.NODE_UNAVAILABLE: "it went offline",
+}
+
+
+@dataclass(frozen=True)
+class Replies:
+    """What came back in one round, by gateway."""
+
+    payloads: dict[str, bytes] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def poll(is_done: Callable[[], object], seconds: float) -> None:
+    """Call `is_done` until it is, or the time is up."""
+    start = time.monotonic()
+    while not is_done() and (waited := time.monotonic() - start) < seconds:
+        time.sleep(min(FIRST_POLL + waited / 5, LAST_POLL, seconds - waited))
+
+
+class Post:
+    """Sends questions and collects answers. A late answer counts in the round that it reaches."""
+
+    def __init__(self, grid: Grid, deadline: float) -> None:
+        self._grid, self._deadline = grid, deadline
+        self._registered: dict[int, str] = {}  # the name that each node's key was enrolled under
+        self._claimed: dict[int, str] = {}  # a simulated node has no key, and names itself
+        self._open: dict[str, int] = {}  # the node of each unanswered message
+        self._told: dict[int, object] = {}  # the audience that each node was in this round
+        self._action, self._inbox = EXCHANGE, Replies()
+        self._pool = ThreadPoolExecutor(MAX_PULLS)
+        self._pulls: dict[Future[list[Message]], list[str]] = {}
+
+    def ask(self, action: str, state: FleetState) -> Replies:
+        """Ask every node that is not still busy, and wait for all answers up to the deadline."""
+        end = time.monotonic() + self._deadline
+        if action != self._action:
+            self._action, self._open, self._inbox = action, {}, Replies()
+        self._told = {}
+        poll(lambda: list(self._grid.get_node_ids()), self._deadline)
+        self._collect()
+        self._send(state, self._idle_nodes())
+
+        def all_answered() -> bool:
+            self._collect()
+            return not self._open
+
+        poll(all_answered, end - time.monotonic())
+        inbox, self._inbox = self._inbox, Replies()
+        late = map(self._name, self._open.values())
+        failures = dict.fromkeys(late, LATE) | inbox.failures
+        failures = {name: why for name, why in failures.items() if name not in inbox.payloads}
+        return Replies(dict(sorted(inbox.payloads.items())), failures)
+
+    def welcome(self, state: FleetState, seconds: float) -> None:
+        """Between rounds, bring the model to gateways that join, return or have new devices."""
+        known = replace(state, summaries=dict(state.summaries))
+        welcomes: Counter[int] = Counter()
+
+        def serve() -> None:
+            for name in self._collect():
+                with suppress(ValueError):  # the next round refuses it, and says why
+                    known.summaries[name] = read_summary(self._inbox.payloads[name])
+            waiting = [
+                node
+                for node in self._idle_nodes()
+                if welcomes[node] < MAX_WELCOMES
+                and self._told.get(node) != known.audience(self._name(node))
+            ]
+            welcomes.update(waiting)
+            self._send(known, waiting)
+
+        if seconds > 0:
+            poll(serve, seconds)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _name(self, node: int) -> str:
+        return self._registered.get(node) or self._claimed.get(node, f"node {node}")
+
+    def _idle_nodes(self) -> list[int]:
+        online = {node.node_id: node.name for node in self._grid.get_nodes()}
+        self._registered |= online
+        return sorted(online.keys() - self._open.values())
+
+    def _send(self, state: FleetState, nodes: list[int]) -> None:
+        encoded = cache(lambda audience: codec.encode(state.model_for(audience)))
+        self._told |= {node: state.audience(self._name(node)) for node in nodes}
+        messages = [
+            Message(
+                envelope(encoded(self._told[node])),
+                dst_node_id=node,
+                message_type=f"query.{self._action}",
+                ttl=LIFETIME * self._deadline,
+                group_id=str(state.round),
+            )
+            for node in nodes
+        ]
+        # The ids cannot be matched by place: Flower's simulation leaves out those it refuses.
+        taken = set(self._grid.push_messages(messages) if messages else ())
+        sent = {message.metadata.message_id: message.metadata.dst_node_id for message in messages}
+        self._open |= {id_: node for id_, node in sent.items() if id_ in taken}
+
+    def _collect(self) -> list[str]:
+        """File the answers that have come, and tell whose they are."""
+        free = list(self._open.keys() - {id_ for ids in self._pulls.values() for id_ in ids})
+        for ids in filter(None, (free[lane::LANES] for lane in range(LANES))):
+            self._pulls[self._pool.submit(self._pull, ids)] = ids
+        answered = []
+        for pull in wait(self._pulls, LAST_POLL).done:
+            for node, message in self._match(self._pulls.pop(pull), pull):
+                try:
+                    answered.append(self._file(node, message))
+                except ValueError as error:
+                    self._inbox.failures[self._name(node)] = str(error)
+        return answered
+
+    def _pull(self, ids: list[str]) -> list[Message]:
+        return list(self._grid.pull_messages(ids))
+
+    def _match(
+        self, ids: list[str], pull: Future[list[Message]]
+    ) -> Iterable[tuple[int, Message | None]]:
+        """Each answer with its node. One that Flower cannot unpack takes its batch with it."""
+        answers: dict[str, Message | None] = dict.fromkeys(ids)
+        if not pull.exception():
+            answers = {message.metadata.reply_to_message_id: message for message in pull.result()}
+        return [
+            (self._open.pop(id_), answers[id_])
+            for id_ in ids
+            if id_ in answers and id_ in self._open
+        ]
+
+    def _file(self, node: int, message: Message | None) -> str:
+        if message is None:
+            raise ValueError("its answer was lost on the way")
+        if message.has_error():
+            raise ValueError(_CAUSES.get(code := message.error.code, f"Flower gave error {code}"))
+        data, name = payload(message), self._registered.get(node) or self._claim(node, message)
+        self._inbox.payloads[name] = data
+        return name
+
+    def _claim(self, node: int, message: Message) -> str:
+        name = check_gateway_name(label(message, "gateway"))
+        if node not in self._claimed and name not in self._claimed.values():
+            self._claimed[node] = name
+        if self._claimed.get(node) != name:
+            raise ValueError(f"it calls itself {name!r}, which is not its name")
+        return name

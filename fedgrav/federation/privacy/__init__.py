@@ -1,0 +1,1 @@
+"""The rules that keep single readings out of what a gateway sends."""

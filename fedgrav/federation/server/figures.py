@@ -1,0 +1,36 @@
+"""What the server fed back in a round, for people to follow."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedgrav.features.profile import Profile
+
+if TYPE_CHECKING:  # reading a server's history needs no numba
+    from fedgrav.federation.server.rounds import FleetState
+
+
+@dataclass(frozen=True)
+class ProfileFigures:
+    """For one kind of device."""
+
+    columns: tuple[str, ...]
+    window: int
+    gateways: int
+    g1: float
+    bandwidth: float
+    classifier_version: int
+    name: str = ""
+
+
+def profile_figures(state: "FleetState") -> tuple[ProfileFigures, ...]:
+    """Of each profile's latest field."""
+    classifiers = {one.profile: one.classifier.offer.published for one in state.profiles}
+    figures = []
+    for one in state.profiles:
+        if one.on_trial:
+            profile, field = one.profile, one.on_trial.field
+            classifier = classifiers.get(Profile(profile.columns))
+            fed_back = field.g1, field.bandwidth, classifier.version if classifier else 0
+            kind = profile.columns.names, profile.window, len(one.on_trial.sources)
+            figures.append(ProfileFigures(*kind, *fed_back, profile.name))
+    return tuple(figures)

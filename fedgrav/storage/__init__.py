@@ -1,0 +1,1 @@
+"""Versioned records as bytes and as files. Needs NumPy only."""
