@@ -17,8 +17,6 @@ from fedgrav.storage import codec
 def exchange(site, number):
     model = codec.encode(FleetModel(number))
     return codec.decode(spool.exchange(site.folder.spool, model), Summary)
-        spool.exchange(site.folder.spool, codec.encode(FleetModel(number))), Summary
-    )
 
 
 def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
