@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.incidents import healthy_rows
-from benchmarks.rig import FEDGRAV, Gateway, on_cores
+from tests.rig import FEDGRAV, Gateway, on_cores
 
 DETECT = [*FEDGRAV, "detect"]
 FOREST = [

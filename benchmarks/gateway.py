@@ -17,9 +17,9 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 from pydantic_core import to_json
 
-from benchmarks.rig import Gateway, Mosquitto, on_cores, until
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.gateway_pb2 import Reading
+from tests.rig import Gateway, Mosquitto, on_cores, until
 
 DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"

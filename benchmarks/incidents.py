@@ -14,10 +14,10 @@ from scipy.signal import lfilter
 
 from benchmarks import recordings
 from benchmarks.measures import SEEDS, mean_by
-from benchmarks.rig import FEDGRAV
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.settings import STREAM_WARM_UP
 from fedgrav.sources import Batch, concatenate, open_source
+from tests.rig import FEDGRAV
 
 DAY = 86_400
 START = 1_800_000_000.0

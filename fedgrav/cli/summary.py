@@ -24,8 +24,8 @@ def summary(state: Path, as_json: bool) -> None:
     Example: fedgrav summary --state /var/lib/fedgrav
     """
     from fedgrav.federation.messages.summary import Summary
-    from fedgrav.gateway.folder import Folder
-    from fedgrav.gateway.spool import latest_summary
+    from fedgrav.gateway.store.folder import Folder
+    from fedgrav.gateway.store.spool import latest_summary
     from fedgrav.storage import codec
 
     if not (data := latest_summary(Folder(state).spool)):

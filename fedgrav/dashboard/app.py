@@ -19,7 +19,7 @@ from fedgrav.dashboard.server import ServerPages
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.history import History
 from fedgrav.gateway.control import Control
-from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.store.folder import Folder
 from fedgrav.pages.page import ASSETS, Page, Verdict, asset, render
 
 USUAL_PORT = 9466

@@ -12,7 +12,7 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.federation.flower.client import client_app
 from fedgrav.federation.flower.node import run_node
-from fedgrav.gateway import spool
+from fedgrav.gateway.store import spool
 
 
 @dataclass

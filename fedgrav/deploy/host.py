@@ -16,7 +16,7 @@ from fedgrav.federation.flower.post import Replies
 from fedgrav.federation.flower.server import Host, server_app
 from fedgrav.federation.server.figures import profile_figures
 from fedgrav.federation.server.rounds import FleetState, read_summary
-from fedgrav.gateway.folder import locked
+from fedgrav.gateway.store.folder import locked
 from fedgrav.storage import codec
 
 SET_DEATH_SIGNAL = 1  # for Linux's prctl

@@ -12,7 +12,7 @@ from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import History, Round
 from fedgrav.deploy.link import Link
 from fedgrav.deploy.settings import RUN_SECONDS, Settings
-from fedgrav.gateway.folder import locked
+from fedgrav.gateway.store.folder import locked
 
 TICK_SECONDS = 1.0
 RETRY_SECONDS = 3.0

@@ -11,8 +11,8 @@ from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.children import Child, keep_flower_home, program
 from fedgrav.deploy.diagnosis import obstacle
 from fedgrav.deploy.settings import RUN_SECONDS
-from fedgrav.gateway.folder import Folder
 from fedgrav.gateway.health import Health
+from fedgrav.gateway.store.folder import Folder
 
 PART = "server"
 FIRST_RETRY, LAST_RETRY = 1.0, 20.0  # seconds

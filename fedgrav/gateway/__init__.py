@@ -1,1 +1,1 @@
-"""The always-on service. Start from `service.run`; `view`, `control` and `spool` look in."""
+"""The always-on service. Start from `service.run`; `view` and `control` look in."""

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import grpc
 
 from fedgrav.gateway import gateway_pb2 as pb
-from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import Json, View
 
 SERVICE = "fedgrav.v1.Gateway"

@@ -5,11 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from fedgrav.gateway.brain import Result, Step
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.group import Group
 from fedgrav.gateway.health import Health
-from fedgrav.gateway.inbox import (
+from fedgrav.gateway.inputs.inbox import (
     CAPACITY,
     Command,
     Connected,
@@ -18,10 +17,11 @@ from fedgrav.gateway.inbox import (
     Published,
     Submitted,
 )
-from fedgrav.gateway.intake import Intake
-from fedgrav.gateway.journal import Journal
-from fedgrav.gateway.records import Records
-from fedgrav.gateway.store import Store, Unwritable
+from fedgrav.gateway.inputs.intake import Intake
+from fedgrav.gateway.state import Result, Step
+from fedgrav.gateway.store.database import Store, Unwritable
+from fedgrav.gateway.store.journal import Journal
+from fedgrav.gateway.store.records import Records
 from fedgrav.sources.readings import Reading, tabulate
 
 LONGEST_GATHER = 0.2  # seconds

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedgrav.gateway.brain import FAILED, Result
-from fedgrav.gateway.inbox import Acknowledger, Command
-from fedgrav.gateway.intake import UNREAD
+from fedgrav.gateway.inputs.inbox import Acknowledger, Command
+from fedgrav.gateway.inputs.intake import UNREAD
+from fedgrav.gateway.state import FAILED, Result
 from fedgrav.sources.readings import Reading
 
 

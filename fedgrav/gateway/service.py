@@ -9,13 +9,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from fedgrav.gateway import exchanging, metrics, outputs, rpc
-from fedgrav.gateway.broker import Broker
 from fedgrav.gateway.config import NONE, Config, Mqtt
 from fedgrav.gateway.engine import Engine
-from fedgrav.gateway.folder import Folder
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.store import Store
+from fedgrav.gateway.inputs import fleet, rpc
+from fedgrav.gateway.inputs.mqtt import Broker
+from fedgrav.gateway.outputs import delivery, metrics
+from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import Json, View
 
 STALLED = 120.0  # seconds without a commit
@@ -52,7 +53,7 @@ class Service:
     def __init__(self, config: Config, folder: Folder, store: Store) -> None:
         self._config, self._folder, self._store = config, folder, store
         self._health, self._view = Health(), View(folder.root)
-        self._webhook = outputs.webhook(config.webhook)
+        self._webhook = delivery.webhook(config.webhook)
         names = [
             name for name, is_on in [("mqtt", config.mqtt), ("webhook", self._webhook)] if is_on
         ]
@@ -129,15 +130,15 @@ class Service:
         inbox, health = self._inbox, self._health
         bookmarks = dict(self._store.ask("SELECT * FROM bookmarks"))
         for path in dict.fromkeys(path.absolute() for path in self._config.follow):
-            from fedgrav.gateway.following import follow  # see startup.prepare
+            from fedgrav.gateway.inputs.files import follow  # see startup.prepare
 
             self._start(follow, path, bookmarks.get(str(path)), self._config, inbox, health)
-        self._start(exchanging.serve_spool, self._folder.spool, inbox, health)
+        self._start(fleet.serve_spool, self._folder.spool, inbox, health)
         shared = self._engine, self._view, health
         if broker:
-            self._start(outputs.deliver, "mqtt", broker.publish, EVENTS_AT_ONCE, *shared)
+            self._start(delivery.deliver, "mqtt", broker.publish, EVENTS_AT_ONCE, *shared)
         if self._webhook:
-            self._start(outputs.deliver, "webhook", self._webhook, 1, *shared)
+            self._start(delivery.deliver, "webhook", self._webhook, 1, *shared)
 
     def _start(self, work: Callable[..., None], *arguments: Any) -> None:
         """A thread that fails stops the gateway, which would otherwise look well and be deaf."""

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.store.folder import Folder
 
 FORMAT = 1
 COUNTERS = "rows", "qos0", "redelivered", "bad_values", "lost_sessions", "file_gaps", "undelivered"

@@ -7,8 +7,8 @@ import pytest
 from fedgrav import Detector
 from fedgrav.federation.client.member import Member
 from fedgrav.federation.messages.fleet_model import FleetModel
-from fedgrav.gateway.folder import Folder
-from fedgrav.gateway.spool import Spool
+from fedgrav.gateway.store.folder import Folder
+from fedgrav.gateway.store.spool import Spool
 from fedgrav.storage import codec
 
 

@@ -14,8 +14,8 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import Gateway, ProfileFigures, Round, record
 from fedgrav.federation.messages.summary import Health
-from fedgrav.gateway.folder import Folder
-from fedgrav.gateway.store import Store
+from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.folder import Folder
 
 TOKEN = "0123456789abcdef"
 WELL = Health(900, 3, 0, {}, 7, 2)

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from fedgrav.deploy.addresses import Address
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.control import Control
-from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.store.folder import Folder
 from tests.pipeline.plant import healthy
 
 DEVICE, COLUMN = "<img src=x onerror=alert(1)>", "<b>bar</b>"

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.rig import until
 from fedgrav.deploy.history import History
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.view import View
+from tests.rig import until
 
 SERVER = "10.77.0.1"
 FEDGRAV = ["fedgrav"]

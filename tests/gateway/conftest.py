@@ -5,14 +5,14 @@ from itertools import count
 import numpy as np
 import pytest
 
-from benchmarks.rig import Mosquitto, until
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.control import Control
-from fedgrav.gateway.folder import Folder
 from fedgrav.gateway.service import Service
-from fedgrav.gateway.store import Store
+from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import View
+from tests.rig import Mosquitto, until
 
 
 class Site:

@@ -13,7 +13,7 @@ import httpx
 import numpy as np
 import pytest
 
-from benchmarks.rig import Gateway, free_port, until
+from tests.rig import Gateway, free_port, until
 
 
 class Load:

@@ -4,14 +4,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from fedgrav.gateway import journal as journal_module
-from fedgrav.gateway import model_file
-from fedgrav.gateway.brain import Step
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health
-from fedgrav.gateway.journal import Journal
-from fedgrav.gateway.store import Store
+from fedgrav.gateway.state import Step
+from fedgrav.gateway.store import journal as journal_module
+from fedgrav.gateway.store import model_file
+from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.journal import Journal
 from fedgrav.sources.readings import Reading, tabulate
 from fedgrav.storage import codec
 

@@ -9,15 +9,15 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
 
-from benchmarks.rig import Gateway, free_port, until
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
-from fedgrav.gateway import spool
-from fedgrav.gateway.bulk_client import BulkClient, Message, cut_packets
 from fedgrav.gateway.control import Control
+from fedgrav.gateway.inputs.bulk_client import BulkClient, Message, cut_packets
+from fedgrav.gateway.store import spool
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
 from fedgrav.storage import codec
+from tests.rig import Gateway, free_port, until
 
 
 def pump(n_rows, level=4.0):

@@ -10,12 +10,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from benchmarks.rig import free_port, until
 from fedgrav.cli import main
 from fedgrav.gateway import gateway_pb2 as pb
-from fedgrav.gateway import records, store
-from fedgrav.gateway.folder import Folder
+from fedgrav.gateway.store import database as store
+from fedgrav.gateway.store import records
+from fedgrav.gateway.store.folder import Folder
 from fedgrav.pipeline import Pipeline
+from tests.rig import free_port, until
 
 Band = pb.Verdict.Band
 
@@ -237,7 +238,7 @@ def test_flow_logs_and_devices_are_watched_side_by_side(site, tmp_path):
 
 def test_looking_and_the_courier_import_nothing_heavy():
     code = (
-        "import sys, fedgrav.gateway.spool, fedgrav.gateway.control;"
+        "import sys, fedgrav.gateway.store.spool, fedgrav.gateway.control;"
         "print(*sys.modules.keys() & {'numba', 'flwr', 'sklearn', 'pandas'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

@@ -7,8 +7,8 @@ import pytest
 
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
-from fedgrav.gateway import spool
-from fedgrav.gateway.journal import Journal
+from fedgrav.gateway.store import spool
+from fedgrav.gateway.store.journal import Journal
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.sources import Batch
 from fedgrav.storage import codec

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.rig import Gateway
 from fedgrav import Detector
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.fleet import Fleet
@@ -18,6 +17,7 @@ from fedgrav.gateway.control import Control
 from fedgrav.gateway.gateway_pb2 import Reading
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources import Batch
+from tests.rig import Gateway
 
 
 @pytest.fixture(params=["1"])

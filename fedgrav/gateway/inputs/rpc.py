@@ -13,9 +13,9 @@ from urllib.parse import quote
 import grpc
 
 from fedgrav.gateway import gateway_pb2 as pb
-from fedgrav.gateway.brain import Step
 from fedgrav.gateway.control import SERVICE
-from fedgrav.gateway.inbox import Inbox, Submitted
+from fedgrav.gateway.inputs.inbox import Inbox, Submitted
+from fedgrav.gateway.state import Step
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.rule import verdict_cuts
 from fedgrav.sources.records import Record

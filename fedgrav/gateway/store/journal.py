@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from fedgrav.gateway import model_file
-from fedgrav.gateway.brain import Brain, Result, Step
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.store import Store, damaged
+from fedgrav.gateway.state import Brain, Result, Step
+from fedgrav.gateway.store import model_file
+from fedgrav.gateway.store.database import Store, damaged
 from fedgrav.storage import codec
 
 SHORTEST_REPLAY = 5.0  # seconds of work that are not yet worth a model file

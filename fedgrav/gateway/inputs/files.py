@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health
-from fedgrav.gateway.inbox import Inbox, Lines
+from fedgrav.gateway.inputs.inbox import Inbox, Lines
 from fedgrav.sources import Overrides
 from fedgrav.sources.follow import Bookmark, Follower, Progress
 from fedgrav.sources.keys import MAX_NAME

@@ -4,10 +4,10 @@ import time
 from pathlib import Path
 
 from fedgrav.federation.messages.fleet_model import FleetModel
-from fedgrav.gateway import spool
-from fedgrav.gateway.brain import Step
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.inbox import Inbox
+from fedgrav.gateway.inputs.inbox import Inbox
+from fedgrav.gateway.state import Step
+from fedgrav.gateway.store import spool
 from fedgrav.storage import codec
 from fedgrav.text import printable
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fedgrav.gateway.bulk_client import Message
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import log
-from fedgrav.gateway.inbox import Connected, Lines
-from fedgrav.gateway.store import Store
+from fedgrav.gateway.inputs.bulk_client import Message
+from fedgrav.gateway.inputs.inbox import Connected, Lines
+from fedgrav.gateway.store.database import Store
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources import keys
 from fedgrav.sources.payloads import HOUSEKEEPING, parse_payload

@@ -14,10 +14,10 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from fedgrav.gateway.bulk_client import BulkClient, Message
 from fedgrav.gateway.config import Mqtt
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.inbox import CAPACITY, Connected, Inbox, Published
+from fedgrav.gateway.inputs.bulk_client import BulkClient, Message
+from fedgrav.gateway.inputs.inbox import CAPACITY, Connected, Inbox, Published
 
 MAX_PACKET = 1 << 24  # a whole packet is held in memory, so the broker must not send larger
 SESSION_SECONDS = 30 * 86_400

@@ -6,9 +6,9 @@ from functools import partial
 
 from pydantic_core import to_json
 
-from fedgrav.gateway.brain import Brain, Result
 from fedgrav.gateway.health import log
-from fedgrav.gateway.store import Store
+from fedgrav.gateway.state import Brain, Result
+from fedgrav.gateway.store.database import Store
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.wording import as_record
 from fedgrav.sources.readings import Reading

@@ -6,8 +6,8 @@ from collections import deque
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypeVar
 
-from fedgrav.gateway.brain import Result, Step
-from fedgrav.gateway.bulk_client import Message
+from fedgrav.gateway.inputs.bulk_client import Message
+from fedgrav.gateway.state import Result, Step
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.records import Record
 

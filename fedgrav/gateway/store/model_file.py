@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from fedgrav.gateway.brain import Brain
+from fedgrav.gateway.state import Brain
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.pipeline import MAX_STATE_BYTES

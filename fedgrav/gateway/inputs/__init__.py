@@ -1,0 +1,1 @@
+"""What reaches a gateway: MQTT, followed files, gRPC and the fleet, through one bounded queue."""

@@ -1,0 +1,1 @@
+"""What leaves a gateway: the events of incidents, and metrics."""
