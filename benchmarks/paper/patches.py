@@ -22,7 +22,7 @@ def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
     return {
         "detection.fitting.part_scores": changed,
         "detection.model.part_scores": changed,
-        "detection.scorer.own_surprise": lambda kernel: kernel.py_func,
+        "detection.ensemble.own_surprise": lambda kernel: kernel.py_func,
     }
 
 

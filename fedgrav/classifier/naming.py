@@ -7,7 +7,7 @@ import numpy as np
 from fedgrav.classifier.machine import Scorer, fold
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.messages.classifier import MARGIN_EDGES, Classifier
-from fedgrav.numerics.calibration import Curve
+from fedgrav.numerics.calibration import Calibrator
 from fedgrav.numerics.compiled import Array
 
 MIN_WITNESSES = 2
@@ -60,7 +60,7 @@ class Namer:
         if not len(normal):
             return self._sure_margin(false_alarm_rate)
         scores = self.classify(normal)[1]
-        curve = Curve.fit(scores[:, is_attack].max(axis=1) - scores[:, classes.index(NORMAL)])
+        curve = Calibrator.fit(scores[:, is_attack].max(axis=1) - scores[:, classes.index(NORMAL)])
         margin = curve.score_at(-np.log(false_alarm_rate))
         return max(margin, LEAST_SURE_MARGIN) if margin < FULL_MARGIN else np.inf
 

@@ -9,7 +9,7 @@ from pyarrow import csv
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import VERDICTS
-from fedgrav.pipeline.rule import verdict_cuts
+from fedgrav.pipeline.cusum import verdict_cuts
 from fedgrav.pipeline.wording import EARLIEST_DATE
 from fedgrav.sources import Batch, Roles
 from fedgrav.text import printable

@@ -9,7 +9,7 @@ from fedgrav.numerics.compiled import Array
 
 
 @dataclass
-class Block:
+class PendingBlock:
     """Of the vectors that have been sifted, only a sample is kept, with the surprises of all."""
 
     n_rows: int = 0

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 
 from fedgrav.detection import feeding
 from fedgrav.detection.explanation import Explainer, Reason
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, as_record, encode_record
 from fedgrav.numerics.compiled import Array, map_chunks
@@ -31,7 +31,7 @@ class SavedDetector:
     window: int | str | None
     random_state: int | None
     names: tuple[str, ...]
-    learner: Learner
+    learner: OnlineDetector
 
 
 class Detector(OutlierDetector):
@@ -60,7 +60,7 @@ class Detector(OutlierDetector):
     ['normal', 'anomaly']
     """
 
-    learner_: Learner
+    learner_: OnlineDetector
     _first_rows: tuple[dict[str, Any], ...] = ()  # they wait, since one may not show every column
 
     def __init__(
@@ -74,7 +74,9 @@ class Detector(OutlierDetector):
         self.random_state = random_state
 
     @classmethod
-    def from_learner(cls, learner: Learner, names: tuple[str, ...], **parameters: Any) -> Self:
+    def from_learner(
+        cls, learner: OnlineDetector, names: tuple[str, ...], **parameters: Any
+    ) -> Self:
         """A detector around a state that exists. `names` is the order of an array's columns."""
         detector = cls(**{"window": learner.profile.window or None, **parameters})
         detector._hold(learner, names)
@@ -195,7 +197,7 @@ class Detector(OutlierDetector):
             self._first_rows = ()
             self.partial_fit(list(rows))
 
-    def _hold(self, learner: Learner, names: Collection[str]) -> None:
+    def _hold(self, learner: OnlineDetector, names: Collection[str]) -> None:
         self.learner_, self.names_, self.n_features_in_ = learner, tuple(names), len(names)
 
     def _table(self, X: Any) -> Table:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.encoding import buckets_of, spelt
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import fill_missing
@@ -58,7 +58,7 @@ def common_words(column: pd.Series) -> list[str]:
 class Explainer:
     """Compares rows with the particle that they come closest to, and with remembered rows."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: OnlineDetector) -> None:
         self._source = source = learner.scorer.source
         self._names, self._items = learner.profile.columns.names, learner.profile.items
         self._words, self._centres = learner.words, source.field.centres

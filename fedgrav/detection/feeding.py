@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.detection.explanation import common_words
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.features.profile import Profile, check_window
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array
@@ -26,14 +26,14 @@ def window_length(window: Window, n_rows: float = np.inf) -> int:
     return check_window(window)
 
 
-def untaught(frame: pd.DataFrame, length: int, seed: int) -> Learner:
+def untaught(frame: pd.DataFrame, length: int, seed: int) -> OnlineDetector:
     """A learner for rows like these, which has learnt none of them."""
     columns = infer_columns(frame)
     words = {name: common_words(frame[name]) for name in columns.text}
-    return Learner(Profile(columns, length), seed, words=words)
+    return OnlineDetector(Profile(columns, length), seed, words=words)
 
 
-def fitted(history: pd.DataFrame, window: Window, seed: int, rate: float) -> Learner:
+def fitted(history: pd.DataFrame, window: Window, seed: int, rate: float) -> OnlineDetector:
     """A learner that has taken all of `history` for normal."""
     length = window_length(window, len(history))
     if len(history) < 2 * length:
@@ -53,13 +53,13 @@ def fitted(history: pd.DataFrame, window: Window, seed: int, rate: float) -> Lea
     return learner
 
 
-def learn(learner: Learner, frame: pd.DataFrame, rate: float) -> None:
+def learn(learner: OnlineDetector, frame: pd.DataFrame, rate: float) -> None:
     """Go on from what was last learnt, leaving out what alarms."""
     for block in blocks(learner, frame, rate):
         learner.learn(block, rate)
 
 
-def blocks(learner: Learner, frame: pd.DataFrame, rate: float) -> Iterator[Array]:
+def blocks(learner: OnlineDetector, frame: pd.DataFrame, rate: float) -> Iterator[Array]:
     """The vectors of rows to learn, cut wherever learning them may change the model."""
     table, start = Table(frame, learner.profile.columns), 0
     while start < len(table):
@@ -68,7 +68,7 @@ def blocks(learner: Learner, frame: pd.DataFrame, rate: float) -> Iterator[Array
         start = stop
 
 
-def previews(learner: Learner, table: Table) -> Iterator[Array]:
+def previews(learner: OnlineDetector, table: Table) -> Iterator[Array]:
     """The vectors of rows that continue from what was last learnt. Changes nothing."""
     windows = learner.windows
     for part in _parts(table):

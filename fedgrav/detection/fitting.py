@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.detection.envelope import Envelope
-from fedgrav.detection.memory import Memory
-from fedgrav.detection.model import Model, Parts, fuse, part_scores
+from fedgrav.detection.model import Components, Model, fuse, part_scores
+from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.shapes import shapes_of
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import Field
 from fedgrav.gravity.particles import Particles
 from fedgrav.incremental.forest import TREE_ROWS
-from fedgrav.incremental.fusion import Fusion, confident_normals
-from fedgrav.numerics.calibration import FOLDS, Curve, held_out_scores
+from fedgrav.incremental.fusion import IncrementalScorer, confident_normals
+from fedgrav.numerics.calibration import FOLDS, Calibrator, held_out_scores
 from fedgrav.numerics.compiled import Array
 
 AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
@@ -24,7 +24,7 @@ AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 10  # rows
 FLATTERY = np.c_[[0.25, 0.25, 0.7, 0.25, 0]]  # how far optimism lowers each of the five scores
 
 
-class Recipe(NamedTuple):
+class FitSettings(NamedTuple):
     """What is settled before a fit, and differs between independent rows and a stream."""
 
     scaling: Scaling
@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
         return self.n_independent >= max(needed)
 
 
-class History(NamedTuple):
+class TrainingSet(NamedTuple):
     """Rows to fit to. One item of each array for each row."""
 
     vectors: Array
@@ -50,14 +50,16 @@ class History(NamedTuple):
     is_latest: Array  # the block that the forest grows on
 
     @classmethod
-    def of(cls, memory: Memory, vectors: Array, first_new: int, now: int) -> "History":
+    def of(cls, memory: Reservoir, vectors: Array, first_new: int, now: int) -> "TrainingSet":
         """`first_new` and `now` are counts of the rows that the detector has seen."""
         ages = -np.expm1((memory.arrivals - now) / (AGEING * len(memory)))
         since = min(first_new, np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0])
         return cls(vectors, ages, memory.folds, memory.teaches, memory.arrivals >= since)
 
 
-def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tuple[Model, Array]:
+def fit_model(
+    history: TrainingSet, recipe: FitSettings, rng: np.random.Generator
+) -> tuple[Model, Array]:
     """The model, and each row's surprise under a like model that was fitted without it."""
     vectors, ages, folds, teaches, is_latest = history
     gapped = standardise(vectors, recipe.scaling)
@@ -67,9 +69,11 @@ def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tup
     particles, labels = Particles.fit(taught, ages[teaches], rng, recipe.n_particles)
     rest = settle(particles)
     confident = confident_normals(taught, CLUSTERS, rng)
-    fusion = Fusion.fit(confident, rows[teaches & is_latest], CLUSTERS, TREES, rng)
+    fusion = IncrementalScorer.fit(confident, rows[teaches & is_latest], CLUSTERS, TREES, rng)
     shapes, envelope = shapes_of(particles, taught, labels), recipe.envelope
-    parts = Parts(Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion)
+    parts = Components(
+        Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion
+    )
 
     def score_fold(held: Array) -> Array:
         others = teaches & ~held
@@ -78,7 +82,7 @@ def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tup
             fewer, joined = particles.regathered(taught, labels[others[teaches]])
         else:
             fewer, joined = Particles.fit(taught, ages[others], rng, recipe.n_particles)
-        like = Parts(
+        like = Components(
             Field.of(fewer, rest.imposed_on(fewer)),
             shapes_of(fewer, taught, joined),
             envelope or Envelope.around(taught),
@@ -93,7 +97,7 @@ def fit_model(history: History, recipe: Recipe, rng: np.random.Generator) -> tup
         own = part_scores(gapped, parts)
         scores = np.where(is_repeat, own, np.maximum(own, scores))
     scores += recipe.optimism * FLATTERY
-    curves = np.array([Curve.fit(part).knots for part in scores])
+    curves = np.array([Calibrator.fit(part).knots for part in scores])
     surprises = fuse(np.ascontiguousarray(scores), curves, parts.envelope.share)
     return Model(recipe.scaling, parts, curves), surprises
 

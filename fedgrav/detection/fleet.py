@@ -12,7 +12,7 @@ from fedgrav.federation.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
 from fedgrav.gravity.field import Field, fill_missing, shortfalls
 from fedgrav.gravity.metric import deviations
 from fedgrav.gravity.particles import whiten
-from fedgrav.numerics.calibration import Curve, either
+from fedgrav.numerics.calibration import Calibrator, either
 from fedgrav.numerics.compiled import Array, kernel
 
 FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.15  # of the false alarms
@@ -33,18 +33,18 @@ class FleetView(NamedTuple):
     shapes: Array
     envelope: Envelope
     knees: Array  # a line of low ones, of high ones, and of the columns' local deviations
-    curves: tuple[Curve, ...] = ()  # none while the field is on trial
+    curves: tuple[Calibrator, ...] = ()  # none while the field is on trial
 
     @classmethod
     def of(cls, published: CalibratedField, n_numeric: int) -> "FleetView":
         middles = (_EDGES[:-1] + _EDGES[1:]) / 2
-        curves = tuple(Curve.fit(middles[c > 0], c[c > 0]) for c in published.score_counts)
+        curves = tuple(Calibrator.fit(middles[c > 0], c[c > 0]) for c in published.score_counts)
         return _lay_out(published.field, n_numeric)._replace(curves=curves)
 
     def surprise(self, vectors: Array) -> Array:
         """How odd encoded rows are to the fleet."""
         *counted, _ = self.scores(vectors)
-        local, outside, far = map(Curve.surprise, self.curves, counted)
+        local, outside, far = map(Calibrator.surprise, self.curves, counted)
         return either(either(local, far, FAR_SHARE), outside, ENVELOPE_SHARE)
 
     def scores(self, vectors: Array) -> tuple[Array, Array, Array, Array]:

@@ -8,7 +8,7 @@ from fedgrav.detection.envelope import Envelope, excess
 from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.gravity.field import Field, shortfalls
-from fedgrav.incremental.fusion import Fusion, fused_score
+from fedgrav.incremental.fusion import IncrementalScorer, fused_score
 from fedgrav.numerics.calibration import surprise_at
 from fedgrav.numerics.compiled import Array, kernel
 
@@ -17,20 +17,20 @@ BULK_SHARE = 0.2  # of the false alarms
 REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
 
 
-class Parts(NamedTuple):
+class Components(NamedTuple):
     """Between them they give a row its five scores."""
 
     field: Field
     shapes: Array
     envelope: Envelope
-    fusion: Fusion
+    fusion: IncrementalScorer
 
 
 class Model(NamedTuple):
-    """`curves` holds the knots of a Curve for each score."""
+    """`curves` holds the knots of a Calibrator for each score."""
 
     scaling: Scaling
-    parts: Parts
+    parts: Components
     curves: Array
 
     @property
@@ -50,7 +50,7 @@ def own_surprise(vectors: Array, model: Model) -> Array:
 
 
 @kernel
-def part_scores(rows: Array, parts: Parts) -> Array:
+def part_scores(rows: Array, parts: Components) -> Array:
     """A line for each of the five scores of scaled rows, whose gaps are filled in place."""
     fields, homes = shortfalls(rows, parts.field)  # first, since it fills the gaps
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fedgrav.detection.fitting import Recipe
-from fedgrav.detection.memory import UNFAMILIAR, Memory, by_region, capacity, turns
+from fedgrav.detection.fitting import FitSettings
+from fedgrav.detection.reservoir import UNFAMILIAR, Reservoir, by_region, capacity, sampling_keys
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
@@ -40,7 +40,7 @@ class RowRules:
         """How many rows of a cold start make the first model."""
         return fewest_rows(rate)
 
-    def block_rows(self, memory: Memory, fitted_at: int) -> int:
+    def block_rows(self, memory: Reservoir, fitted_at: int) -> int:
         return min(max(len(memory) // 4, BLOCK_RANGE[0]), BLOCK_RANGE[1])
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
@@ -49,10 +49,10 @@ class RowRules:
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
         """Which of the rows that came since the last refit to remember."""
-        return turns(arrivals) * min(fitted_at / self.capacity, MOST_THINNING) < 1
+        return sampling_keys(arrivals) * min(fitted_at / self.capacity, MOST_THINNING) < 1
 
     def retained(
-        self, rivals: Memory, rows: Array, since: int, limit: int, rng: np.random.Generator
+        self, rivals: Reservoir, rows: Array, since: int, limit: int, rng: np.random.Generator
     ) -> Array:
         """Which `rivals` to keep. `rows` holds them scaled; those after `since` are new."""
         return by_region(rows, rivals.arrivals > since, rivals.surprises > UNFAMILIAR, limit, rng)
@@ -76,19 +76,19 @@ class RowRules:
         return 1.0
 
     def is_refit_due(
-        self, memory: Memory, queue: list[Memory], fitted_at: int, n_seen: int, rate: float
+        self, memory: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
         """When the memory would double, or treble while small, or when rows in review pile up."""
         wanted = len(memory) * (2 if len(memory) < TRUSTED_ROWS else 1)
         return sum(map(len, queue)) >= wanted or are_odd(queue[-4:], rate, len(memory), 3)
 
-    def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
+    def recipe(self, vectors: Array, memory: Reservoir, is_linear: Array | None) -> FitSettings:
         """How to fit the memory's `vectors`. Unless it is given, they decide what `is_linear`."""
         taught = vectors if memory.teaches.all() else vectors[memory.teaches]
         n_numeric = self.profile.n_numeric
         if is_linear is None:
             is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
-        return Recipe(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))
+        return FitSettings(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))
 
     def may_drift(self, n_seen: int) -> bool:
         """Whether a lasting alarm may yet turn out to be drift that outran the model."""
@@ -100,7 +100,7 @@ def is_mostly_odd(surprises: Array, rate: float) -> bool:
     return int(np.count_nonzero(surprises > review_level(rate))) > MOSTLY * len(surprises)
 
 
-def are_odd(blocks: list[Memory], rate: float, n_remembered: int, times: float) -> bool:
+def are_odd(blocks: list[Reservoir], rate: float, n_remembered: int, times: float) -> bool:
     """Whether so many `times` more of their rows are in review than chance explains."""
     in_review = sum(len(part) - np.count_nonzero(part.teaches) for part in blocks)
     chance = np.exp(-review_level(rate)) + 1 / n_remembered

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from fedgrav.detection.envelope import Envelope
-from fedgrav.detection.fitting import Recipe
-from fedgrav.detection.memory import Memory, turns
+from fedgrav.detection.fitting import FitSettings
+from fedgrav.detection.reservoir import Reservoir, sampling_keys
 from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
 from fedgrav.detection.wander import Tolerance
 from fedgrav.features.scaling import Scaling
@@ -52,23 +52,25 @@ class StreamRules(RowRules):
     def warm_up(self, rate: float) -> int:
         return max(WARM_UP_WINDOWS * self.profile.window, fewest_rows(rate))
 
-    def block_rows(self, memory: Memory, fitted_at: int) -> int:
+    def block_rows(self, memory: Reservoir, fitted_at: int) -> int:
         return min(max(fitted_at // 4, self.profile.window), LONGEST_BLOCK)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         whole = np.arange(self.profile.window - 1, n_rows)
-        return whole[turns(whole + 1) < self.capacity / len(whole)]
+        return whole[sampling_keys(whole + 1) < self.capacity / len(whole)]
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
         wait = self._wait(fitted_at)  # rows past its share of the memory would only be dropped
-        return turns(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
+        return (
+            sampling_keys(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
+        )
 
     def retained(
-        self, rivals: Memory, rows: Array, since: int, limit: int, rng: np.random.Generator
+        self, rivals: Reservoir, rows: Array, since: int, limit: int, rng: np.random.Generator
     ) -> Array:
         """Evenly over time, so that all of a cycle stays known, until old rows fade."""
         ages = (rivals.arrivals[-1] - rivals.arrivals) / (HORIZON * self.profile.window)
-        return np.argsort(np.log(turns(rivals.arrivals)) + ages)[:limit]
+        return np.argsort(np.log(sampling_keys(rivals.arrivals)) + ages)[:limit]
 
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
         if fitted_at:
@@ -94,14 +96,14 @@ class StreamRules(RowRules):
         return float(np.clip(caution, *CAUTION_RANGE))
 
     def is_refit_due(
-        self, memory: Memory, queue: list[Memory], fitted_at: int, n_seen: int, rate: float
+        self, memory: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
         waited = n_seen - fitted_at
         if waited < min(fitted_at * GROWTH_RANGE[0], WAIT_RANGE[0] * self.profile.window):
             return False
         return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(memory), 5)
 
-    def recipe(self, vectors: Array, memory: Memory, is_linear: Array | None) -> Recipe:
+    def recipe(self, vectors: Array, memory: Reservoir, is_linear: Array | None) -> FitSettings:
         """Each item counts by how it has moved over time."""
         horizon = HORIZON * self.profile.window
         tolerance = Tolerance.of(vectors, memory.arrivals, self.profile, horizon)
@@ -111,7 +113,7 @@ class StreamRules(RowRules):
         envelope = Envelope.allowing(tolerance, scaling)
         # Of many items seen over few windows, some were calm by chance and get too fine a scale.
         optimism = np.log(self.profile.width) / n_windows
-        return Recipe(scaling, PARTICLES, n_windows, envelope, optimism)
+        return FitSettings(scaling, PARTICLES, n_windows, envelope, optimism)
 
     def may_drift(self, n_seen: int) -> bool:
         return n_seen < YOUTH * self.profile.window
@@ -125,8 +127,8 @@ def _is_within(reach: int, is_marked: Array) -> Array:
     return np.convolve(is_marked, np.ones(2 * reach + 1))[reach:-reach] > 0
 
 
-def thinned(rows: Memory) -> Memory:
+def thinned(rows: Reservoir) -> Reservoir:
     """About HELD_ROWS of `rows` at most, evenly over the time that they span."""
     if len(rows) <= HELD_ROWS:
         return rows
-    return rows[turns(rows.arrivals) < HELD_ROWS / (np.ptp(rows.arrivals) + 1)]
+    return rows[sampling_keys(rows.arrivals) < HELD_ROWS / (np.ptp(rows.arrivals) + 1)]

@@ -11,7 +11,7 @@ from fedgrav.gravity.diagnostics import Diagnostics, diagnose
 from fedgrav.gravity.feedback import settle
 from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import PARTICLES, Particles
-from fedgrav.numerics.calibration import Curve, either, held_out_scores, random_folds
+from fedgrav.numerics.calibration import Calibrator, either, held_out_scores, random_folds
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.outliers import NUMBERS, OutlierDetector, draw_seed
 
@@ -78,7 +78,7 @@ class GravityField(OutlierDetector):
             return self._shortfalls(vectors[held], field)
 
         near, far = held_out_scores(random_folds(len(rows), rng), score_fold)
-        self.curves_ = Curve.fit(near), Curve.fit(far)
+        self.curves_ = Calibrator.fit(near), Calibrator.fit(far)
         return self
 
     def surprise(self, X: Any) -> Array:
@@ -88,7 +88,7 @@ class GravityField(OutlierDetector):
 
         def score(chunk: slice) -> Array:
             near, far = map(
-                Curve.surprise, self.curves_, self._shortfalls(vectors[chunk], self.field_)
+                Calibrator.surprise, self.curves_, self._shortfalls(vectors[chunk], self.field_)
             )
             return either(near, far, FAR_SHARE)
 

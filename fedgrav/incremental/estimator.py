@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted, check_scalar, validate_dat
 
 from fedgrav.features.scaling import Scaling
 from fedgrav.incremental.forest import TREE_ROWS, TREES
-from fedgrav.incremental.fusion import Fusion, confident_normals, fused_score, sample
-from fedgrav.numerics.calibration import Curve, held_out_scores, random_folds
+from fedgrav.incremental.fusion import IncrementalScorer, confident_normals, fused_score, sample
+from fedgrav.numerics.calibration import Calibrator, held_out_scores, random_folds
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.outliers import NUMBERS, OutlierDetector, draw_seed
 
@@ -89,10 +89,10 @@ class IncrementalDetector(OutlierDetector):
 
     def _fuse(self) -> None:
         block, rng = self.block_, self._rng
-        self.fusion_ = Fusion.fit(self.confident_, block, self.n_clusters, TREES, rng)
+        self.fusion_ = IncrementalScorer.fit(self.confident_, block, self.n_clusters, TREES, rng)
 
         def score_fold(held: Array) -> Array:
             return fused_score(block[held], self.fusion_.regrown(block[~held], rng))
 
-        self.curve_ = Curve.fit(held_out_scores(random_folds(len(block), rng), score_fold))
+        self.curve_ = Calibrator.fit(held_out_scores(random_folds(len(block), rng), score_fold))
         self.block_ = block[-TREE_ROWS:].copy()

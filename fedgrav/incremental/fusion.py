@@ -16,7 +16,7 @@ DENSITY_ROWS = 64
 WEIGHT_RANGE = 0.1, 0.3
 
 
-class Fusion(NamedTuple):
+class IncrementalScorer(NamedTuple):
     """The centres of what has been normal, a forest on the latest block, and their weights."""
 
     centres: Array
@@ -27,7 +27,7 @@ class Fusion(NamedTuple):
     @classmethod
     def fit(
         cls, confident: Array, block: Array, n_clusters: int, n_trees: int, rng: np.random.Generator
-    ) -> "Fusion":
+    ) -> "IncrementalScorer":
         centres, weights, _ = kmeans(confident, n_clusters, rng)
         centres = centres[weights >= MINOR * weights.mean()]
         reach = max(float(np.sqrt(nearest(confident, centres)[1].mean())), 0.1)
@@ -36,7 +36,7 @@ class Fusion(NamedTuple):
             centres, reach, Forest.grow(block, n_trees, rng), float(np.clip(alike, *WEIGHT_RANGE))
         )
 
-    def regrown(self, block: Array, rng: np.random.Generator) -> "Fusion":
+    def regrown(self, block: Array, rng: np.random.Generator) -> "IncrementalScorer":
         """With a forest on other rows. So few centres cannot remember a row, but a forest can."""
         return self._replace(forest=Forest.grow(block, len(self.forest.cuts), rng))
 
@@ -74,7 +74,7 @@ def similarity(history: Array, block: Array, centres: Array, reach: float) -> fl
 
 
 @kernel
-def fused_score(rows: Array, fusion: Fusion) -> Array:
+def fused_score(rows: Array, fusion: IncrementalScorer) -> Array:
     """w * PS + (1 - w) * CS, from 0 to 1. PS (formula 2) is 0.5 at twice the typical distance."""
     scores, centres, weight = isolation(rows, fusion.forest), fusion.centres, fusion.history_weight
     for i in range(len(rows)):

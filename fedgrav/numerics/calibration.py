@@ -17,13 +17,13 @@ MIN_TAIL_SCALE = 0.005
 _STEPS = np.linspace(0, 1, KNOTS - 2)
 
 
-class Curve(NamedTuple):
+class Calibrator(NamedTuple):
     """A rising line through KNOTS knots. Its last stretch is an exponential tail, and goes on."""
 
     knots: Array  # a line of scores, and a line of their surprises
 
     @classmethod
-    def fit(cls, scores: Array, counts: Array | None = None, caution: float = 1.0) -> "Curve":
+    def fit(cls, scores: Array, counts: Array | None = None, caution: float = 1.0) -> "Calibrator":
         """From held-out normal rows, each seen `counts` times. `caution` widens the tail."""
         values, positions = np.unique(-scores.astype(float), return_inverse=True)
         values, counts = -values, np.bincount(positions, counts)

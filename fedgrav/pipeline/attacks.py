@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.classifier.naming import Namer
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.wander import STAGES
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
@@ -35,7 +35,9 @@ class Adviser:
     margin: float = np.inf
     set_for: tuple[int, int] = (0, 0)  # the classifier's version, and the detector's last refit
 
-    def opinion(self, namer: Namer, learner: Learner, encoded: Array, rate: float) -> Opinion:
+    def opinion(
+        self, namer: Namer, learner: OnlineDetector, encoded: Array, rate: float
+    ) -> Opinion:
         rate *= BUDGET_SHARE
         if self.set_for != (now := (namer.classifier.version, learner.fitted_at)):
             memory = learner.memory

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.cadence import Cadence
-from fedgrav.pipeline.census import Census, Changes
 from fedgrav.pipeline.evidence import Evidence
-from fedgrav.pipeline.incidents import Incident, Ledger
+from fedgrav.pipeline.heartbeat import Heartbeat
+from fedgrav.pipeline.incidents import Incident, IncidentLog
 from fedgrav.pipeline.monitor import Monitor, Shared
 from fedgrav.pipeline.reasons import Reason
-from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.rows import BatchView
+from fedgrav.pipeline.schema_tracker import Changes, SchemaTracker
 
 MAX_MONITORS = 4
 
@@ -23,8 +23,8 @@ class Device:
 
     name: str
     monitors: list[Monitor]
-    cadence: Cadence = field(default_factory=Cadence)
-    census: Census | None = None
+    cadence: Heartbeat = field(default_factory=Heartbeat)
+    census: SchemaTracker | None = None
     n_rows: int = 0
     last_row: int = 0
     last_line: int = 0
@@ -38,17 +38,17 @@ class Device:
         """How many more rows it must send before they are scored."""
         return 0 if self.monitors[0].learner else self.monitors[0].history.needed
 
-    def is_settled(self, ledger: Ledger) -> bool:
+    def is_settled(self, ledger: IncidentLog) -> bool:
         """Whether it has a model, a history that it was taught, or an open incident."""
         main = self.monitors[0]
         return bool(main.learner) or main.history.is_taught or self._silence_key in ledger.open
 
-    def teach(self, arrival: Arrival, rows: Array, is_normal: Array, shared: Shared) -> None:
+    def teach(self, arrival: BatchView, rows: Array, is_normal: Array, shared: Shared) -> None:
         if arrival.timed:
             self.cadence.follow(arrival, rows)
         self.monitors[0].teach(arrival, rows[is_normal[rows]], shared, self.cadence.period)
 
-    def feed(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
+    def feed(self, arrival: BatchView, rows: Array, shared: Shared) -> None:
         main = self.monitors[0]
         while len(rows) and not main.learner:
             # No further than the warm-up, so that a window's duration is settled by its rows alone.
@@ -61,7 +61,7 @@ class Device:
             self._follow_clock(arrival, rows, shared)
             self._watch(arrival, rows, shared)
 
-    def tick(self, now: float, ledger: Ledger) -> None:
+    def tick(self, now: float, ledger: IncidentLog) -> None:
         """Open a silence if it is overdue, or carry one on."""
         cadence = self.cadence
         if not cadence.is_overdue(now):
@@ -92,7 +92,7 @@ class Device:
         reason = Reason("", "period", usual=period)
         return Incident("silence", self.name, start, end, line, line, (reason,))
 
-    def _follow_clock(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
+    def _follow_clock(self, arrival: BatchView, rows: Array, shared: Shared) -> None:
         ledger, cadence, key = shared.ledger, self.cadence, self._silence_key
         if arrival.timed and shared.settings.flows:
             cadence.follow(arrival, rows)
@@ -106,17 +106,17 @@ class Device:
         self.last_row = arrival.first_row + rows.item(-1)
         self.last_line = arrival.lines.item(rows.item(-1))
 
-    def _break_silence(self, arrival: Arrival, row: int, ledger: Ledger) -> None:
+    def _break_silence(self, arrival: BatchView, row: int, ledger: IncidentLog) -> None:
         silence, time = ledger.open[self._silence_key], arrival.times.item(row)
         silence.last_line = arrival.lines.item(row)
         if (back := self.cadence.come_back(time, arrival.now)) is not None:
             silence.end = back
         ledger.finish(self._silence_key, arrival.first_row + row)
 
-    def _watch(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
+    def _watch(self, arrival: BatchView, rows: Array, shared: Shared) -> None:
         main, start = self.monitors[0], 0
         if not self.census:
-            self.census = Census(list(main.names), list(main.steady))
+            self.census = SchemaTracker(list(main.names), list(main.steady))
         for changes in self.census.follow(arrival, rows):
             self._score(arrival, rows[start : changes.position + 1], shared)
             start = changes.position + 1
@@ -128,7 +128,7 @@ class Device:
         if start < len(rows):
             self._score(arrival, rows[start:], shared)
 
-    def _score(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
+    def _score(self, arrival: BatchView, rows: Array, shared: Shared) -> None:
         self.monitors[0].watch(arrival, rows, shared)
         for monitor in self.monitors[1:]:
             own = arrival.holding(rows, monitor.names)
@@ -137,7 +137,7 @@ class Device:
             if len(own):
                 monitor.watch(arrival, own, shared)
 
-    def _tell(self, changes: Changes, arrival: Arrival, row: int, ledger: Ledger) -> None:
+    def _tell(self, changes: Changes, arrival: BatchView, row: int, ledger: IncidentLog) -> None:
         """Columns that vanish make one notice until all are back; new ones, one with no length."""
         assert self.census is not None
         gone, new, at = f"missing/{self.name}", f"new/{self.name}", arrival.first_row + row

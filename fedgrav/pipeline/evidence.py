@@ -7,10 +7,10 @@ import numpy as np
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Opinion, elected
-from fedgrav.pipeline.incidents import Incident, Ledger
+from fedgrav.pipeline.cusum import CLOSE_BY, Cusum
+from fedgrav.pipeline.incidents import Incident, IncidentLog
 from fedgrav.pipeline.reasons import Reason, updated
-from fedgrav.pipeline.rows import Arrival, Sample
-from fedgrav.pipeline.rule import CLOSE_BY, Rule
+from fedgrav.pipeline.rows import BatchView, Sample
 
 SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
 SAMPLE_ROWS = 1_024
@@ -32,7 +32,7 @@ class Episode:
     explained: float = 0.0
     votes: dict[str, int] = field(default_factory=dict)  # what its rows were called
 
-    def bearable_calm(self, rule: Rule, alarms: int) -> int:
+    def bearable_calm(self, rule: Cusum, alarms: int) -> int:
         """How many calm rows in a row end it. A long fault may falter for longer."""
         if self.draft:
             return int(self.evidence / rule.leak) + 1
@@ -40,18 +40,18 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Block:
+class ScoredBlock:
     """Consecutive rows that one model has scored. `explain` takes a position among them.
 
     Weighing fills in `is_inside`, and raises to alarms the `surprises` that carry an incident on.
     """
 
-    arrival: Arrival
+    arrival: BatchView
     rows: Array
     surprises: Array
     is_gross: Array  # enough for an incident by itself
     is_inside: Array  # of an open incident
-    rule: Rule
+    rule: Cusum
     n_columns: int
     explain: Callable[[int], tuple[Reason, ...]]
     opinion: Opinion | None = None
@@ -67,7 +67,7 @@ class Evidence:
     def key(self, subject: str) -> str:
         return f"anomaly/{self.name}/{subject}"
 
-    def weigh_sources(self, block: Block, ledger: Ledger) -> None:
+    def weigh_sources(self, block: ScoredBlock, ledger: IncidentLog) -> None:
         """Weigh a block of flows by source. Past a limit, further sources count as one."""
         sources = block.arrival.devices[block.rows].tolist()
         is_odd = (block.surprises > block.rule.odd).tolist()
@@ -80,7 +80,9 @@ class Evidence:
                 source = self._make_room(source)
             self.weigh(source, block, np.array(own), ledger)
 
-    def weigh(self, subject: str, block: Block, positions: Array, ledger: Ledger) -> None:
+    def weigh(
+        self, subject: str, block: ScoredBlock, positions: Array, ledger: IncidentLog
+    ) -> None:
         """Take in the rows at these positions of the block, which are all the subject's."""
         odd = np.flatnonzero(block.surprises[positions] > block.rule.odd).tolist()
         done = 0
@@ -93,11 +95,11 @@ class Evidence:
             done = index + 1
         self._keep(subject, block, kept, ledger)
 
-    def end(self, subject: str, ledger: Ledger, row: int) -> None:
+    def end(self, subject: str, ledger: IncidentLog, row: int) -> None:
         if not self.episodes.pop(subject).draft:
             ledger.finish(self.key(subject), row)
 
-    def end_before(self, time: float, ledger: Ledger) -> None:
+    def end_before(self, time: float, ledger: IncidentLog) -> None:
         """End the episodes that have had no alarm since `time`."""
         for subject in sorted(self.episodes):
             if (end := self._incident(subject, ledger).end) is not None and end < time:
@@ -111,11 +113,16 @@ class Evidence:
         del self.episodes[oldest]
         return source
 
-    def _incident(self, subject: str, ledger: Ledger) -> Incident:
+    def _incident(self, subject: str, ledger: IncidentLog) -> Incident:
         return self.episodes[subject].draft or ledger.open[self.key(subject)]
 
     def _calm(
-        self, subject: str, block: Block, positions: Array, kept: list[int], ledger: Ledger
+        self,
+        subject: str,
+        block: ScoredBlock,
+        positions: Array,
+        kept: list[int],
+        ledger: IncidentLog,
     ) -> None:
         episode, alarms = self.episodes[subject], self._incident(subject, ledger).alarms
         left = episode.bearable_calm(block.rule, alarms) - episode.calm
@@ -129,7 +136,7 @@ class Evidence:
             self.end(subject, ledger, block.arrival.first_row + block.rows[positions[left - 1]])
 
     def _odd(
-        self, subject: str, block: Block, position: int, kept: list[int], ledger: Ledger
+        self, subject: str, block: ScoredBlock, position: int, kept: list[int], ledger: IncidentLog
     ) -> None:
         if subject not in self.episodes:
             draft = Incident.at("anomaly", subject, block.arrival, block.rows.item(position))
@@ -145,7 +152,7 @@ class Evidence:
             block.is_inside[position] = not episode.draft
         episode.plain = 0
 
-    def _count(self, subject: str, block: Block, position: int, ledger: Ledger) -> None:
+    def _count(self, subject: str, block: ScoredBlock, position: int, ledger: IncidentLog) -> None:
         arrival, rule = block.arrival, block.rule
         row, surprise = block.rows.item(position), block.surprises.item(position)
         episode, incident = self.episodes[subject], self._incident(subject, ledger)
@@ -169,7 +176,9 @@ class Evidence:
             episode.draft = None
             ledger.begin(self.key(subject), incident, arrival.first_row + row)
 
-    def _keep(self, subject: str, block: Block, positions: list[int], ledger: Ledger) -> None:
+    def _keep(
+        self, subject: str, block: ScoredBlock, positions: list[int], ledger: IncidentLog
+    ) -> None:
         if positions:
             incident = self._incident(subject, ledger)
             rows = block.arrival.sample(block.rows[positions])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fedgrav.pipeline.reasons import Reason
-from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.rows import BatchView, Sample
 
 RECENT = 200  # closed incidents that can still be accepted or labelled
 SEVERITIES = ("notice", "low", "medium", "high")
@@ -41,7 +41,7 @@ class Incident:
 
     @classmethod
     def at(
-        cls, kind: str, device: str, arrival: Arrival, row: int, reasons: tuple[Reason, ...] = ()
+        cls, kind: str, device: str, arrival: BatchView, row: int, reasons: tuple[Reason, ...] = ()
     ) -> "Incident":
         time, line = arrival.time(row), arrival.lines.item(row)
         return cls(kind, device, time, time, line, line, reasons)
@@ -54,7 +54,7 @@ class Incident:
         is_far = self.score >= FAR_SCORE or any(reason.excess >= FAR for reason in self.reasons)
         return SEVERITIES[1 + is_far + (self.alarms >= LASTING)]
 
-    def reach(self, arrival: Arrival, row: int) -> None:
+    def reach(self, arrival: BatchView, row: int) -> None:
         """Extend to one more row, which may be a late one."""
         self.last_line = arrival.lines.item(row)
         if (time := arrival.time(row)) is not None:
@@ -70,7 +70,7 @@ class Event(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class IncidentLog:
     """The open incidents, each under a key of its owner's choosing, and the latest closed ones.
 
     Devices are served one after another, so changes are put in the order of the rows that caused

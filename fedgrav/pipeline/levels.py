@@ -8,8 +8,8 @@ from fedgrav.features.profile import Columns
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.drift import Drift
 from fedgrav.pipeline.extremes import Extremes
-from fedgrav.pipeline.incidents import Incident, Ledger
-from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.incidents import Incident, IncidentLog
+from fedgrav.pipeline.rows import BatchView, Sample
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Levels:
         return cls(device, f"drift/{monitor}/{device}", names, extremes, drift)
 
     def follow(
-        self, arrival: Arrival, rows: Array, encoded: Array, is_faulty: Array, ledger: Ledger
+        self, arrival: BatchView, rows: Array, encoded: Array, is_faulty: Array, ledger: IncidentLog
     ) -> None:
         """Open and close the drift notice. A fault is neither drift nor its yardstick."""
         for position, reasons in self.drift.follow(encoded, is_faulty, self.names):
@@ -45,7 +45,7 @@ class Levels:
         if self.drift.is_adrift:
             ledger.open[self.key].reach(arrival, rows.item(-1))
 
-    def accept(self, incident: Incident, ledger: Ledger) -> None:
+    def accept(self, incident: Incident, ledger: IncidentLog) -> None:
         for sample in incident.samples:
             values = _encoded(sample, self.names)
             self.extremes.follow(values, np.zeros(len(values), bool))

@@ -7,20 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.detection import feeding
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile
 from fedgrav.federation.client.member import Member
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Adviser
-from fedgrav.pipeline.census import ROUND, STEADY
-from fedgrav.pipeline.evidence import Block, Evidence
-from fedgrav.pipeline.history import MOST_CELLS, History, well_filled
-from fedgrav.pipeline.incidents import Incident, Ledger
+from fedgrav.pipeline.cusum import Cusum
+from fedgrav.pipeline.evidence import Evidence, ScoredBlock
+from fedgrav.pipeline.incidents import Incident, IncidentLog
 from fedgrav.pipeline.levels import Levels
 from fedgrav.pipeline.reasons import reasons_for
-from fedgrav.pipeline.rows import Arrival, Sample
-from fedgrav.pipeline.rule import Rule
+from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.pipeline.schema_tracker import ROUND, STEADY
 from fedgrav.pipeline.settings import Settings
+from fedgrav.pipeline.warm_up import MOST_CELLS, WarmUp, well_filled
 
 UNUSABLE = (
     f"a device with no readings, or more than the limit of {MAX_WIDTH:,}"
@@ -36,7 +36,7 @@ class Shared(NamedTuple):
     """What all of a pipeline's devices work with."""
 
     settings: Settings
-    ledger: Ledger
+    ledger: IncidentLog
     member: Member
 
 
@@ -50,10 +50,10 @@ class Monitor:
     device: str
     evidence: Evidence
     names: tuple[str, ...] = ()
-    history: History = field(default_factory=History)
+    history: WarmUp = field(default_factory=WarmUp)
     steady: tuple[str, ...] = ()
     period: float = 1.0  # seconds between rows, as of the first fit
-    learner: Learner | None = None
+    learner: OnlineDetector | None = None
     n_models: int = 0  # the member's, when it last equipped the learner
     levels: Levels | None = None
     adviser: Adviser = field(default_factory=Adviser)
@@ -66,7 +66,7 @@ class Monitor:
         shared.member.equip(self.learner)
         self.n_models = shared.member.n_models
 
-    def teach(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> None:
+    def teach(self, arrival: BatchView, rows: Array, shared: Shared, period: float) -> None:
         """Take rows for normal history. The first fit waits for as many of them as it can."""
         history = self.history
         if not self.learner:
@@ -84,7 +84,7 @@ class Monitor:
         if self.history.is_taught and not self.learner and not self.history.needed:
             self._fit(timed, shared, period)
 
-    def warm_up(self, arrival: Arrival, rows: Array, shared: Shared, period: float) -> Array:
+    def warm_up(self, arrival: BatchView, rows: Array, shared: Shared, period: float) -> Array:
         """Take what is still needed of `rows` for history, and give the rest."""
         history = self.history
         if not (history.n_rows or self.names) and shared.member.has_fleet:
@@ -108,14 +108,14 @@ class Monitor:
         self._join_fleet(self.history.parts[-1], shared)
         self._learn(self.history.drain(), shared)
 
-    def watch(self, arrival: Arrival, rows: Array, shared: Shared) -> None:
+    def watch(self, arrival: BatchView, rows: Array, shared: Shared) -> None:
         """Score rows into `arrival`, weigh them, and learn from them."""
         learner, rate = self._equipped(shared), shared.settings.false_alarm_rate
         encoded, start = arrival.encode(rows, learner.profile.columns), 0
         surprises, is_faulty = np.empty(len(rows)), np.zeros(len(rows), bool)
         while start < len(rows):
             part = slice(start, start := start + learner.room(rate))
-            rule = Rule.of(rate, learner.profile.window, self.period, learner.fitted_at)
+            rule = Cusum.of(rate, learner.profile.window, self.period, learner.fitted_at)
             found = self._watch_block(arrival, rows[part], encoded[part], rule, shared)
             surprises[part], is_faulty[part] = found
         arrival.scores[rows] = np.fmax(arrival.scores[rows], rule.score(surprises))
@@ -142,7 +142,7 @@ class Monitor:
         if self.levels:
             self.levels.accept(incident, ledger)
 
-    def _equipped(self, shared: Shared) -> Learner:
+    def _equipped(self, shared: Shared) -> OnlineDetector:
         """Its learner, with the latest of the fleet's fields."""
         assert self.learner is not None
         if self.n_models != shared.member.n_models:
@@ -182,7 +182,7 @@ class Monitor:
                 self._start_stream(first)
 
     def _watch_block(
-        self, arrival: Arrival, rows: Array, encoded: Array, rule: Rule, shared: Shared
+        self, arrival: BatchView, rows: Array, encoded: Array, rule: Cusum, shared: Shared
     ) -> tuple[Array, Array | bool]:
         """The rows' surprises, and which are at fault.
 
@@ -203,7 +203,7 @@ class Monitor:
 
         explain = partial(reasons_for, learner, arrival, rows, vectors)
         scored = rows, surprises, is_spike | (own >= rule.gross), np.zeros(len(rows), bool)
-        block = Block(arrival, *scored, rule, len(self.names), explain, opinion)
+        block = ScoredBlock(arrival, *scored, rule, len(self.names), explain, opinion)
         if shared.settings.flows:
             self.evidence.weigh_sources(block, shared.ledger)
         else:

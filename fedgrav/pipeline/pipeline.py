@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.classifier.labelled import class_names
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.client.member import Member
 from fedgrav.federation.messages.classifier import check_classes
@@ -17,10 +17,10 @@ from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
-from fedgrav.pipeline.incidents import Event, Incident, Ledger
+from fedgrav.pipeline.incidents import Event, Incident, IncidentLog
 from fedgrav.pipeline.monitor import Shared, Unusable
 from fedgrav.pipeline.newcomers import welcome
-from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.rows import BatchView
 from fedgrav.pipeline.settings import Settings
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
@@ -54,7 +54,7 @@ class Pipeline:
 
     settings: Settings = field(default_factory=Settings)
     devices: dict[str, Device] = field(default_factory=dict)  # one, called "", for a flow log
-    ledger: Ledger = field(default_factory=Ledger)
+    ledger: IncidentLog = field(default_factory=IncidentLog)
     member: Member = field(default_factory=Member)
     n_rows: int = 0
     refused: dict[str, int] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Pipeline:
         A caller with a clock gives it as `now`, in epoch seconds. It dates rows that have no
         time, and `tick` then measures silence by it, whatever the devices' own clocks say.
         """
-        arrival, shared = Arrival(batch, self.n_rows, now), self._shared
+        arrival, shared = BatchView(batch, self.n_rows, now), self._shared
         for device, rows in self._deal(arrival):
             try:
                 device.feed(arrival, rows, shared)
@@ -75,7 +75,7 @@ class Pipeline:
 
     def teach(self, batch: Batch) -> None:
         """Take the rows for normal history, in place of a warm-up, unless their labels object."""
-        arrival, shared = Arrival(batch, self.n_rows, None), self._shared
+        arrival, shared = BatchView(batch, self.n_rows, None), self._shared
         is_normal = np.ones(len(batch), bool)
         if batch.labels is not None:
             is_normal = batch.labels.isna() | (batch.labels == NORMAL)
@@ -154,7 +154,7 @@ class Pipeline:
         )
         return replace(summary, health=health)
 
-    def learners(self) -> Iterator[Learner]:
+    def learners(self) -> Iterator[OnlineDetector]:
         """The state of each detector that is past its warm-up."""
         for device in self.devices.values():
             yield from (m.learner for m in device.monitors if m.learner)
@@ -194,7 +194,7 @@ class Pipeline:
     def _device_of(self, incident: Incident) -> Device | None:
         return self.devices.get("" if self.settings.flows else incident.device)
 
-    def _deal(self, arrival: Arrival) -> Iterator[tuple[Device, Array]]:
+    def _deal(self, arrival: BatchView) -> Iterator[tuple[Device, Array]]:
         """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""
         start, size = 0, len(arrival.lines)
         while start < size:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fedgrav.detection import explanation
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.rows import BatchView
 
 MOST_REASONS = 3
 OVERSHADOWS = 4  # times as far beyond its usual range
@@ -34,7 +34,7 @@ class Reason(NamedTuple):
 
 
 def reasons_for(
-    learner: Learner, arrival: Arrival, rows: Array, vectors: Array, position: int
+    learner: OnlineDetector, arrival: BatchView, rows: Array, vectors: Array, position: int
 ) -> tuple[Reason, ...]:
     """Those of the row at `position`, worst first. `vectors` are the learner's, of `rows`."""
     text = arrival.sample(rows[position : position + 1]).frame(learner.profile.columns.text)

@@ -65,7 +65,7 @@ class Sample:
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
 
 
-class Arrival:
+class BatchView:
     """A batch, laid out so that each device takes its few rows without touching pandas.
 
     `times` is a copy, in which devices mend what is misdated, and `scores` is theirs to fill.

@@ -13,7 +13,7 @@ import pandas as pd
 from fedgrav.classifier.classifier import AttackClassifier
 from fedgrav.detection import feeding
 from fedgrav.detection.detector import Detector
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.features.labels import NORMAL
 from fedgrav.federation.client.member import Member
@@ -51,7 +51,7 @@ class ReplayedSite(ABC):
         return member
 
     @abstractmethod
-    def learners(self) -> Iterable[Learner]: ...
+    def learners(self) -> Iterable[OnlineDetector]: ...
 
     @abstractmethod
     def _try(self) -> tuple[Figures, list[Incident]]:
@@ -96,7 +96,7 @@ class ReplayedSite(ABC):
 
 @dataclass
 class TableState:
-    learner: Learner
+    learner: OnlineDetector
     member: Member
     rate: float
     alone: Figures
@@ -121,11 +121,11 @@ class TableSite(ReplayedSite):
         self.state.alone = self._try()[0]
         self._teach_classes()
 
-    def detector(self, learner: Learner | None = None) -> Detector:
+    def detector(self, learner: OnlineDetector | None = None) -> Detector:
         names, rate = tuple(self.history.readings.columns), self.state.rate
         return Detector.from_learner(learner or self.state.learner, names, false_alarm_rate=rate)
 
-    def learners(self) -> Iterable[Learner]:
+    def learners(self) -> Iterable[OnlineDetector]:
         return [self.state.learner]
 
     def _try(self) -> tuple[Figures, list[Incident]]:
@@ -162,7 +162,7 @@ class StreamSite(ReplayedSite):
         self.state.alone = self._try()[0]
         self._teach_classes()
 
-    def learners(self) -> Iterable[Learner]:
+    def learners(self) -> Iterable[OnlineDetector]:
         return self.state.pipeline.learners()
 
     def _try(self) -> tuple[Figures, list[Incident]]:

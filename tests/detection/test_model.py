@@ -12,7 +12,7 @@ from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import shortfalls
 from fedgrav.incremental.fusion import fused_score
-from fedgrav.numerics.calibration import Curve
+from fedgrav.numerics.calibration import Calibrator
 
 
 def test_the_fused_surprise_agrees_with_numpy():
@@ -22,7 +22,9 @@ def test_the_fused_surprise_agrees_with_numpy():
     (near, far), homes = shortfalls(rows, parts.field)
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)
     scores = near, shape, excess(rows, parts.envelope), far, fused_score(rows, parts.fusion)
-    near, shape, envelope, far, incremental = map(Curve.surprise, map(Curve, own.curves), scores)
+    near, shape, envelope, far, incremental = map(
+        Calibrator.surprise, map(Calibrator, own.curves), scores
+    )
     bulk = (far + incremental) / 2
     bulk = np.minimum(bulk, model.REMOTE + np.log1p(np.maximum(bulk - model.REMOTE, 0)))
     expected = logsumexp([(2 * near + shape) / 3, envelope, bulk], 0, np.c_[[0.7, 0.1, 0.2]])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedgrav import Detector
-from fedgrav.detection.precedents import LATITUDE, Precedents, departures
+from fedgrav.detection.accepted import LATITUDE, AcceptedPatterns, departures
 from fedgrav.features.profile import MAX_WIDTH, Columns, Profile
 from fedgrav.features.scaling import Scaling
 from fedgrav.storage import codec
@@ -175,7 +175,9 @@ def test_departures_match_their_plain_twin():
     scaling = Scaling.of(np.zeros(6), rng.random(6) + 0.1, 6)
     gaps = (vectors[:, None] - centres) / np.sqrt(2 * scaling.scale**2 + (LATITUDE * spreads) ** 2)
     expected = gaps[np.arange(50), np.nansum(gaps**2, axis=2).argmin(axis=1)] * scaling.scale
-    np.testing.assert_allclose(departures(vectors, Precedents(centres, spreads), scaling), expected)
+    np.testing.assert_allclose(
+        departures(vectors, AcceptedPatterns(centres, spreads), scaling), expected
+    )
 
 
 @pytest.mark.parametrize("unit", [0.1, 100, 10_000])

@@ -6,7 +6,12 @@ from sklearn.ensemble import IsolationForest
 
 from fedgrav import IncrementalDetector
 from fedgrav.incremental import forest as trees
-from fedgrav.incremental.fusion import WEIGHT_RANGE, Fusion, confident_normals, fused_score
+from fedgrav.incremental.fusion import (
+    WEIGHT_RANGE,
+    IncrementalScorer,
+    confident_normals,
+    fused_score,
+)
 
 
 def leaves(rows, forest):
@@ -22,7 +27,10 @@ def leaves(rows, forest):
 def test_the_fused_score_agrees_with_numpy(width, seed):
     rng = np.random.default_rng(seed)
     rows = rng.normal(size=(300, width)).astype(np.float32)
-    fusion, probes = Fusion.fit(rows[:200], rows[200:], 4, trees.TREES, rng), 2 * rows[:50]
+    fusion, probes = (
+        IncrementalScorer.fit(rows[:200], rows[200:], 4, trees.TREES, rng),
+        2 * rows[:50],
+    )
     paths = fusion.forest.path_lengths[np.arange(trees.TREES), leaves(probes, fusion.forest)]
     distance = np.linalg.norm(probes[:, None] - fusion.centres, axis=2).min(axis=1)
     weight = fusion.history_weight

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.numerics.calibration import Curve, either, held_out_scores
+from fedgrav.numerics.calibration import Calibrator, either, held_out_scores
 
 
 @given(st.lists(st.floats(-50, 50).map(lambda x: round(x, 3)), min_size=2, max_size=300))
 def test_a_curve_rises_and_agrees_with_interpolation(scores):
-    curve, probes = Curve.fit(np.array(scores)), np.linspace(-60, 60, 500)
+    curve, probes = Calibrator.fit(np.array(scores)), np.linspace(-60, 60, 500)
     knots, heights = curve.knots
     tail_scale = knots[-1] - knots[-2]
     expected = np.interp(probes, knots, heights) + np.maximum(probes - knots[-1], 0) / tail_scale
@@ -20,7 +20,7 @@ def test_a_curve_rises_and_agrees_with_interpolation(scores):
 @pytest.mark.parametrize("draw", ["normal", "exponential", "gumbel"])
 def test_a_surprise_is_a_tail_probability(draw):
     sample = getattr(np.random.default_rng(0), draw)
-    surprises = Curve.fit(sample(size=20_000)).surprise(sample(size=200_000))
+    surprises = Calibrator.fit(sample(size=20_000)).surprise(sample(size=200_000))
     for rate in 0.1, 0.01, 0.001:
         assert np.mean(surprises > -np.log(rate)) == pytest.approx(rate, rel=0.5)
 
@@ -28,7 +28,7 @@ def test_a_surprise_is_a_tail_probability(draw):
 def test_counts_stand_for_repeated_scores():
     values, counts = np.arange(50.0), np.arange(50, 0, -1)
     for found, expected in zip(
-        Curve.fit(values, counts), Curve.fit(values.repeat(counts)), strict=True
+        Calibrator.fit(values, counts), Calibrator.fit(values.repeat(counts)), strict=True
     ):
         np.testing.assert_allclose(found, expected)
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedgrav.pipeline import Pipeline, Settings, drift
-from fedgrav.pipeline.cadence import Cadence
 from fedgrav.pipeline.extremes import FEWEST_ROWS, MARGIN, Extremes
-from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.heartbeat import Heartbeat
+from fedgrav.pipeline.rows import BatchView
 from tests.pipeline.plant import START, batch_of, healthy, incidents_in
 
 YEAR = 365 * 86_400
@@ -102,10 +102,10 @@ def test_a_window_may_be_a_duration():
 def test_cadence_finds_the_long_gaps_that_numpy_does(period, places):
     gaps = np.full(300, period)
     gaps[[10 * place for place in places]] = 50 * period + 30
-    arrival = Arrival(batch_of(healthy(300), gaps.cumsum()), 0, None)
+    arrival = BatchView(batch_of(healthy(300), gaps.cumsum()), 0, None)
     times = arrival.times.copy()
     after = np.flatnonzero(np.diff(times) > 20 + 10 * period) + 1
-    found = Cadence().follow(arrival, np.arange(300))
+    found = Heartbeat().follow(arrival, np.arange(300))
     assert [gap[1:3] for gap in found] == list(zip(times[after - 1], times[after], strict=True))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fedgrav.classifier.labelled import LabelledRows, LabelledState
 from fedgrav.classifier.naming import Namer
 from fedgrav.detection.fleet import FleetView, try_field
-from fedgrav.detection.learner import Learner
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.labels import NORMAL
 from fedgrav.features.profile import Columns, Profile
 from fedgrav.federation.client.digest import MIN_BATCH, Digest, digest
@@ -78,7 +78,7 @@ class Member:
         self.shares.append(Share(profile))
         return self.shares[-1]
 
-    def exchange(self, model: FleetModel, learners: Iterable[Learner]) -> Summary:
+    def exchange(self, model: FleetModel, learners: Iterable[OnlineDetector]) -> Summary:
         """Swap in what the fleet has published, and answer with the gateway's summary."""
         self.receive(model)
         for learner in (learners := list(learners)):
@@ -93,9 +93,9 @@ class Member:
             share.published = offer.published or share.published
             share.classifier = (offer.classifier and offer.classifier.published) or share.classifier
 
-    def answer(self, model: FleetModel, learners: Iterable[Learner]) -> Summary:
+    def answer(self, model: FleetModel, learners: Iterable[OnlineDetector]) -> Summary:
         offers = {offer.profile: offer for offer in model.profiles}
-        by_profile: dict[Profile, list[Learner]] = defaultdict(list)
+        by_profile: dict[Profile, list[OnlineDetector]] = defaultdict(list)
         for learner in learners:
             by_profile[self.share(learner.profile).profile].append(learner)
         shares = [share for share in self.shares if share.profile.is_federated]
@@ -112,7 +112,7 @@ class Member:
         labelled = (LabelledRows(share.labelled) for share in self.shares if share.labelled)
         return {name: n for rows in labelled for name, n in rows.kept_home.items()}
 
-    def equip(self, learner: Learner) -> None:
+    def equip(self, learner: OnlineDetector) -> None:
         """Have a detector score with the fleet's field for its profile, if there is one."""
         profile = learner.profile
         if published := self.share(profile).published:
@@ -120,7 +120,7 @@ class Member:
                 self._views[profile] = FleetView.of(published, profile.n_numeric)
             learner.adopt(self._views[profile])
 
-    def newcomer(self, columns: Columns, name: str = "") -> Learner | None:
+    def newcomer(self, columns: Columns, name: str = "") -> OnlineDetector | None:
         """A detector with no history, if the fleet knows devices with these columns and name."""
         known = [
             (float(share.published.score_counts.sum()), share.profile)
@@ -130,7 +130,7 @@ class Member:
         if not known:
             self.share(Profile(columns, name=name))
             return None
-        learner = Learner(max(known)[1], self.seed)
+        learner = OnlineDetector(max(known)[1], self.seed)
         self.equip(learner)
         return learner
 
@@ -146,7 +146,7 @@ class Member:
             self._namers[columns] = Namer(classifier) if classifier else None
         return self._namers[columns]
 
-    def teach_normal(self, model: FleetModel, learners: Iterable[Learner]) -> None:
+    def teach_normal(self, model: FleetModel, learners: Iterable[OnlineDetector]) -> None:
         """Once anyone has labelled an attack, show the classifier what is normal here.
 
         It gets only held-out rows, so that no row is in a group of both kinds.
@@ -173,7 +173,7 @@ class Member:
         share.labelled = labelled.state
 
     def _summarise(
-        self, share: Share, offer: ProfileModel | None, learners: list[Learner]
+        self, share: Share, offer: ProfileModel | None, learners: list[OnlineDetector]
     ) -> ProfileSummary:
         offer, classes = offer or ProfileModel(share.profile), None
         self._digest_new_rows(share, learners)
@@ -184,7 +184,7 @@ class Member:
         trial = _measure(offer.on_trial, learners) if offer.on_trial else None
         return ProfileSummary(share.profile, groups, trial, classes)
 
-    def _digest_new_rows(self, share: Share, learners: list[Learner]) -> None:
+    def _digest_new_rows(self, share: Share, learners: list[OnlineDetector]) -> None:
         fresh = [
             (learner, memory, memory.teaches & ~memory.shared & (memory.folds != HELD_OUT_FOLD))
             for learner in learners
@@ -202,7 +202,7 @@ class Member:
         share.digest = digest(share.digest, *batch, share.profile, rng)
 
 
-def _measure(on_trial: FleetField, learners: list[Learner]) -> Trial | None:
+def _measure(on_trial: FleetField, learners: list[OnlineDetector]) -> Trial | None:
     held_out = [
         _thinned(learner.vectors(memory[memory.folds == HELD_OUT_FOLD]), len(learners))
         for learner in learners

@@ -17,7 +17,7 @@ from fedgrav.gateway.control import SERVICE
 from fedgrav.gateway.inputs.inbox import Inbox, Submitted
 from fedgrav.gateway.state import Step
 from fedgrav.gateway.view import Json, View
-from fedgrav.pipeline.rule import verdict_cuts
+from fedgrav.pipeline.cusum import verdict_cuts
 from fedgrav.sources.records import Record
 
 MAX_CALLS = 32

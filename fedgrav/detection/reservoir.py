@@ -18,7 +18,7 @@ CROWDED = 3  # times a region's usual share of the rows
 
 
 @dataclass(frozen=True)
-class Memory:
+class Reservoir:
     """One item of each array for each row."""
 
     offsets: Array  # float32, from the detector's origin, so that tiny spreads survive
@@ -31,13 +31,15 @@ class Memory:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, rows: Any) -> "Memory":
-        return Memory(*(getattr(self, part.name)[rows] for part in fields(self)))
+    def __getitem__(self, rows: Any) -> "Reservoir":
+        return Reservoir(*(getattr(self, part.name)[rows] for part in fields(self)))
 
     @staticmethod
-    def join(parts: list["Memory"]) -> "Memory":
-        names = [part.name for part in fields(Memory)]
-        return Memory(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+    def join(parts: list["Reservoir"]) -> "Reservoir":
+        names = [part.name for part in fields(Reservoir)]
+        return Reservoir(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        )
 
 
 def typical_values(vectors: Array) -> Array:
@@ -75,12 +77,12 @@ def by_region(
 
 def is_landmark(arrivals: Array, limit: int) -> Array:
     """The rows that no flood can displace: as many from each doubling of the detector's age."""
-    keys, count = turns(arrivals) * arrivals, int(LANDMARK_SHARE * limit)
+    keys, count = sampling_keys(arrivals) * arrivals, int(LANDMARK_SHARE * limit)
     landmarks: Array = keys < np.partition(keys, count)[count]
     return landmarks
 
 
-def turns(arrivals: Array) -> Array:
+def sampling_keys(arrivals: Array) -> Array:
     """From 0 to 1. Rows below any cut are evenly spread, and in step with no machine's cycle."""
     fractions: Array = arrivals * _GOLDEN % 1
     return fractions

@@ -9,7 +9,7 @@ SLIGHT = 0.5  # what an odd row counts for if it is no alarm
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
 
 
-class Rule(NamedTuple):
+class Cusum(NamedTuple):
     """All but `patience` are in units of surprise."""
 
     alarm: float
@@ -21,7 +21,7 @@ class Rule(NamedTuple):
     patience: int  # calm rows
 
     @classmethod
-    def of(cls, false_alarm_rate: float, window: int, period: float, n_learnt: int) -> "Rule":
+    def of(cls, false_alarm_rate: float, window: int, period: float, n_learnt: int) -> "Cusum":
         """For a model that was fitted after `n_learnt` rows, which came every `period` seconds."""
         alarm = alarm_level(false_alarm_rate)
         if not window:

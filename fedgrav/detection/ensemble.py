@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from fedgrav.detection.accepted import AcceptedPatterns, departures
 from fedgrav.detection.fleet import FleetView, blend, steadied
-from fedgrav.detection.memory import UNFAMILIAR
 from fedgrav.detection.model import Model, own_surprise
-from fedgrav.detection.precedents import Precedents, departures
+from fedgrav.detection.reservoir import UNFAMILIAR
 from fedgrav.detection.wander import minor_stretches
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
-from fedgrav.numerics.calibration import Curve, surprise_at
+from fedgrav.numerics.calibration import Calibrator, surprise_at
 from fedgrav.numerics.compiled import Array, borrowed, bound, kernel
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Ensemble:
     """A newcomer has only the fleet's field, and a lone detector only its own model."""
 
     model: Model | None = None
     fleet: FleetView | None = None
-    precedents: Precedents | None = None
-    curve: Curve | None = None  # of the own model, or of its blend with the fleet's
+    precedents: AcceptedPatterns | None = None
+    curve: Calibrator | None = None  # of the own model, or of its blend with the fleet's
     n_calibrating: int = 0  # the rows that the curve was fitted to
 
     @property
@@ -56,23 +56,25 @@ class Scorer:
             return self._of_one(vectors)
         return self.curve.surprise(self._blended(own_surprise(vectors, self.model), vectors))
 
-    def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Scorer", Array]:
+    def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Ensemble", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
         scorer = replace(self, n_calibrating=len(own))
         blended = scorer._blended(own, vectors)
-        curve = Curve.fit(blended if self.fleet is None else steadied(blended), caution=caution)
+        curve = Calibrator.fit(
+            blended if self.fleet is None else steadied(blended), caution=caution
+        )
         return replace(scorer, curve=curve), curve.surprise(blended)
 
     def accepting(
         self, vectors: Array, profile: Profile, alarm: float, rng: np.random.Generator
-    ) -> "Scorer":
+    ) -> "Ensemble":
         """With precedents for `vectors`."""
         # A normal vector needs no precedent, and as one it would excuse small faults all round.
         vectors = vectors[self.unexcused(vectors) > alarm]
         if not len(vectors):
             return self
         scaling, older = self.source.scaling, self.precedents
-        newer = Precedents.of(vectors, scaling, rng)
+        newer = AcceptedPatterns.of(vectors, scaling, rng)
         newer = newer._replace(spreads=newer.spreads * minor_stretches(profile))
         return replace(self, precedents=older.join(newer, scaling) if older else newer)
 
@@ -99,7 +101,7 @@ class Scorer:
 
 
 @kernel
-def _alone(vectors: Array, model: Model, curve: Curve) -> Array:
+def _alone(vectors: Array, model: Model, curve: Calibrator) -> Array:
     """A lone detector's surprise at one vector, in a single call."""
     surprises = own_surprise(vectors, borrowed(model))
     surprises[0] = surprise_at(surprises[0], curve.knots)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
-from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.rows import BatchView
 
 FEWEST_GAPS = 20
 STEADY_SHARE = 0.7  # of gaps that are about as long as the one before; by chance it is 0.2
@@ -32,7 +32,7 @@ def _fresh() -> Array:
 
 
 @dataclass
-class Cadence:
+class Heartbeat:
     """`heard` is when the last row arrived by the caller's clock, if the caller has one."""
 
     state: Array = field(default_factory=_fresh)
@@ -59,7 +59,7 @@ class Cadence:
         late, repeated, misdated = map(int, self.state[LATE:])
         return {"late": late, "repeated": repeated, "misdated": misdated}
 
-    def follow(self, arrival: Arrival, rows: Array) -> list[Gap]:
+    def follow(self, arrival: BatchView, rows: Array) -> list[Gap]:
         """Mend the times of `rows`, and give the silences that they show."""
         if self.resumed is not None:
             self.restart()

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fedgrav.detection.block import Block
-from fedgrav.detection.fitting import History, fit_model
+from fedgrav.detection.block import PendingBlock
+from fedgrav.detection.ensemble import Ensemble
+from fedgrav.detection.fitting import TrainingSet, fit_model
 from fedgrav.detection.fleet import FleetView
-from fedgrav.detection.memory import Memory, is_landmark, typical_values
+from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import RowRules
-from fedgrav.detection.scorer import Scorer
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
 from fedgrav.detection.wander import STAGES, is_drift
 from fedgrav.features.profile import Profile
@@ -24,7 +24,7 @@ RECENT_ROWS = 1024
 
 
 @dataclass
-class Learner:
+class OnlineDetector:
     """Vectors wait until they fill a block, are judged by the model so far, and queue for a refit.
 
     Blocks are cut by count alone, so it makes no difference how rows are batched.
@@ -37,12 +37,12 @@ class Learner:
     is_cold: bool = True  # it was given no history, so it must trust its first rows
     windows: Windows | None = None
     calm: Windows | None = None  # as they last stood after a plausible block
-    block: Block = field(default_factory=Block)
-    queue: list[Memory] = field(default_factory=list)
-    strayed: Memory | None = None  # a young stream's rows since it last was plausible
+    block: PendingBlock = field(default_factory=PendingBlock)
+    queue: list[Reservoir] = field(default_factory=list)
+    strayed: Reservoir | None = None  # a young stream's rows since it last was plausible
     origin: Array | None = None
-    memory: Memory | None = None
-    scorer: Scorer = field(default_factory=Scorer)
+    memory: Reservoir | None = None
+    scorer: Ensemble = field(default_factory=Ensemble)
     caution: float = 1.0
     false_alarms: int = 0  # alarms on plausible rows since the last refit
     alarm_share: float = 0.0  # and their share of the recent ones, which rises under drift
@@ -92,7 +92,7 @@ class Learner:
             block.sift(self.surprise, self.rules.is_sampled(arrivals, self.fitted_at))
         if not is_last:
             return
-        self.block = Block()
+        self.block = PendingBlock()
         self._judge(block, rate)
         if self.memory is None or (
             self.queue
@@ -112,12 +112,12 @@ class Learner:
         if self.memory is not None:
             self._calibrate(self.memory, self.vectors(self.memory))
 
-    def vectors(self, memory: Memory) -> Array:
+    def vectors(self, memory: Reservoir) -> Array:
         """Remembered vectors, which mean the same on every gateway with this profile."""
         vectors: Array = memory.offsets + self.origin
         return vectors
 
-    def readings(self, memory: Memory) -> Array:
+    def readings(self, memory: Reservoir) -> Array:
         """Remembered rows as they were encoded, without any window features."""
         features = np.s_[len(self.profile.columns.numeric) : self.profile.n_numeric]
         return np.delete(self.vectors(memory), features, axis=1)
@@ -129,7 +129,7 @@ class Learner:
         masses: Array = source.field.masses[closest]
         return masses
 
-    def _judge(self, block: Block, rate: float) -> None:
+    def _judge(self, block: PendingBlock, rate: float) -> None:
         """Normal rows teach. Those in review only calibrate, until they are judged again."""
         arrivals = self.n_seen + np.arange(1, block.n_rows + 1)
         is_trusted = self.is_cold and self.n_seen < self.rules.trusted_rows
@@ -161,23 +161,23 @@ class Learner:
         if len(rows):
             self.queue.append(rows)
 
-    def _stray(self, rows: Memory, rate: float) -> None:
+    def _stray(self, rows: Reservoir, rate: float) -> None:
         """Hold the rows of a lasting alarm aside, and learn them if they prove to be drift."""
         assert self.memory is not None
-        held = rows if self.strayed is None else Memory.join([self.strayed, rows])
+        held = rows if self.strayed is None else Reservoir.join([self.strayed, rows])
         self.strayed = held = thinned(held)
         if len(held) < STAGES or np.ptp(held.arrivals) < DRIFT_WINDOWS * self.profile.window:
             return
-        before = Memory.join([self.memory[-STAGES:], *self.queue[-2:]])[-STAGES:]
+        before = Reservoir.join([self.memory[-STAGES:], *self.queue[-2:]])[-STAGES:]
         if is_drift(*(self._scaled(part) for part in (before, held))):
             self.queue, self.strayed = [*self.queue, held], None
             self._refit(rate)
 
-    def _remember(self, vectors: Array, arrivals: Array) -> Memory:
+    def _remember(self, vectors: Array, arrivals: Array) -> Reservoir:
         """Vectors as the memory holds them, all set to teach."""
         if self.origin is None:
             self.origin = typical_values(vectors)
-        return Memory(
+        return Reservoir(
             offsets=(vectors - self.origin).astype(np.float32),
             arrivals=arrivals,
             folds=self.rules.folds(arrivals, self.fitted_at, self.seed),
@@ -190,11 +190,11 @@ class Learner:
         alarm, waited = alarm_level(rate), self.n_seen - self.fitted_at if self.memory else 0
         self.caution = self.rules.next_caution(self.caution, waited, self.false_alarms, rate)
         self.false_alarms = 0
-        rng, queued, self.queue = self._rng(), Memory.join(self.queue), []
+        rng, queued, self.queue = self._rng(), Reservoir.join(self.queue), []
         memory = queued if self.memory is None else self._merged(self.memory, queued, alarm, rng)
         vectors = self.vectors(memory)
-        history = History.of(memory, vectors, queued.arrivals[0], self.n_seen)
-        # Precedents are kept in the units of the scaling, which must then stay.
+        history = TrainingSet.of(memory, vectors, queued.arrivals[0], self.n_seen)
+        # AcceptedPatterns are kept in the units of the scaling, which must then stay.
         is_linear = self.scorer.source.scaling.is_linear if self.scorer.precedents else None
         recipe = self.rules.recipe(vectors, memory, is_linear)
         model, surprises = fit_model(history, recipe, rng)
@@ -203,12 +203,14 @@ class Learner:
         # Rows in review are judged again, and teach from the next refit on if they pass.
         self.memory.teaches[self._calibrate(self.memory, vectors) <= alarm] = True
 
-    def _merged(self, old: Memory, new: Memory, alarm: float, rng: np.random.Generator) -> Memory:
+    def _merged(
+        self, old: Reservoir, new: Reservoir, alarm: float, rng: np.random.Generator
+    ) -> Reservoir:
         if self.scorer.precedents is not None:
             # What only a precedent excuses is learnt once it is the rule, and not the exception.
             excused = self.scorer.unexcused(self.vectors(new)) > np.maximum(new.surprises, alarm)
             new = new if excused.mean() > 0.5 else new[~excused]
-        both = Memory.join([old, new])
+        both = Reservoir.join([old, new])
         if len(both) <= self.rules.capacity:
             return both
         kept = is_landmark(both.arrivals, self.rules.capacity)
@@ -217,11 +219,11 @@ class Learner:
         kept[rivals[self.rules.retained(both[rivals], rows, self.fitted_at, room, rng)]] = True
         return both[kept]
 
-    def _calibrate(self, memory: Memory, vectors: Array) -> Array:
+    def _calibrate(self, memory: Reservoir, vectors: Array) -> Array:
         self.scorer, surprises = self.scorer.calibrated(vectors, memory.surprises, self.caution)
         return surprises
 
-    def _scaled(self, memory: Memory) -> Array:
+    def _scaled(self, memory: Reservoir) -> Array:
         return self.scorer.source.scaling.apply(self.vectors(memory))
 
     def _rng(self) -> np.random.Generator:

@@ -15,20 +15,20 @@ from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.products import pairwise
 
 PER_ACCEPT = 64
-MAX_PRECEDENTS = 256
+MAX_PATTERNS = 256
 LATITUDE = 4.0  # a precedent reaches this many deviations of the rows that it stands for
 DISTURBED = 12  # scales; an item that moves further is part of what is accepted
 NOISE = 2.0  # scales; in other items so small a spread is any row's, and earns no latitude
 
 
-class Precedents(NamedTuple):
+class AcceptedPatterns(NamedTuple):
     """One row of each array for each precedent, in the units of the scaling's centre."""
 
     centres: Array
     spreads: Array
 
     @classmethod
-    def of(cls, vectors: Array, scaling: Scaling, rng: np.random.Generator) -> "Precedents":
+    def of(cls, vectors: Array, scaling: Scaling, rng: np.random.Generator) -> "AcceptedPatterns":
         rows = scaling.apply(vectors)
         centres, _, labels = kmeans(rows, PER_ACCEPT, rng)
         variances = gather((rows - centres[labels]) ** 2, labels, np.ones(len(rows))).centres
@@ -37,18 +37,18 @@ class Precedents(NamedTuple):
         spreads = (np.sqrt(variances) * scaling.scale).astype(np.float32)
         return cls(scaling.unscaled(centres), spreads)
 
-    def join(self, newer: "Precedents", scaling: Scaling) -> "Precedents":
+    def join(self, newer: "AcceptedPatterns", scaling: Scaling) -> "AcceptedPatterns":
         """Past the limit, those go that are closest to a later one."""
         centres, spreads = map(np.concatenate, zip(self, newer, strict=True))
         rows = Scaling.plain(scaling.centre, scaling.scale).apply(centres)
         is_later = np.triu(np.ones((len(rows), len(rows)), bool), 1)
         gaps = np.where(is_later, pairwise(rows, rows), np.inf).min(axis=1)
-        kept = np.sort(np.argsort(-gaps)[:MAX_PRECEDENTS])
-        return Precedents(centres[kept], spreads[kept])
+        kept = np.sort(np.argsort(-gaps)[:MAX_PATTERNS])
+        return AcceptedPatterns(centres[kept], spreads[kept])
 
 
 @kernel
-def departures(vectors: Array, precedents: Precedents, scaling: Scaling) -> Array:
+def departures(vectors: Array, precedents: AcceptedPatterns, scaling: Scaling) -> Array:
     """Each vector less its nearest precedent, shrunk in the items in which that one varied."""
     centres, scale = precedents.centres, scaling.scale
     gains = np.empty(centres.shape)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.census import WORTH_WATCHING
-from fedgrav.pipeline.rows import Arrival, Sample
+from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.pipeline.schema_tracker import WORTH_WATCHING
 from fedgrav.pipeline.settings import Settings, fewest_history
 
 MOST_CELLS = 4_000_000  # what is taught beyond them is learnt as it comes
@@ -16,7 +16,7 @@ MOST_PARTS = 16  # a reading that is held by itself takes twenty times its size
 
 
 @dataclass
-class History:
+class WarmUp:
     """`needed` is how many more rows a fit takes. Rows are `is_taught`, or else assumed normal."""
 
     parts: list[Sample] = field(default_factory=list)
@@ -28,7 +28,7 @@ class History:
         window = settings.window_for(timed, period)
         return fewest_history(window) if self.is_taught else settings.history_for(window)
 
-    def take(self, arrival: Arrival, rows: Array, most: int) -> Array:
+    def take(self, arrival: BatchView, rows: Array, most: int) -> Array:
         """Hold rows until it has had `most`, and give the rest."""
         room = max(most - self.n_rows, 0)
         if len(taken := rows[:room]):

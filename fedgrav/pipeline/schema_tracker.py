@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.rows import Arrival
+from fedgrav.pipeline.rows import BatchView
 from fedgrav.sources.limits import MAX_COLUMNS
 
 ROUND = 100  # rows
@@ -24,7 +24,7 @@ class Changes(NamedTuple):
 
 
 @dataclass
-class Census:
+class SchemaTracker:
     """Counts each column's values in rounds of a fixed number of rows."""
 
     watched: list[str]
@@ -34,7 +34,7 @@ class Census:
     strangers: dict[str, int] = field(default_factory=dict)  # their values in earlier rounds
     n_rows: int = 0
 
-    def follow(self, arrival: Arrival, rows: Array) -> Iterator[Changes]:
+    def follow(self, arrival: BatchView, rows: Array) -> Iterator[Changes]:
         start = 0
         while start < len(rows):
             if arrival.is_complete and start >= ROUND and not self.n_rows:
