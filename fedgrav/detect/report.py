@@ -12,7 +12,7 @@ from fedgrav.numerics.calibration import TRUSTED_RANK
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.incidents import SEVERITIES
-from fedgrav.sources import Batch, Source
+from fedgrav.sources import Batch, FileSource
 from fedgrav.text import counted, listed
 
 LISTED = 25
@@ -43,10 +43,10 @@ class Stretch:
 class Report:
     """Gathers, in bounded memory, all that is said at the end."""
 
-    source: Source
+    source: FileSource
     pipeline: Pipeline
     has_model: bool
-    history: Source | None = None
+    history: FileSource | None = None
     n_rows: int = 0
     n_scored: int = 0
     n_alarms: int = 0

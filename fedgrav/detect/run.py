@@ -16,7 +16,7 @@ from fedgrav.detect.outputs import INCIDENT_FILE, Outputs
 from fedgrav.detect.report import Report
 from fedgrav.numerics.levels import MIN_ROWS
 from fedgrav.pipeline import Pipeline, Settings
-from fedgrav.sources import Batch, Overrides, Roles, Source, open_source
+from fedgrav.sources import Batch, FileSource, Overrides, Roles, open_source
 from fedgrav.text import listed
 
 MODEL_FILE = "model.fedgrav"
@@ -79,7 +79,7 @@ def _check(request: Request) -> None:
             raise ValueError(f"{output} is an input, and would be overwritten")
 
 
-def _look_ahead(source: Source, settings: Settings) -> tuple[Iterator[Batch], int | None]:
+def _look_ahead(source: FileSource, settings: Settings) -> tuple[Iterator[Batch], int | None]:
     """All the batches, and a shorter warm-up if the input is too short for the usual one."""
     usual = settings.history_for(settings.window_for(source.roles.timed, period=np.nan))
     batches, ahead, counts = iter(source), [], Counter[str]()
@@ -133,7 +133,7 @@ def _check_alike(name: str, readings: list[str], is_flow_log: bool, roles: Roles
         raise ValueError(f"the input has none of the readings of {name}: {listed(readings)}")
 
 
-def _teach(pipeline: Pipeline, history: Source, source: Source, report: Report) -> None:
+def _teach(pipeline: Pipeline, history: FileSource, source: FileSource, report: Report) -> None:
     _check_alike(
         history.name, list(history.roles.readings), history.roles.is_flow_log, source.roles
     )
@@ -161,14 +161,14 @@ def _feed(batch: Batch, n_taught: int, report: Report, outputs: Outputs) -> None
     outputs.tell(events)
 
 
-def _check_refusals(pipeline: Pipeline, source: Source) -> None:
+def _check_refusals(pipeline: Pipeline, source: FileSource) -> None:
     for cause in pipeline.refused:
         hint = f"; if {source.roles.device!r} names no devices, pass --device none"
         raise ValueError(f"{source.name}: {cause}{hint if cause.endswith('devices') else ''}")
 
 
 @contextmanager
-def _progress(source: Source) -> Iterator[Callable[[], None]]:
+def _progress(source: FileSource) -> Iterator[Callable[[], None]]:
     """A bar on a terminal, gone when the file is read."""
     if not (source.size and sys.stderr.isatty()):
         yield lambda: None

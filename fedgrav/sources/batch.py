@@ -1,8 +1,8 @@
-"""Rows as readings, with their times, devices and labels."""
+"""The batch: rows of readings with their times, devices and labels, as every source gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,9 @@ class Batch:
     `readings` holds float64 and categorical columns; the arrays beside it have one entry for
     each of its rows, and are None if the input has no such column. `lines` count from 1 (rows,
     in Parquet), `times` are epoch seconds, and a label is "normal", a class name or null.
+    `are_flows` says that the rows are network flows, whose `devices` are their source addresses.
+    `utc_offsets` are the seconds by which each row's wall clock was ahead of UTC, or NaN where
+    neither its time nor the user says.
     """
 
     readings: pd.DataFrame
@@ -36,6 +39,8 @@ class Batch:
     labels: pd.Categorical | None = None
     nodes: pd.Categorical | None = None
     unread: Sequence[Unread] = ()
+    are_flows: bool = False
+    utc_offsets: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -49,6 +54,88 @@ class Batch:
             None if self.devices is None else self.devices[rows],
             None if self.labels is None else self.labels[rows],
             None if self.nodes is None else self.nodes[rows],
+            are_flows=self.are_flows,
+            utc_offsets=None if self.utc_offsets is None else self.utc_offsets[rows],
+        )
+
+    def records(self) -> list[dict[str, float | str]]:
+        """Each row's readings by name, without the missing ones."""
+        names, cells = self.readings.columns.tolist(), self.readings.to_numpy()
+        if not pd.isna(cells).any():
+            return [dict(zip(names, row, strict=False)) for row in cells.tolist()]
+        records: list[dict[str, float | str]] = [{} for _ in range(len(self))]
+        rows, columns = np.nonzero(pd.notna(cells))
+        values = cells[rows, columns].tolist()
+        for row, column, value in zip(rows.tolist(), columns.tolist(), values, strict=True):
+            records[row][names[column]] = value
+        return records
+
+
+class Source(Protocol):
+    """Anything that gives batches, with each device's rows in the order of their times.
+
+    What `open_source` returns is one, and so is a list or a generator of batches.
+    """
+
+    def __iter__(self) -> Iterator[Batch]: ...
+
+
+class StoredText(NamedTuple):
+    """A text column: its distinct values, and each row's index into them, or -1 for none."""
+
+    values: list[str]
+    codes: Integers
+
+    @classmethod
+    def of(cls, column: pd.Categorical) -> "StoredText":
+        return cls(column.categories.tolist(), column.codes.astype(np.int64))
+
+    def categorical(self) -> pd.Categorical:
+        values = pd.Index(self.values, dtype=object)
+        return pd.Categorical.from_codes(self.codes, values, validate=False)
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """A batch as plain data, without labels. `numbers` has shape (len(lines), len(numeric))."""
+
+    lines: Integers
+    times: Floats | None
+    devices: StoredText | None
+    numeric: list[str]
+    numbers: Floats
+    text: dict[str, StoredText]
+    are_flows: bool = False
+    utc_offsets: Floats | None = None
+
+    @classmethod
+    def of(cls, batch: Batch) -> "StoredBatch":
+        frame = batch.readings
+        text = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+        numbers = frame.drop(columns=text) if text else frame
+        return cls(
+            batch.lines,
+            batch.times,
+            None if batch.devices is None else StoredText.of(batch.devices),
+            numbers.columns.tolist(),
+            numbers.to_numpy(np.float64),
+            {str(name): StoredText.of(pd.Categorical(frame[name])) for name in text},
+            batch.are_flows,
+            batch.utc_offsets,
+        )
+
+    def batch(self) -> Batch:
+        frame = pd.DataFrame(self.numbers, columns=pd.Index(self.numeric, dtype=object))
+        if self.text:
+            text = {name: cells.categorical() for name, cells in self.text.items()}
+            frame = pd.concat([frame, pd.DataFrame(text)], axis=1)
+        return Batch(
+            frame,
+            self.lines,
+            self.times,
+            None if self.devices is None else self.devices.categorical(),
+            are_flows=self.are_flows,
+            utc_offsets=self.utc_offsets,
         )
 
 
@@ -62,15 +149,16 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     for name in readings.select_dtypes(exclude="float64"):
         parts = [pd.Categorical(frame[name]) if name in frame else None for frame in frames]
         readings[name] = _join_text(parts, sizes)
-    times = [np.full(len(b), np.nan) if b.times is None else b.times for b in batches]
     return Batch(
         readings,
         np.concatenate([batch.lines for batch in batches]),
-        np.concatenate(times) if any(batch.times is not None for batch in batches) else None,
+        _join_numbers([batch.times for batch in batches], sizes),
         _join_text([batch.devices for batch in batches], sizes),
         _join_text([batch.labels for batch in batches], sizes),
         _join_text([batch.nodes for batch in batches], sizes),
         [row for batch in batches for row in batch.unread],
+        any(batch.are_flows for batch in batches),
+        _join_numbers([batch.utc_offsets for batch in batches], sizes),
     )
 
 
@@ -87,3 +175,10 @@ def _join_text(parts: list[pd.Categorical | None], sizes: list[int]) -> pd.Categ
     return pd.api.types.union_categoricals(
         [repeated_text(None, size) if part is None else part for part, size in pairs]
     )
+
+
+def _join_numbers(parts: list[Floats | None], sizes: list[int]) -> Floats | None:
+    if all(part is None for part in parts):
+        return None
+    pairs = zip(parts, sizes, strict=True)
+    return np.concatenate([np.full(size, np.nan) if part is None else part for part, size in pairs])

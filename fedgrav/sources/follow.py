@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from fedgrav.sources.batch import Batch, concatenate
-from fedgrav.sources.cells import Cells
-from fedgrav.sources.convert import Converter, to_sample
-from fedgrav.sources.delimited import DelimitedParser
-from fedgrav.sources.json_lines import is_json_lines, parse_lines
-from fedgrav.sources.layout import Layout, find_layout
+from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.formats.delimited import DelimitedParser
+from fedgrav.sources.formats.json_lines import is_json_lines, parse_lines
+from fedgrav.sources.formats.layout import Layout, find_layout
+from fedgrav.sources.formats.lines import Block
 from fedgrav.sources.limits import MAX_LINE_LENGTH
-from fedgrav.sources.lines import Block
-from fedgrav.sources.recognise import recognise
-from fedgrav.sources.roles import Overrides, Roles
-from fedgrav.sources.times import AmbiguousDates
+from fedgrav.sources.schema.convert import Converter, to_sample
+from fedgrav.sources.schema.recognise import recognise
+from fedgrav.sources.schema.roles import Overrides, Roles
+from fedgrav.sources.schema.times import AmbiguousDates
 
 READ_BYTES = 1 << 17
 MARK_BYTES = 512

@@ -14,8 +14,8 @@ from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.inputs.bulk_client import BulkClient, Message, cut_packets
 from fedgrav.gateway.store import spool
+from fedgrav.sources.formats.payloads import TOO_LARGE, UNKNOWN
 from fedgrav.sources.limits import TOO_DEEP
-from fedgrav.sources.payloads import TOO_LARGE, UNKNOWN
 from fedgrav.storage import codec
 from tests.rig import Gateway, free_port, until
 

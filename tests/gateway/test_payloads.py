@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.sources import keys, payloads
+from fedgrav.sources.formats import payloads
 from fedgrav.sources.limits import TOO_DEEP
 from fedgrav.sources.readings import MOST_CELLS, Reading, Rows, readings_of, tabulate
+from fedgrav.sources.schema import keys
 from fedgrav.storage import codec
 
 NOW = 1.8e9

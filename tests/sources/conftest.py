@@ -1,6 +1,7 @@
 import pytest
 
-from fedgrav.sources import Overrides, concatenate, lines, open_source
+from fedgrav.sources import Overrides, concatenate, open_source
+from fedgrav.sources.formats import lines
 
 
 @pytest.fixture

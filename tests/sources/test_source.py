@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fedgrav.sources import open_source
-from fedgrav.sources.records import flatten, parse_record
+from fedgrav.sources.formats.json_records import flatten, parse_record
 
 
 def json_lines(records):

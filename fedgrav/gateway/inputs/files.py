@@ -9,8 +9,8 @@ from fedgrav.gateway.health import Health
 from fedgrav.gateway.inputs.inbox import Inbox, Lines
 from fedgrav.sources import Overrides
 from fedgrav.sources.follow import Bookmark, Follower, Progress
-from fedgrav.sources.keys import MAX_NAME
 from fedgrav.sources.readings import readings_of
+from fedgrav.sources.schema.keys import MAX_NAME
 from fedgrav.storage import codec
 from fedgrav.text import printable
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from fedgrav.gateway.inputs.bulk_client import Message
 from fedgrav.gateway.state import Result, Step
+from fedgrav.sources.formats.json_records import Record
 from fedgrav.sources.readings import Reading
-from fedgrav.sources.records import Record
 
 Answer = TypeVar("Answer")
 

@@ -15,10 +15,10 @@ from fedgrav.gateway.inputs.bulk_client import Message
 from fedgrav.gateway.inputs.inbox import Connected, Lines
 from fedgrav.gateway.store.database import Store
 from fedgrav.pipeline import Pipeline
-from fedgrav.sources import keys
-from fedgrav.sources.payloads import HOUSEKEEPING, parse_payload
+from fedgrav.sources.formats.json_records import Record
+from fedgrav.sources.formats.payloads import HOUSEKEEPING, parse_payload
 from fedgrav.sources.readings import Reading
-from fedgrav.sources.records import Record
+from fedgrav.sources.schema import keys
 from fedgrav.text import printable
 
 # More than can be unacknowledged at once, and fewer than it takes packet ids to wrap.

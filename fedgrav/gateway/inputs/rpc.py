@@ -18,7 +18,7 @@ from fedgrav.gateway.inputs.inbox import Inbox, Submitted
 from fedgrav.gateway.state import Step
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.cusum import verdict_cuts
-from fedgrav.sources.records import Record
+from fedgrav.sources.formats.json_records import Record
 
 MAX_CALLS = 32
 

@@ -10,17 +10,17 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
-from fedgrav.sources import parquet
 from fedgrav.sources.batch import Batch
-from fedgrav.sources.cells import Cells
-from fedgrav.sources.convert import Converter, to_sample
-from fedgrav.sources.delimited import DelimitedParser
-from fedgrav.sources.json_lines import is_json_lines, parse_lines
-from fedgrav.sources.layout import find_layout
-from fedgrav.sources.lines import LineReader
-from fedgrav.sources.recognise import recognise
-from fedgrav.sources.roles import Overrides, Roles
-from fedgrav.sources.times import AmbiguousDates
+from fedgrav.sources.formats import parquet
+from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.formats.delimited import DelimitedParser
+from fedgrav.sources.formats.json_lines import is_json_lines, parse_lines
+from fedgrav.sources.formats.layout import find_layout
+from fedgrav.sources.formats.lines import LineReader
+from fedgrav.sources.schema.convert import Converter, to_sample
+from fedgrav.sources.schema.recognise import recognise
+from fedgrav.sources.schema.roles import Overrides, Roles
+from fedgrav.sources.schema.times import AmbiguousDates
 from fedgrav.text import printable
 
 STANDARD_INPUT = "-"
@@ -31,16 +31,16 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 def open_source(
     path: str | os.PathLike[str], overrides: Overrides | None = None, like: Roles | None = None
-) -> "Source":
+) -> "FileSource":
     """Open a file, or standard input as "-", and recognise its format and its columns.
 
     Pass as `like` the roles of another file of the same readings, so that a column is of one
     kind in both. Raises OSError, or ValueError with one line for the user.
     """
-    return Source(os.fspath(path), overrides or Overrides(), like)
+    return FileSource(os.fspath(path), overrides or Overrides(), like)
 
 
-class Source:
+class FileSource:
     """Iterates once over batches, in flat memory. `roles` and `problems` grow as it goes.
 
     `size` is the file's in bytes, or None for a pipe, and `bytes_read` the progress through it.

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from fedgrav.sources.batch import Unread
-from fedgrav.sources.cells import Cells
+from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.formats.json_records import Record, parse_record
+from fedgrav.sources.formats.lines import Block
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
-from fedgrav.sources.lines import Block
-from fedgrav.sources.records import Record, parse_record
 
 _OBJECT = re.compile(r'\s*\{\s*["}]')
 _DOCUMENT = re.compile(r"\s*(\[\s*[\[{]|\{\s*\n)")

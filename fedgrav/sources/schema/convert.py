@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedgrav.sources import clues
 from fedgrav.sources.batch import Batch, Floats
-from fedgrav.sources.cells import Cells, to_labels, to_numbers, to_text
-from fedgrav.sources.column import Column
 from fedgrav.sources.flows import ACTIVITY, SourceActivity
+from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
-from fedgrav.sources.numbers import AMBIGUOUS_COMMA
 from fedgrav.sources.problems import Problems
-from fedgrav.sources.roles import Flow, Overrides, Roles
+from fedgrav.sources.schema import clues
+from fedgrav.sources.schema.column import Column
+from fedgrav.sources.schema.numbers import AMBIGUOUS_COMMA
+from fedgrav.sources.schema.roles import Flow, Overrides, Roles
+from fedgrav.sources.schema.values import to_labels, to_numbers, to_text
 
 _DECIMAL_VOTES = 5
 
@@ -71,6 +72,7 @@ class Converter:
             labels=self._labels(cells),
             nodes=to_text(cells[roles.node]) if roles.node else None,
             unread=cells.unread,
+            are_flows=roles.is_flow_log,
         )
 
     def try_times(self, cells: Cells) -> None:

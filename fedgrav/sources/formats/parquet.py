@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from fedgrav.sources.cells import Cells
-from fedgrav.sources.json_lines import to_columns
+from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.formats.json_lines import to_columns
+from fedgrav.sources.formats.json_records import flatten
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
-from fedgrav.sources.records import flatten
 
 MAGIC = b"PAR1"
 

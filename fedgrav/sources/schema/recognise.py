@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from fedgrav.features.labels import label_key, tidy
-from fedgrav.sources import clues, names
-from fedgrav.sources.column import Column
-from fedgrav.sources.numbers import NumberFormat
-from fedgrav.sources.roles import Flow, Overrides, Roles
-from fedgrav.sources.times import Clock
+from fedgrav.sources.schema import clues, names
+from fedgrav.sources.schema.column import Column
+from fedgrav.sources.schema.numbers import NumberFormat
+from fedgrav.sources.schema.roles import Flow, Overrides, Roles
+from fedgrav.sources.schema.times import Clock
 from fedgrav.text import listed
 
 _NO_COLUMN = "none"

@@ -8,7 +8,7 @@ from itertools import count
 
 from fedgrav.features.labels import tidy
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
-from fedgrav.sources.numbers import NumberFormat, is_placeholder
+from fedgrav.sources.schema.numbers import NumberFormat, is_placeholder
 
 Row = list[str]
 

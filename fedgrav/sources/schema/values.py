@@ -1,9 +1,8 @@
-"""Cells as a file holds them, and as numbers, text and labels."""
+"""A column of cells as numbers, text or labels."""
 
 import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -12,27 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedgrav.features.labels import NORMAL, tidy, to_label
-from fedgrav.sources.batch import Floats, Integers, Unread
-from fedgrav.sources.numbers import PLAIN, NumberFormat
+from fedgrav.sources.batch import Floats
+from fedgrav.sources.schema.numbers import PLAIN, NumberFormat
 
 _WHOLE = r"^-?\d+$"
-
-
-@dataclass
-class Cells:
-    """Consecutive rows as their format holds them, before any column has a role."""
-
-    columns: dict[str, pa.Array]
-    lines: Integers
-    unread: list[Unread] = field(default_factory=list)
-
-    @classmethod
-    def empty(cls) -> "Cells":
-        return cls({}, np.empty(0, np.int64))
-
-    def __getitem__(self, name: str) -> pa.Array:
-        """The column, all null if these rows lack it."""
-        return self.columns[name] if name in self.columns else pa.nulls(len(self.lines), "string")
 
 
 def to_numbers(cells: pa.Array, spelling: NumberFormat) -> tuple[Floats, NDArray[np.bool_] | None]:

@@ -9,10 +9,16 @@ import pyarrow as pa
 
 from fedgrav.features.labels import label_key, tidy
 from fedgrav.sources.batch import Floats
-from fedgrav.sources.cells import to_numbers, to_text
-from fedgrav.sources.names import Named
-from fedgrav.sources.numbers import PLAIN, NumberFormat, decimal_mark, is_placeholder, shared_unit
-from fedgrav.sources.times import spelt_times
+from fedgrav.sources.schema.names import Named
+from fedgrav.sources.schema.numbers import (
+    PLAIN,
+    NumberFormat,
+    decimal_mark,
+    is_placeholder,
+    shared_unit,
+)
+from fedgrav.sources.schema.times import spelt_times
+from fedgrav.sources.schema.values import to_numbers, to_text
 
 _SPREAD = 300
 _HEAD = 5000

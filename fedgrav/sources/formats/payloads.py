@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from fedgrav.features.profile import NAMELESS
-from fedgrav.sources.records import Record, flatten, parse_json
+from fedgrav.sources.formats.json_records import Record, flatten, parse_json
 
 MAX_PAYLOAD = 32_768
 TOO_LARGE = f"a payload over the limit of {MAX_PAYLOAD:,} bytes"

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.features.labels import NORMAL, NORMAL_WORDS
-from fedgrav.sources import names
-from fedgrav.sources.cells import to_labels, to_text
-from fedgrav.sources.column import Column
-from fedgrav.sources.times import DAY, epoch_seconds
+from fedgrav.sources.schema import names
+from fedgrav.sources.schema.column import Column
+from fedgrav.sources.schema.times import DAY, epoch_seconds
+from fedgrav.sources.schema.values import to_labels, to_text
 
 _TICKS = {"s|sec|seconds": 1.0, "ms|millis": 1e-3, "[uµ]s": 1e-6, "min": 60.0, "h": 3600.0}
 

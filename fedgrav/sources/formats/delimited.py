@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from fedgrav.sources.batch import Integers, Unread
-from fedgrav.sources.cells import Cells
-from fedgrav.sources.layout import Layout
-from fedgrav.sources.lines import Block
+from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.formats.layout import Layout
+from fedgrav.sources.formats.lines import Block
 from fedgrav.text import counted
 
 _MOST_LINES_IN_A_ROW = 50

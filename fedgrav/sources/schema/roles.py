@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fedgrav.sources import clues, names
-from fedgrav.sources.column import Column
 from fedgrav.sources.flows import ACTIVITY
-from fedgrav.sources.numbers import NumberFormat
-from fedgrav.sources.times import DAY, Clock
+from fedgrav.sources.schema import clues, names
+from fedgrav.sources.schema.column import Column
+from fedgrav.sources.schema.numbers import NumberFormat
+from fedgrav.sources.schema.times import DAY, Clock
 from fedgrav.text import counted, listed, printable
 
 
@@ -26,6 +26,8 @@ class Overrides:
     normal: str | None = None
     ignore: Sequence[str] = ()
     node: str | None = None
+    watch: Sequence[str] = ()
+    timezone: str | None = None
 
 
 class Flow(NamedTuple):

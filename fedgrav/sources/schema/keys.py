@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import lru_cache
 
 from fedgrav.features.labels import NORMAL_WORDS, label_key
-from fedgrav.sources import names
-from fedgrav.sources.numbers import NumberFormat, is_placeholder
+from fedgrav.sources.formats.json_records import Record
 from fedgrav.sources.readings import Reading
-from fedgrav.sources.records import Record
+from fedgrav.sources.schema import names
+from fedgrav.sources.schema.numbers import NumberFormat, is_placeholder
 
 NUMBER, TEXT, TIME, IGNORED = "number", "text", "time", "ignored"
 MAX_KEYS = 512

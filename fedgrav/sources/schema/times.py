@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedgrav.sources.batch import Floats
-from fedgrav.sources.cells import to_numbers
-from fedgrav.sources.numbers import NumberFormat
+from fedgrav.sources.schema.numbers import NumberFormat
+from fedgrav.sources.schema.values import to_numbers
 
 DAY = 86_400.0
 

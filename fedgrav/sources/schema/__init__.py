@@ -1,0 +1,1 @@
+"""What each column or key holds, and how its cells become times, devices, labels and readings."""
