@@ -22,7 +22,7 @@ from flwr.supernode.fleet_http_connection import http_request_response
 from fedgrav import Detector
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.fleet import Fleet
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.flower.client import envelope, payload
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.storage import codec
@@ -49,7 +49,7 @@ def gateway(rig):
     rig.server.start()
     site.start()
     until(lambda: len(rig.history.contacts()) >= 12, 600)
-    for name, pid in ("service", site.process.pid), ("SuperNode", site.child("courier")):
+    for name, pid in ("service", site.process.pid), ("SuperNode", site.child("relay")):
         print(f"{name}: {resident_mb(pid):.0f} MB, at most {resident_mb(pid, 'VmHWM'):.0f} MB")
 
 
@@ -105,7 +105,7 @@ class _Site:
         rng = np.random.default_rng(seed)
         rows = rng.normal(size=(5000, 8)) @ np.random.default_rng(0).normal(size=(8, COLUMNS))
         self._detector = Detector(random_state=seed).fit(rows + rng.normal(0, 0.3, rows.shape))
-        self._member, self._lock = Member(seed), threading.Lock()
+        self._member, self._lock = FederationClient(seed), threading.Lock()
         self._answer = lru_cache(4)(self._summarise)
 
     def exchange(self, model):

@@ -16,7 +16,7 @@ from benchmarks.measures import timed
 from fedgrav import simulate
 from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.simulation.fleet import run
-from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
 from fedgrav.storage import codec
 
@@ -97,7 +97,7 @@ def beside_ray(data: Path) -> pd.DataFrame:
     table = {}
     for size in SIZES:
         with TemporaryDirectory() as folder:
-            plan, host = _plan(folder, size, with_labels=False), SimulationHost(ROUNDS, 0)
+            plan, host = _plan(folder, size, with_labels=False), SimulationHooks(ROUNDS, 0)
             run([plan.started(holdings) for holdings in plan.holdings], host)
             ours, theirs = np.mean(host.round_seconds[1:]), np.mean(_on_ray(plan, folder)[1:])
         table[size] = {"in process": ours, "Flower on Ray": theirs, "ratio": theirs / ours}

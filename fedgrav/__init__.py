@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedgrav.classifier.classifier import AttackClassifier as AttackClassifier
     from fedgrav.classifier.dkfcm import DKFCM as DKFCM
     from fedgrav.classifier.svm import FuzzySVM as FuzzySVM
     from fedgrav.detection.detector import Detector as Detector
     from fedgrav.features.window_features import WindowFeatures as WindowFeatures
+    from fedgrav.federation.attack_classifier import AttackClassifier as AttackClassifier
     from fedgrav.gravity.estimator import GravityField as GravityField
     from fedgrav.incremental.estimator import IncrementalDetector as IncrementalDetector
     from fedgrav.simulation.fleet import simulate as simulate
 
 # Imported on first use, so that a SuperNode, which needs none of them, stays small.
 _HOMES = {
-    "AttackClassifier": "classifier.classifier",
+    "AttackClassifier": "federation.attack_classifier",
     "DKFCM": "classifier.dkfcm",
     "FuzzySVM": "classifier.svm",
     "Detector": "detection.detector",

@@ -10,7 +10,7 @@ import pytest
 
 from fedgrav import Detector
 from fedgrav.features.encoding import Table, buckets_of
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.summary import MIN_GROUP
 from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.pipeline import Pipeline
@@ -36,7 +36,7 @@ def history(n_rows, seed, planted=True):
 
 def summaries(seed, planted=True, n_rounds=6):
     """Each round's summary from a gateway that learns, and labels, more rows between rounds."""
-    detector, member, state = Detector(random_state=seed), Member(seed), FleetState(0)
+    detector, member, state = Detector(random_state=seed), FederationClient(seed), FleetState(0)
     sent = []
     for number in range(n_rounds):
         rows = history(300, 100 * seed + number, planted and number % 3 == 0)
@@ -98,7 +98,7 @@ def test_every_group_and_every_change_rests_on_enough_rows(sent):
 
 
 def test_one_more_row_changes_nothing_that_is_sent():
-    detector, member = Detector(random_state=0).fit(history(300, 0)), Member()
+    detector, member = Detector(random_state=0).fit(history(300, 0)), FederationClient()
     model = FleetState(0).model_for(FleetState(0).audience(None))
     before = codec.encode(member.exchange(model, [detector.learner_]))
     assert (

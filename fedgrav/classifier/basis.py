@@ -5,7 +5,7 @@ import numpy as np
 from fedgrav.classifier.clusters import MAX_POINTS, cluster
 from fedgrav.classifier.sample import Sample, apportion
 from fedgrav.features.scaling import Scaling
-from fedgrav.federation.messages.classifier import MAX_BASIS, MAX_POINT, MAX_WEIGHTS, Machine
+from fedgrav.federation.messages.classifier import MAX_BASIS, MAX_POINT, MAX_WEIGHTS, SvmParameters
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.products import pairwise
@@ -29,13 +29,13 @@ def choose_basis(sample: Sample, scaling: Scaling) -> Array:
     return np.vstack(centres)
 
 
-def untrained_machine(classes: tuple[str, ...], scaling: Scaling, basis: Array) -> Machine:
+def untrained_machine(classes: tuple[str, ...], scaling: Scaling, basis: Array) -> SvmParameters:
     """A machine with no weights yet, in whose metric all columns count alike."""
     varying = int(np.count_nonzero(np.ptp(basis, axis=0))) or 1
     metric = np.full(basis.shape[1], 1 / (KERNEL_WIDTH * varying))
     basis = basis.astype(np.float16)
     weights = np.zeros((len(basis), len(classes)), np.float32)
-    return Machine(classes, scaling.centre, scaling.scale, metric, basis, weights)
+    return SvmParameters(classes, scaling.centre, scaling.scale, metric, basis, weights)
 
 
 def _condense(sample: Sample) -> Sample:

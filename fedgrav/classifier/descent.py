@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedgrav.classifier.machine import Scorer, Sums
+from fedgrav.classifier.kernel_svm import KernelSvm, Sums
 from fedgrav.classifier.sample import Sample
-from fedgrav.federation.messages.classifier import Machine
+from fedgrav.federation.messages.classifier import SvmParameters
 from fedgrav.numerics.compiled import Array
 
 STEPS = 14
@@ -34,39 +34,39 @@ class Probe:
 class Descent:
     """A machine in training, and what limited-memory BFGS remembers of the way there."""
 
-    machine: Machine
+    machine: SvmParameters
     steps: int = 0
     last: Probe | None = None
     moves: tuple[tuple[Array, Array], ...] = ()  # changes of the scores, and of their slope
 
     @classmethod
-    def warm(cls, machine: Machine, points: Sample) -> "Descent":
+    def warm(cls, machine: SvmParameters, points: Sample) -> "Descent":
         """Start from what these points alone can teach, the metric aside."""
         descent = cls(machine)
         for _ in range(WARM_UP_STEPS):
-            scorer = Scorer(descent.machine)
-            sums = scorer.sums(points.vectors, points.classes, points.weights[:, None])
-            descent = replace(descent.step(scorer, sums), steps=0)
+            svm = KernelSvm(descent.machine)
+            sums = svm.sums(points.vectors, points.classes, points.weights[:, None])
+            descent = replace(descent.step(svm, sums), steps=0)
         return cls(descent.machine)
 
-    def step(self, scorer: Scorer, sums: Sums) -> "Descent":
-        """Move on from `self.machine`, given its scorer and the sums over all rows."""
+    def step(self, svm: KernelSvm, sums: Sums) -> "Descent":
+        """Move on from `self.machine`, given its svm and the sums over all rows."""
         weights = self.machine.weights
-        probe = Probe(scorer.gram @ weights, sums.values + PENALTY * weights, sums.curvature)
+        probe = Probe(svm.gram @ weights, sums.values + PENALTY * weights, sums.curvature)
         moves = self.moves
         if self.last:
             move = probe.values - self.last.values, probe.slope - self.last.slope
             moves = (*moves, move)[-MEMORY:]
             probe = _lowest_between(self.last, probe)
-        values = probe.values - _newton_step(probe, moves, scorer.inverse)
+        values = probe.values - _newton_step(probe, moves, svm.inverse)
 
         machine = self.machine
         if self.steps:
-            slope = sums.metric - scorer.gram_slope(sums.values + PENALTY / 2 * weights)
+            slope = sums.metric - svm.gram_slope(sums.values + PENALTY / 2 * weights)
             metric = _traded(machine.metric, slope, rate=1 - self.steps / STEPS)
             machine = replace(machine, metric=metric)
-            scorer = Scorer(machine)
-        weights = scorer.inverse @ values.clip(-MAX_SCORE, MAX_SCORE)
+            svm = KernelSvm(machine)
+        weights = svm.inverse @ values.clip(-MAX_SCORE, MAX_SCORE)
         machine = replace(machine, weights=weights.astype(np.float32))
         return Descent(machine, self.steps + 1, probe, moves)
 

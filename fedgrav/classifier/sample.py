@@ -1,5 +1,6 @@
 """Weighted, labelled vectors, and two ways to bound how many there are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -58,6 +59,11 @@ class Sample:
             centres, weights, _ = gather(part.vectors, labels, part.weights)
             parts.append(Sample(centres, np.full(len(centres), k), weights))
         return Sample.join(*parts)
+
+
+def places(names: Sequence[str], among: Sequence[str]) -> Array:
+    """Where each name stands `among` the others, or -1."""
+    return np.array([among.index(name) if name in among else -1 for name in names], np.int64)
 
 
 def apportion(total: int, claims: Array, most: Array) -> Array:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import (
 
 from fedgrav.classifier.basis import choose_basis, untrained_machine
 from fedgrav.classifier.descent import PENALTY, STEPS, Descent
-from fedgrav.classifier.machine import Scorer
+from fedgrav.classifier.kernel_svm import KernelSvm
 from fedgrav.classifier.sample import Sample
 from fedgrav.features.scaling import Scaling
 from fedgrav.federation.messages.classifier import MAX_POINT
@@ -57,13 +57,13 @@ class FuzzySVM(ClassifierMixin, BaseEstimator):
             raise ValueError(f"basis has {basis.shape[1]} columns, and X has {X.shape[1]}")
 
         descent = Descent.warm(untrained_machine(names, scaling, points), rows)
-        tried = [Scorer(descent.machine)]
+        tried = [KernelSvm(descent.machine)]
         for _ in range(STEPS):
             descent = descent.step(tried[-1], tried[-1].sums(X, classes, memberships[:, None]))
-            tried.append(Scorer(descent.machine))
+            tried.append(KernelSvm(descent.machine))
         # A step can overshoot, and here no held-out rows stand guard over the last one.
-        self._scorer = min(tried, key=lambda scorer: _objective(scorer, rows))
-        self.machine_, self.n_iter_ = self._scorer.machine, STEPS
+        self._svm = min(tried, key=lambda svm: _objective(svm, rows))
+        self.machine_, self.n_iter_ = self._svm.machine, STEPS
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -78,13 +78,13 @@ class FuzzySVM(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self._scorer.scores(validate_data(self, X, dtype=np.float64, reset=False))[0]
+        return self._svm.scores(validate_data(self, X, dtype=np.float64, reset=False))[0]
 
 
-def _objective(scorer: Scorer, rows: Sample) -> float:
+def _objective(svm: KernelSvm, rows: Sample) -> float:
     """Formula 16, with squared slack."""
-    weights = scorer.machine.weights
+    weights = svm.machine.weights
     signs = np.where(rows.classes[:, None] == np.arange(weights.shape[1]), 1, -1)
-    slack = np.maximum(1 - signs * scorer.scores(rows.vectors)[0], 0)
-    norm = np.sum(weights * (scorer.gram @ weights))
+    slack = np.maximum(1 - signs * svm.scores(rows.vectors)[0], 0)
+    norm = np.sum(weights * (svm.gram @ weights))
     return float(rows.weights @ np.square(slack).sum(axis=1) + PENALTY * norm)

@@ -99,7 +99,7 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         from rich.progress import Progress
 
         from fedgrav.simulation.fleet import run
-        from fedgrav.simulation.host import SimulationHost
+        from fedgrav.simulation.hooks import SimulationHooks
         from fedgrav.simulation.page import write_results
 
     gateways = plan.holdings  # whatever is wrong with the plan comes out before any other line
@@ -115,9 +115,9 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
             sites.append(plan.started(holdings))
             progress.advance(learning)
         rounds = progress.add_task("Federating", total=plan.rounds + 1)
-        host = SimulationHost(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))
-        results = run(sites, host)
+        hooks = SimulationHooks(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))
+        results = run(sites, hooks)
         progress.update(rounds, completed=plan.rounds + 1)
     if out:
-        write_results(out, plan, host)
+        write_results(out, plan, hooks)
     return results

@@ -17,7 +17,7 @@ from fedgrav.dashboard import guard
 from fedgrav.dashboard.gateway import GatewayPages
 from fedgrav.dashboard.server import ServerPages
 from fedgrav.deploy.addresses import Address
-from fedgrav.deploy.history import History
+from fedgrav.deploy.history import ServerHistory
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.pages.page import ASSETS, Page, Verdict, asset, render
@@ -70,7 +70,7 @@ def application(state: Path, token: str | None = None) -> FastAPI:
 
 
 def _pages(state: Path) -> GatewayPages | ServerPages:
-    if History(state).exists():
+    if ServerHistory(state).exists():
         return ServerPages(state)
     if Folder(state).database.exists():
         return GatewayPages(state)

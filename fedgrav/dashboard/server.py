@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedgrav.deploy.history import Gateway, History, Round
+from fedgrav.deploy.history import Gateway, Round, ServerHistory
 from fedgrav.pages import federation, overview
 from fedgrav.pages.field_map import field_maps
 from fedgrav.pages.figures import Clock
@@ -31,7 +31,7 @@ class ServerPages:
     """For one thread at a time."""
 
     def __init__(self, state: Path) -> None:
-        self._state, self._history = state, History(state)
+        self._state, self._history = state, ServerHistory(state)
         self._charts: tuple[Chart | None, list[Section]] = None, []
         self._charts_of: object = None
 

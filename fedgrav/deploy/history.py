@@ -75,7 +75,7 @@ class Contact(NamedTuple):
     open_incidents: int
 
 
-class History:
+class ServerHistory:
     """Reads a server's folder, whether it is running or not, and changes nothing."""
 
     def __init__(self, root: Path) -> None:

@@ -97,7 +97,7 @@ def _spelt(options: Mapping[str, object]) -> list[str]:
 
 def _write_app(fleet: Fleet) -> Path:
     """A Flower app with no code: it only names the installed one."""
-    components = {"serverapp": "fedgrav.deploy.host:app", "clientapp": "fedgrav.deploy.courier:app"}
+    components = {"serverapp": "fedgrav.deploy.hooks:app", "clientapp": "fedgrav.deploy.relay:app"}
     app = {"publisher": "fedgrav", "components": components, "config": {"state": str(fleet.root)}}
     project = {"name": "fedgrav-fleet", "version": metadata.version("fedgrav")}
     fleet.app.mkdir(0o700, exist_ok=True)

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from fedgrav.deploy.addresses import Address
-from fedgrav.deploy.history import Gateway, History, Round
+from fedgrav.deploy.history import Gateway, Round, ServerHistory
 
 _OF_ROUND = {
     "model_round": ("model_round", "Rounds that had a quorum"),
@@ -40,7 +40,7 @@ _OF_HEALTH = {
 
 
 class FleetMetrics(Collector):
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: ServerHistory) -> None:
         self._history = history
 
     def collect(self) -> Iterator[Metric]:
@@ -51,7 +51,7 @@ class FleetMetrics(Collector):
         yield from _of_gateways(gateways)
 
 
-def serve(address: Address, history: History) -> None:
+def serve(address: Address, history: ServerHistory) -> None:
     """On a thread, for as long as the process lives."""
     registry = CollectorRegistry()
     registry.register(FleetMetrics(history))

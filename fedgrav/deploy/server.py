@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from fedgrav.deploy import metrics
 from fedgrav.deploy.children import keep_flower_home, program
 from fedgrav.deploy.fleet import Fleet
-from fedgrav.deploy.history import History, Round
+from fedgrav.deploy.history import Round, ServerHistory
 from fedgrav.deploy.link import Link
 from fedgrav.deploy.settings import RUN_SECONDS, Settings
 from fedgrav.gateway.store.folder import locked
@@ -32,7 +32,7 @@ def serve(fleet: Fleet) -> None:
         _check_ports(fleet, settings)
         fleet.certify(settings.public)
         if settings.metrics_address:
-            metrics.serve(settings.metrics_address, History(fleet.root))
+            metrics.serve(settings.metrics_address, ServerHistory(fleet.root))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             _Supervisor(fleet, settings).run()
@@ -54,7 +54,7 @@ def _check_ports(fleet: Fleet, settings: Settings) -> None:
 
 class _Supervisor:
     def __init__(self, fleet: Fleet, settings: Settings) -> None:
-        self._fleet, self._settings, self._history = fleet, settings, History(fleet.root)
+        self._fleet, self._settings, self._history = fleet, settings, ServerHistory(fleet.root)
         self._told = self._history.last_round()  # that is in the log
         self._progress = time.monotonic()
         self._enrolment_time, self._names = -1.0, dict[str, str]()

@@ -36,7 +36,7 @@ class Uplink:
     def __call__(self, folder: Folder, health: Health, stopping: threading.Event) -> None:
         home = folder.private.absolute() / "flower"
         paths = str(self._file), str(folder.spool.absolute())
-        command = [sys.executable, "-Pm", "fedgrav.deploy.courier", *paths]
+        command = [sys.executable, "-Pm", "fedgrav.deploy.relay", *paths]
         keep_flower_home(home)
         _log.info("joining the fleet at %s as %s", self._bundle.server, self._bundle.name)
         wait, failed_starts = 0.0, 0

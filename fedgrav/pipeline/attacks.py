@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedgrav.classifier.naming import Namer
+from fedgrav.classifier.predictor import Predictor
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.wander import STAGES
 from fedgrav.features.labels import NORMAL, UNKNOWN
@@ -36,7 +36,7 @@ class Adviser:
     set_for: tuple[int, int] = (0, 0)  # the classifier's version, and the detector's last refit
 
     def opinion(
-        self, namer: Namer, learner: OnlineDetector, encoded: Array, rate: float
+        self, namer: Predictor, learner: OnlineDetector, encoded: Array, rate: float
     ) -> Opinion:
         rate *= BUDGET_SHARE
         if self.set_for != (now := (namer.classifier.version, learner.fitted_at)):

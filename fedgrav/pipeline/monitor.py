@@ -9,7 +9,7 @@ import numpy as np
 from fedgrav.detection import feeding
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import Adviser
 from fedgrav.pipeline.cusum import Cusum
@@ -37,7 +37,7 @@ class Shared(NamedTuple):
 
     settings: Settings
     ledger: IncidentLog
-    member: Member
+    member: FederationClient
 
 
 @dataclass
@@ -122,7 +122,7 @@ class Monitor:
         if self.levels:
             self.levels.follow(arrival, rows, encoded, is_faulty, shared.ledger)
 
-    def label(self, incident: Incident, name: str, member: Member) -> None:
+    def label(self, incident: Incident, name: str, member: FederationClient) -> None:
         """Give an incident's rows to the fleet's classifier, as the attack `name`."""
         if self.learner and incident.samples:
             columns = self.learner.profile.columns

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.classifier.labelled import class_names
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.labels import NORMAL, UNKNOWN
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
+from fedgrav.federation.client.labelled import class_names
 from fedgrav.federation.messages.classifier import check_classes
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
@@ -55,7 +55,7 @@ class Pipeline:
     settings: Settings = field(default_factory=Settings)
     devices: dict[str, Device] = field(default_factory=dict)  # one, called "", for a flow log
     ledger: IncidentLog = field(default_factory=IncidentLog)
-    member: Member = field(default_factory=Member)
+    member: FederationClient = field(default_factory=FederationClient)
     n_rows: int = 0
     refused: dict[str, int] = field(default_factory=dict)
 

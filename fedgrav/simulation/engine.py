@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fedgrav.federation.flower.client import Node
-from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.page import write_results
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.results import Results
@@ -32,22 +32,22 @@ def open_site(node: Node) -> Iterator[ReplayedSite]:
     node.storage["state"] = codec.encode(site.state)
 
 
-def open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> SimulationHost:
+def open_hooks(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> SimulationHooks:
     """Prints the results, and writes them to the config's `out`."""
     plan = _dealt(Plan.from_config(config), count_nodes())
 
     def report(results: Results) -> None:
         show(results, with_classes=bool(plan.data))
         if config.get("out"):
-            print(f"The report is in {write_results(Path(config['out']), plan, host)}")
+            print(f"The report is in {write_results(Path(config['out']), plan, hooks)}")
         if results.failures:
             raise RuntimeError(f"{len(results.failures)} gateways failed")
 
     def tell(number: int) -> None:
-        print(f"round {number} took {host.round_seconds[-1]:.2f} s")
+        print(f"round {number} took {hooks.round_seconds[-1]:.2f} s")
 
-    host = SimulationHost(plan.rounds, plan.seed, on_round=tell, on_end=report)
-    return host
+    hooks = SimulationHooks(plan.rounds, plan.seed, on_round=tell, on_end=report)
+    return hooks
 
 
 @cache

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgrav.classifier.classifier import AttackClassifier
-from fedgrav.classifier.labelled import class_names
 from fedgrav.detection.detector import Detector
 from fedgrav.features.encoding import as_frame
 from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.federation.attack_classifier import AttackClassifier
+from fedgrav.federation.client.labelled import class_names
 from fedgrav.federation.flower.client import client_app
 from fedgrav.federation.flower.local import LocalGrid
 from fedgrav.federation.flower.server import server_app
 from fedgrav.federation.messages.summary import check_gateway_name
 from fedgrav.numerics.outliers import draw_seed
-from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.results import Results
 from fedgrav.simulation.site import Holdings, ReplayedSite, TableSite
 from fedgrav.sources import Batch, concatenate
@@ -123,19 +123,19 @@ def simulate(
         except ValueError as error:
             raise ValueError(f"gateway {name!r}: {error}") from error
     _check_classes([site.history for site in sites.values()])
-    results = run(list(sites.values()), SimulationHost(rounds, seed))
+    results = run(list(sites.values()), SimulationHooks(rounds, seed))
     for notice in results.notices():
         warnings.warn(notice, stacklevel=2)
     return Fleet(sites, results)
 
 
-def run(sites: Sequence[ReplayedSite], host: SimulationHost) -> Results:
+def run(sites: Sequence[ReplayedSite], hooks: SimulationHooks) -> Results:
     """Run the two apps over `sites`."""
     client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
-    LocalGrid(client, len(sites)).serve(server_app(lambda *_: host))
-    for gateway, reason in host.results.failures.items():
+    LocalGrid(client, len(sites)).serve(server_app(lambda *_: hooks))
+    for gateway, reason in hooks.results.failures.items():
         raise RuntimeError(f"gateway {gateway!r} failed: {reason}")
-    return host.results
+    return hooks.results
 
 
 def _check_classes(histories: list[Batch]) -> None:

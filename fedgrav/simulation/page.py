@@ -14,7 +14,7 @@ from fedgrav.pages.figures import THRESHOLD, Clock
 from fedgrav.pages.incidents import badness, card, trouble
 from fedgrav.pages.page import Card, Chart, Page, Section, Verdict, write
 from fedgrav.pages.series import Lanes, Scored, excerpts
-from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.results import Results, mean_figure
 from fedgrav.simulation.tables import known_figures, to_json
@@ -26,12 +26,12 @@ SHARED_TIME = 0.2  # gateways whose tests cover less of the whole span are align
 Runs = Mapping[str, Scored]  # each gateway's test rows
 
 
-def write_results(folder: Path, plan: Plan, host: SimulationHost) -> Path:
+def write_results(folder: Path, plan: Plan, hooks: SimulationHooks) -> Path:
     """Write results.json and the report, and say where the report is."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.json").write_text(to_json(host.results))
-    assert host.state is not None
-    return write(page(plan, host.results, host.state), folder)
+    (folder / "results.json").write_text(to_json(hooks.results))
+    assert hooks.state is not None
+    return write(page(plan, hooks.results, hooks.state), folder)
 
 
 def page(plan: Plan, results: Results, state: FleetState) -> Page:

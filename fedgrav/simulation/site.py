@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgrav.classifier.classifier import AttackClassifier
 from fedgrav.detection import feeding
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.features.labels import NORMAL
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.attack_classifier import AttackClassifier
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Pipeline
@@ -46,8 +46,8 @@ class ReplayedSite(ABC):
         self.columns = infer_columns(self.history.readings)
 
     @property
-    def member(self) -> Member:
-        member: Member = self.state.member
+    def member(self) -> FederationClient:
+        member: FederationClient = self.state.member
         return member
 
     @abstractmethod
@@ -97,7 +97,7 @@ class ReplayedSite(ABC):
 @dataclass
 class TableState:
     learner: OnlineDetector
-    member: Member
+    member: FederationClient
     rate: float
     alone: Figures
 
@@ -117,7 +117,7 @@ class TableSite(ReplayedSite):
             learner = detector.partial_fit(normal).learner_
         else:
             learner = feeding.untaught(normal, feeding.window_length(window), seed)
-        self.state = TableState(learner, Member(seed), rate, Figures())
+        self.state = TableState(learner, FederationClient(seed), rate, Figures())
         self.state.alone = self._try()[0]
         self._teach_classes()
 
@@ -140,7 +140,7 @@ class StreamState:
     alone: Figures
 
     @property
-    def member(self) -> Member:
+    def member(self) -> FederationClient:
         return self.pipeline.member
 
     @property
@@ -154,7 +154,7 @@ class StreamSite(ReplayedSite):
     state: StreamState
 
     def start(self, settings: Settings) -> None:
-        pipeline = Pipeline(settings, member=Member(settings.seed))
+        pipeline = Pipeline(settings, member=FederationClient(settings.seed))
         pipeline.teach(self.history)
         pipeline.finish_teaching(self.history.times is not None)
         pipeline.member.newcomer(self.columns)  # with no history, this asks for the fleet's model

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fedgrav.classifier.labelled import LabelledRows
-from fedgrav.classifier.naming import Namer
+from fedgrav.classifier.predictor import Predictor
 from fedgrav.features.profile import Columns
+from fedgrav.federation.client.labelled import LabelledRows
 from fedgrav.federation.server.classifier import ClassifierState, advance
 from fedgrav.storage import codec
 
@@ -52,7 +52,7 @@ class Fleet:
         return self
 
     def name(self, vectors, false_alarm_rate=0.001):
-        return Namer(self.offer.published).name(vectors, false_alarm_rate)
+        return Predictor(self.offer.published).name(vectors, false_alarm_rate)
 
     def recall(self, name, gap=6.0):
         return np.mean(self.name(draw(99, gap, **{name: 500})[0]).names == name)

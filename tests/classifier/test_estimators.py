@@ -8,9 +8,9 @@ from sklearn.datasets import load_iris, load_wine, make_blobs, make_circles
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fedgrav.classifier.classifier import AttackClassifier
 from fedgrav.classifier.dkfcm import DKFCM
 from fedgrav.classifier.svm import FuzzySVM
+from fedgrav.federation.attack_classifier import AttackClassifier
 from tests.classifier.fleets import draw, through_wire
 
 

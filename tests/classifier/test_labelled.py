@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedgrav.classifier.labelled import LabelledRows
-from fedgrav.classifier.machine import Scorer
+from fedgrav.classifier.kernel_svm import KernelSvm
+from fedgrav.federation.client.labelled import LabelledRows
 from fedgrav.federation.messages.classifier import MAX_CLASSES, ClassifierOffer
 from fedgrav.storage import codec
 from tests.classifier.fleets import WIDTH, Fleet, columns, draw, gateway, through_wire
@@ -78,7 +78,7 @@ def test_what_one_row_alone_holds_changes_no_centroid_or_gradient(offer, usual):
 
 def test_a_gradient_from_few_violators_is_withheld(offer):
     rows = draw(1, normal=2000)[0]
-    margins = Scorer(offer.candidate).scores(rows)[0] * [-1, 1]  # of "flood" and "normal"
+    margins = KernelSvm(offer.candidate).scores(rows)[0] * [-1, 1]  # of "flood" and "normal"
     safe, violators = rows[margins.min(axis=1) > 1.1][0], rows[margins.max(axis=1) < 0.5]
 
     def gradient(n_violators):

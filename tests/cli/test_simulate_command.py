@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedgrav import Detector
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.store.spool import Spool
@@ -74,7 +74,7 @@ def test_bad_options_get_one_line(fedgrav, tmp_path, options, cause):
 
 def test_the_operator_can_see_the_summary(fedgrav, tmp_path):
     assert "holds no summary" in fedgrav("summary", "--state", tmp_path).err
-    summary = Member().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).learner_])
+    summary = FederationClient().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).learner_])
     Folder(tmp_path).spool.mkdir()
     Spool(Folder(tmp_path).spool).answer(b"model", codec.encode(summary))
     assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).out

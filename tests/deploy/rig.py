@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedgrav.deploy.history import History
+from fedgrav.deploy.history import ServerHistory
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.view import View
 from tests.rig import until
@@ -76,7 +76,7 @@ class Rig:
         self.fedgrav("fleet", "init", "--address", SERVER)
         with Path("fleet/server.toml").open("a") as config:
             config.write(f"round_seconds = {round_seconds}\n")
-        self.history, self.sites = History(Path("fleet")), []
+        self.history, self.sites = ServerHistory(Path("fleet")), []
         self.server = Service([*UNPRIVILEGED, *FEDGRAV, "server"], Path("server.out"))
 
     def fedgrav(self, *arguments):

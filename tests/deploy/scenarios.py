@@ -90,7 +90,7 @@ def outages(folder):
     for word in "flower-superlink", "flwr-serverapp", "nginx":
         os.kill(until(lambda word=word: rig.server.child(word)), signal.SIGKILL)
         recovers(rig, sites, word)
-    os.kill(until(lambda: north.child("courier")), signal.SIGKILL)
+    os.kill(until(lambda: north.child("relay")), signal.SIGKILL)
     recovers(rig, sites, "a SuperNode")
     south.kill()
     keeps_scoring([site for site in sites if site is not south])

@@ -94,5 +94,5 @@ def test_an_address_reads_back(host, port):
 
 def test_the_supernode_imports_nothing_heavy():
     heavy = "{'numba', 'sklearn', 'pandas', 'scipy'} & set(sys.modules)"
-    code = f"import sys, fedgrav.deploy.courier; print(*{heavy})"
+    code = f"import sys, fedgrav.deploy.relay; print(*{heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

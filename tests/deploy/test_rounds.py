@@ -10,10 +10,10 @@ from prometheus_client import CollectorRegistry
 
 from fedgrav import Detector
 from fedgrav.deploy import history
-from fedgrav.deploy.history import History
-from fedgrav.deploy.host import FleetHost
+from fedgrav.deploy.history import ServerHistory
+from fedgrav.deploy.hooks import FleetHooks
 from fedgrav.deploy.metrics import FleetMetrics
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.flower.client import client_app
 from fedgrav.federation.flower.local import FIRST_NODE, LocalGrid
 from fedgrav.federation.flower.server import server_app
@@ -27,7 +27,7 @@ class Site:
 
     def __init__(self, seed):
         self.detector = Detector(random_state=0).fit(np.random.default_rng(seed).random((600, 3)))
-        self.member, self.models = Member(), []
+        self.member, self.models = FederationClient(), []
 
     def exchange(self, model):
         self.models.append(codec.decode(model, FleetModel))
@@ -71,11 +71,11 @@ def run(fleet, grid):
     """Plays some rounds as one run, and gives the history."""
 
     def play(rounds, deadline=60, pause=0, after_round=lambda: None):
-        host, left = FleetHost(fleet), iter(range(rounds, 0, -1))
+        host, left = FleetHooks(fleet), iter(range(rounds, 0, -1))
         host.deadline, host.goes_on = deadline, lambda _: next(left, False)
         host.pause = lambda _: after_round() or pause
         grid.serve(server_app(lambda *_: host))
-        return History(fleet.root)
+        return ServerHistory(fleet.root)
 
     return play
 
@@ -148,14 +148,14 @@ def test_a_damaged_checkpoint_is_set_aside_and_the_model_rebuilt(run, fleet):
 
 
 def test_a_second_run_is_kept_out(fleet):
-    first = FleetHost(fleet)
+    first = FleetHooks(fleet)
     with pytest.raises(ValueError, match="another run"):
-        FleetHost(fleet)
+        FleetHooks(fleet)
     first.run_ended(None, None)
 
 
 def test_the_history_is_bounded_and_exported(run, fleet, monkeypatch):
-    assert History(fleet.root).is_overdue()
+    assert ServerHistory(fleet.root).is_overdue()
     monkeypatch.setattr(history, "KEPT_ROUNDS", 2)
     kept, registry = run(4), CollectorRegistry()
     registry.register(FleetMetrics(kept))

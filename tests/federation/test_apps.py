@@ -13,7 +13,7 @@ from fedgrav.federation.flower.client import client_app
 from fedgrav.federation.flower.local import FIRST_NODE, LocalGrid
 from fedgrav.federation.flower.server import server_app
 from fedgrav.simulation.fleet import run
-from fedgrav.simulation.host import SimulationHost
+from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.tables import to_json
 
@@ -46,18 +46,18 @@ class SlowGrid(LocalGrid):
         return super().push_messages(messages)
 
 
-def serve(grid_type, sites, host):
+def serve(grid_type, sites, hooks):
     client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
-    grid_type(client, len(sites)).serve(server_app(lambda *_: host))
-    return host.results
+    grid_type(client, len(sites)).serve(server_app(lambda *_: hooks))
+    return hooks.results
 
 
 def test_rounds_end_on_time_with_late_and_absent_gateways(plan):
     sites = [plan.started(holdings) for holdings in plan.holdings]
-    host = SimulationHost(rounds=4, seed=0, deadline=0.3)
-    results = serve(SlowGrid, sites, host)
+    hooks = SimulationHooks(rounds=4, seed=0, deadline=0.3)
+    results = serve(SlowGrid, sites, hooks)
     assert len(results.rounds) == 4
-    assert set(host.state.summaries) == {"gateway 1", "gateway 3"}
+    assert set(hooks.state.summaries) == {"gateway 1", "gateway 3"}
     assert sites[2].member.newcomer(sites[2].columns) is not None
 
 
@@ -69,9 +69,9 @@ def test_a_message_that_flower_refuses_does_not_mix_up_the_other_nodes(plan):
         def get_nodes(self):
             return [NodeInfo(node_id=n, name=f"key {n - FIRST_NODE}") for n in self.get_node_ids()]
 
-    host = SimulationHost(rounds=2, seed=0)
-    serve(Refusing, [plan.started(holdings) for holdings in plan.holdings], host)
-    assert set(host.state.summaries) == {"key 1", "key 2"}
+    hooks = SimulationHooks(rounds=2, seed=0)
+    serve(Refusing, [plan.started(holdings) for holdings in plan.holdings], hooks)
+    assert set(hooks.state.summaries) == {"key 1", "key 2"}
 
 
 def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
@@ -83,7 +83,7 @@ def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
             replies.extend(pulled := super().pull_messages(message_ids))
             return pulled
 
-    results = serve(Tapped, sites, SimulationHost(rounds=2, seed=0))
+    results = serve(Tapped, sites, SimulationHooks(rounds=2, seed=0))
     assert len(results.failures) == 1
     assert set(results.gateways) == {"gateway 1", "gateway 3"}
     errors = {reply.error.reason for reply in replies if reply.has_error()}
@@ -106,6 +106,8 @@ def test_a_ray_cluster_of_two_nodes_gives_what_one_process_does(
             as_root=True,  # to lay the cable between the two nodes
         )
     assert set(re.findall(r"gateways run on (\w+)", log)) == {"head", "worker"}, log
-    expected = run([plan.started(h) for h in plan.holdings], SimulationHost(plan.rounds, plan.seed))
+    expected = run(
+        [plan.started(h) for h in plan.holdings], SimulationHooks(plan.rounds, plan.seed)
+    )
     found = json.loads((tmp_path / "results.json").read_text())
     assert found == json.loads(to_json(expected))

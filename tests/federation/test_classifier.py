@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedgrav.classifier.labelled import LabelledRows
+from fedgrav.federation.client.labelled import LabelledRows
 from fedgrav.federation.messages.classifier import Confusion
 from fedgrav.federation.server.classifier import advance
 from tests.classifier.fleets import Fleet, columns, draw, gateway

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedgrav import Detector
-from fedgrav.federation.client.member import Member
+from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.summary import Summary
 from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.storage import codec
@@ -21,7 +21,7 @@ def readings(n_rows, seed, centre=0.0):
 
 class Gateway:
     def __init__(self, rows):
-        self.detector, self.member = Detector(random_state=0).fit(rows), Member()
+        self.detector, self.member = Detector(random_state=0).fit(rows), FederationClient()
 
     def answer(self, state, name):
         return self.member.exchange(state.model_for(state.audience(name)), [self.detector.learner_])
@@ -36,7 +36,7 @@ def federate(gateways, lie=lambda name, summary: summary, rounds=3, state=None):
 
 
 def newcomer(state, name="0"):
-    member, model = Member(), state.model_for(state.audience(name))
+    member, model = FederationClient(), state.model_for(state.audience(name))
     member.exchange(model, [])
     columns = model.profiles[0].profile.columns
     return Detector.from_learner(member.newcomer(columns), columns.names)
@@ -73,7 +73,7 @@ def test_a_round_of_empty_gateways_leaves_the_last_model(clean):
 
 def test_a_repeated_summary_counts_once(clean):
     again = advance(clean, {"0": codec.encode(clean.summaries["0"])})
-    assert again.profiles[0].on_trial.field.counts.sum() == pytest.approx(10 * 400)
+    assert again.profiles[0].candidate.field.counts.sum() == pytest.approx(10 * 400)
 
 
 @pytest.mark.parametrize(

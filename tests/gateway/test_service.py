@@ -236,7 +236,7 @@ def test_flow_logs_and_devices_are_watched_side_by_side(site, tmp_path):
     site.status(lambda status: status["rows"] == 1701 and not status["problems"])
 
 
-def test_looking_and_the_courier_import_nothing_heavy():
+def test_looking_and_the_relay_import_nothing_heavy():
     code = (
         "import sys, fedgrav.gateway.store.spool, fedgrav.gateway.control;"
         "print(*sys.modules.keys() & {'numba', 'flwr', 'sklearn', 'pandas'})"

@@ -98,7 +98,7 @@ def test_another_version_is_refused_by_name_and_is_no_damage(version, maker, tmp
         codec.read(path, Message)
 
 
-def test_the_courier_imports_nothing_heavy():
+def test_the_relay_imports_nothing_heavy():
     code = (
         "import sys, fedgrav.federation.flower.client, fedgrav.federation.messages.fleet_model;"
         "print({'numba', 'sklearn', 'pandas'} & set(sys.modules))"

@@ -10,7 +10,7 @@ import pytest
 from fedgrav import Detector
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.fleet import Fleet
-from fedgrav.deploy.history import History
+from fedgrav.deploy.history import ServerHistory
 from fedgrav.deploy.keys import new_gateway_key
 from fedgrav.federation.server.rounds import advance
 from fedgrav.gateway.control import Control
@@ -54,7 +54,7 @@ def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
 
 
 def test_a_server_goes_on_from_its_checkpoint(stored):
-    history = History(stored / "server")
+    history = ServerHistory(stored / "server")
     assert [one.model_round for one in history.rounds()] == [1, 2, 3, 4, 5]
     state = advance(history.state(), {})
     assert (state.round, set(state.summaries)) == (6, {"a", "b", "c"})

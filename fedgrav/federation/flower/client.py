@@ -1,4 +1,4 @@
-"""The ClientApp, a courier: it carries a FleetModel in and a Summary out, both as bytes.
+"""The ClientApp, a relay: it carries a FleetModel in and a Summary out, both as bytes.
 
 It holds no state and imports no numba, so a SuperNode stays small.
 """

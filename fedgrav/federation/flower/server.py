@@ -11,14 +11,14 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedgrav.federation.flower.client import ASSESS, EXCHANGE
-from fedgrav.federation.flower.post import Post, Replies, poll
+from fedgrav.federation.flower.transport import Replies, RoundTransport, poll
 from fedgrav.federation.server.rounds import FleetState, advance
 
 START_SECONDS = 120
 SETTLING_SECONDS = 0.5
 
 
-class Host(ABC):
+class ServerHooks(ABC):
     """Whoever runs the server: it sets the pace and the length of a run, and hears how it goes."""
 
     deadline: float  # in seconds, for each round
@@ -48,8 +48,10 @@ class Host(ABC):
         """`assess` asks each gateway how it fares with the last model."""
 
 
-def server_app(open_host: Callable[[Mapping[str, Any], Callable[[], int]], Host]) -> ServerApp:
-    """The app for the host that `open_host` makes from the run's config.
+def server_app(
+    open_hooks: Callable[[Mapping[str, Any], Callable[[], int]], ServerHooks],
+) -> ServerApp:
+    """The app for the hooks that `open_hooks` makes from the run's config.
 
     It also gets a function that waits for the nodes to appear, and counts them.
     """
@@ -57,17 +59,17 @@ def server_app(open_host: Callable[[Mapping[str, Any], Callable[[], int]], Host]
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        host = open_host(context.run_config, lambda: _count_nodes(grid))
-        with closing(Post(grid, host.deadline)) as post:
-            state = host.first_state()
-            while host.goes_on(state):
-                state, replies = host.admit(state, post.ask(EXCHANGE, state))
-                if host.has_quorum(replies):
+        hooks = open_hooks(context.run_config, lambda: _count_nodes(grid))
+        with closing(RoundTransport(grid, hooks.deadline)) as transport:
+            state = hooks.first_state()
+            while hooks.goes_on(state):
+                state, replies = hooks.admit(state, transport.ask(EXCHANGE, state))
+                if hooks.has_quorum(replies):
                     state = advance(state, replies.payloads)
                     replies = replace(replies, failures=replies.failures | state.refused)
-                host.round_ended(state, replies)
-                post.welcome(state, host.pause(state))
-            host.run_ended(state, lambda: post.ask(ASSESS, state))
+                hooks.round_ended(state, replies)
+                transport.welcome(state, hooks.pause(state))
+            hooks.run_ended(state, lambda: transport.ask(ASSESS, state))
 
     return app
 

@@ -53,7 +53,7 @@ def _check_counts(
 
 
 @dataclass(frozen=True)
-class Groups:
+class ClassCentroids:
     """Centroids of at least `min_group` rows of one class each, at 16 bits a column."""
 
     classes: np.ndarray  # each one's place in the summary's classes
@@ -77,7 +77,7 @@ class Groups:
     @classmethod
     def of(
         cls, centres: np.ndarray, classes: np.ndarray, counts: np.ndarray, spread: np.ndarray
-    ) -> "Groups":
+    ) -> "ClassCentroids":
         """Encode `centres`, in which NaN marks a missing value."""
         origin = np.nan_to_num(np.fmin.reduce(centres))
         step = np.nan_to_num((np.fmax.reduce(centres) - origin) / (MISSING_CODE - 1))
@@ -92,7 +92,7 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class SvmParameters:
     """A kernel machine on a shared basis, with one column of weights for each class."""
 
     classes: tuple[str, ...]
@@ -121,7 +121,7 @@ class Classifier:
 
     version: int
     columns: Columns
-    machine: Machine
+    machine: SvmParameters
     witnesses: np.ndarray  # how many gateways gave it each class
     reach: np.ndarray  # the strangeness past which a row is not of each class, but unknown
     normal_margins: np.ndarray  # held-out normal rows, by how far an attack led
@@ -144,7 +144,7 @@ class ClassifierOffer:
     number: int
     published: Classifier | None
     wants_groups: bool = False
-    candidate: Machine | None = None  # to be trained and validated
+    candidate: SvmParameters | None = None  # to be trained and validated
 
     def __post_init__(self) -> None:
         check_array("the offer's number", self.number, (), 0, 2**53)
@@ -219,7 +219,7 @@ class ClassSummary:
     offer: int
     classes: tuple[str, ...]
     counts: np.ndarray  # labelled rows of each
-    groups: Groups | None = None
+    groups: ClassCentroids | None = None
     gradient: Gradient | None = None
     validation: Validation | None = None
 

@@ -64,11 +64,11 @@ class ProfileModel:
 
     profile: Profile
     published: CalibratedField | None = None
-    on_trial: FleetField | None = None
+    candidate: FleetField | None = None
     classifier: ClassifierOffer | None = None
 
     def __post_init__(self) -> None:
-        for field in (self.published and self.published.field, self.on_trial):
+        for field in (self.published and self.published.field, self.candidate):
             if field and field.mean.size != self.profile.width:
                 raise ValueError("a field is not as wide as its profile")
 

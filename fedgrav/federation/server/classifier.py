@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from fedgrav.classifier.descent import STEPS, Descent
-from fedgrav.classifier.merging import fleet_classes
-from fedgrav.classifier.training import Summaries, begin, judge, refine
 from fedgrav.features.labels import NORMAL
 from fedgrav.features.profile import Columns
 from fedgrav.federation.messages.classifier import ClassifierOffer, ClassSummary, folded_width
+from fedgrav.federation.server.answers import fleet_classes
+from fedgrav.federation.server.training import Summaries, begin, judge, refine
 
 # The share of active gateways whose answers suffice, by how many rounds an offer has stood.
 QUORUMS = 0.9, 0.5, 0.5, 0.0

@@ -27,10 +27,10 @@ def profile_figures(state: "FleetState") -> tuple[ProfileFigures, ...]:
     classifiers = {one.profile: one.classifier.offer.published for one in state.profiles}
     figures = []
     for one in state.profiles:
-        if one.on_trial:
-            profile, field = one.profile, one.on_trial.field
+        if one.candidate:
+            profile, field = one.profile, one.candidate.field
             classifier = classifiers.get(Profile(profile.columns))
             fed_back = field.g1, field.bandwidth, classifier.version if classifier else 0
-            kind = profile.columns.names, profile.window, len(one.on_trial.sources)
+            kind = profile.columns.names, profile.window, len(one.candidate.sources)
             figures.append(ProfileFigures(*kind, *fed_back, profile.name))
     return tuple(figures)

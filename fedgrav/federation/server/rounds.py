@@ -21,13 +21,13 @@ MAX_UNPACKED_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
-class ProfileState:
+class FleetProfile:
     """The model of one profile, and what the server needs to improve it."""
 
     profile: Profile
     classifier: ClassifierState
     bandwidth: float = START_BANDWIDTH
-    on_trial: Merged | None = None
+    candidate: Merged | None = None
     published: CalibratedField | None = None
     sources: dict[str, np.ndarray] = field(default_factory=dict)  # of the published particles
 
@@ -37,8 +37,8 @@ class ProfileState:
         if published and here:
             counts = published.field.counts * nearness(here, self.sources, positions)
             published = replace(published, field=replace(published.field, counts=counts))
-        on_trial = self.on_trial.field if self.on_trial else None
-        return ProfileModel(self.profile, published, on_trial, self.classifier.offer)
+        candidate = self.candidate.field if self.candidate else None
+        return ProfileModel(self.profile, published, candidate, self.classifier.offer)
 
 
 class Audience(NamedTuple):
@@ -55,7 +55,7 @@ class FleetState:
     seed: int
     round: int = 0
     summaries: dict[str, Summary] = field(default_factory=dict)
-    profiles: tuple[ProfileState, ...] = ()
+    profiles: tuple[FleetProfile, ...] = ()
     refused: dict[str, str] = field(default_factory=dict)  # in the last round, with the reason
     positions: dict[str, Position] = field(default_factory=dict)
 
@@ -82,15 +82,15 @@ class FleetState:
             gateway: f"{share:.0%} of what it calls normal is like nothing at other gateways"
             f" with such columns ({', '.join(state.profile.columns.names[:3])})"
             for state in self.profiles
-            if state.on_trial
-            for gateway, share in state.on_trial.suspects.items()
+            if state.candidate
+            for gateway, share in state.candidate.suspects.items()
             if gateway in self.summaries
         }
 
     @property
-    def awaits_first_trial(self) -> bool:
+    def awaits_calibration(self) -> bool:
         """Whether some profile has a field that cannot be published until it is measured."""
-        return any(s.on_trial and not s.published for s in self.profiles)
+        return any(s.candidate and not s.published for s in self.profiles)
 
 
 def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
@@ -109,7 +109,7 @@ def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
     states = {old.profile: old for old in state.profiles if old.published}
     earlier = {old.profile: old for old in state.profiles}
     for profile in sorted(parts):
-        first = ProfileState(profile, ClassifierState(profile.columns))
+        first = FleetProfile(profile, ClassifierState(profile.columns))
         states[profile] = _advance_profile(earlier.get(profile, first), parts[profile], state)
         for gateway in replies.keys() & states[profile].classifier.refused:
             refused.setdefault(gateway, "what it says of its labels does not fit the question")
@@ -126,20 +126,20 @@ def read_summary(data: bytes) -> Summary:
 
 
 def _advance_profile(
-    state: ProfileState, parts: Mapping[str, ProfileSummary], fleet: FleetState
-) -> ProfileState:
+    state: FleetProfile, parts: Mapping[str, ProfileSummary], fleet: FleetState
+) -> FleetProfile:
     """Publish the field that gateways have measured, and put the next one on trial."""
-    if tried := state.on_trial:
+    if tried := state.candidate:
         trials = [p.trial for name, p in parts.items() if p.trial and name not in tried.suspects]
         if trials := [trial for trial in trials if trial.field_version == tried.field.version]:
             published, bandwidth = calibrate(tried.field, trials)
             state = replace(state, published=published, sources=tried.sources)
-            state = replace(state, bandwidth=bandwidth, on_trial=None)
+            state = replace(state, bandwidth=bandwidth, candidate=None)
     groups = {gateway: part.groups for gateway, part in parts.items() if part.groups}
-    if groups and not state.on_trial:
+    if groups and not state.candidate:
         rng = np.random.default_rng(fleet.seed)  # the same groups give the same particles
         merged = merge(groups, state.profile, state.bandwidth, fleet.round + 1, rng)
-        state = replace(state, on_trial=merged)
+        state = replace(state, candidate=merged)
 
     labelled = {gateway: part.classes for gateway, part in parts.items() if part.classes}
     return replace(state, classifier=classifier.advance(state.classifier, labelled))

@@ -15,7 +15,7 @@ RETRY = 1.0  # seconds
 
 
 def serve_spool(folder: Path, inbox: Inbox, health: Health) -> None:
-    """Until the gateway stops, answer each model that a courier leaves."""
+    """Until the gateway stops, answer each model that a relay leaves."""
     end = spool.Spool(folder)
     while not inbox.stopping.wait(spool.POLL):
         try:

@@ -1,7 +1,7 @@
-"""The folder through which a courier hands the gateway a FleetModel and gets its Summary.
+"""The folder through which a relay hands the gateway a FleetModel and gets its Summary.
 
-The courier calls `exchange`; the service uses `Spool`. An answer starts with the SHA-256 of the
-model that it answers. The courier may be another user, so neither end trusts what it finds.
+The relay calls `exchange`; the service uses `Spool`. An answer starts with the SHA-256 of the
+model that it answers. The relay may be another user, so neither end trusts what it finds.
 """
 
 import hashlib

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from fedgrav.classifier.manhattan import Basis, distances, scores_and_gaps, stretch
 from fedgrav.features.scaling import Scaling
-from fedgrav.federation.messages.classifier import FOLDED_WIDTH, Machine
+from fedgrav.federation.messages.classifier import FOLDED_WIDTH, SvmParameters
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 
 JITTER = 1e-4  # keeps the Gram matrix invertible where basis points coincide
@@ -32,10 +32,10 @@ def fold(vectors: Array) -> Array:
         return whole.reshape(len(vectors), -1, FOLDED_WIDTH).sum(axis=1)
 
 
-class Scorer:
+class KernelSvm:
     """A machine laid out for computing. It takes folded vectors."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: SvmParameters) -> None:
         self.machine = machine
         self._scaling = Scaling.plain(machine.centre, machine.scale)
         self._basis = Basis.of(machine.basis, machine.metric)
@@ -43,9 +43,9 @@ class Scorer:
 
     @staticmethod
     @lru_cache(maxsize=2)
-    def shared(machine: Machine) -> "Scorer":
-        """The scorer of a machine that many gateways in one process are asked about."""
-        return Scorer(machine)
+    def shared(machine: SvmParameters) -> "KernelSvm":
+        """The svm of a machine that many gateways in one process are asked about."""
+        return KernelSvm(machine)
 
     @cached_property
     def gram(self) -> Array:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fedgrav.federation.flower.post import Replies
-from fedgrav.federation.flower.server import Host
+from fedgrav.federation.flower.server import ServerHooks
+from fedgrav.federation.flower.transport import Replies
 from fedgrav.federation.server.figures import profile_figures
 from fedgrav.federation.server.rounds import FleetState
 from fedgrav.simulation.results import Assessment, Results, Round
@@ -13,7 +13,7 @@ from fedgrav.storage import codec
 
 
 @dataclass
-class SimulationHost(Host):
+class SimulationHooks(ServerHooks):
     """`on_round` is told of each round's number, and `on_end` of the results."""
 
     rounds: int
@@ -32,7 +32,7 @@ class SimulationHost(Host):
     def goes_on(self, state: FleetState) -> bool:
         self._round_start = time.monotonic()
         # A field is published only once it is measured, which may take one more round.
-        return state.round < self.rounds + state.awaits_first_trial
+        return state.round < self.rounds + state.awaits_calibration
 
     def round_ended(self, state: FleetState, replies: Replies) -> None:
         self.round_seconds.append(time.monotonic() - self._round_start)

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedgrav.classifier.machine import JITTER, Scorer
+from fedgrav.classifier.kernel_svm import JITTER, KernelSvm
 from fedgrav.classifier.sample import Sample, apportion
-from fedgrav.federation.messages.classifier import Machine
+from fedgrav.federation.messages.classifier import SvmParameters
 
 quickly = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -15,7 +15,7 @@ quickly = settings(max_examples=25, deadline=None, derandomize=True)
 def random_machine(rng, n_points=12, width=4):
     basis, weights = rng.normal(size=(n_points, width)), rng.normal(size=(n_points, 3))
     scale, metric = rng.uniform(0.5, 2, (2, width))
-    return Machine(tuple("abc"), rng.normal(size=width), scale, metric, basis, weights)
+    return SvmParameters(tuple("abc"), rng.normal(size=width), scale, metric, basis, weights)
 
 
 def distances(machine, scaled):
@@ -31,7 +31,7 @@ def similarity(machine, scaled):
 def test_compiled_scores_match_plain_numpy(n_rows, n_points, width):
     rng = np.random.default_rng(n_rows)
     machine, scaled = random_machine(rng, n_points, width), rng.normal(size=(n_rows, width))
-    scores, gaps = Scorer(machine).scores(scaled * machine.scale + machine.centre)
+    scores, gaps = KernelSvm(machine).scores(scaled * machine.scale + machine.centre)
     np.testing.assert_allclose(scores, similarity(machine, scaled) @ machine.weights, atol=1e-4)
     nearest = machine.basis[distances(machine, scaled).argmin(axis=1)]
     np.testing.assert_allclose(gaps, np.sqrt(np.square(scaled - nearest).mean(axis=1)), atol=1e-3)
@@ -39,8 +39,8 @@ def test_compiled_scores_match_plain_numpy(n_rows, n_points, width):
 
 def test_a_column_in_which_the_basis_agrees_changes_the_gap_but_no_score():
     machine = random_machine(np.random.default_rng(0))
-    scorer = Scorer(replace(machine, basis=machine.basis * [1, 1, 1, 0]))
-    scores, gaps = scorer.scores(np.array([[0, 0, 0, 0], [0, 0, 0, 99.0]]))
+    svm = KernelSvm(replace(machine, basis=machine.basis * [1, 1, 1, 0]))
+    scores, gaps = svm.scores(np.array([[0, 0, 0, 0], [0, 0, 0, 99.0]]))
     assert scores[0].tolist() == scores[1].tolist()
     assert gaps[1] > 5 * gaps[0]
 
@@ -49,8 +49,8 @@ def test_sums_are_the_slopes_of_the_fuzzy_loss():
     rng = np.random.default_rng(0)
     machine, scaled = random_machine(rng), rng.normal(size=(60, 4))
     classes, memberships = rng.integers(0, 3, 60), rng.uniform(0.1, 1, (60, 1))
-    scorer = Scorer(machine)
-    values = scorer.gram @ machine.weights
+    svm = KernelSvm(machine)
+    values = svm.gram @ machine.weights
 
     def loss(move, stretch):
         moved = replace(machine, metric=machine.metric * np.exp(stretch))
@@ -59,10 +59,10 @@ def test_sums_are_the_slopes_of_the_fuzzy_loss():
         slack = np.maximum(1 - (2 * np.eye(3)[classes] - 1) * scores, 0)
         return (memberships * np.where(slack < 2, slack**2 / 2, 2 * slack - 2)).sum()
 
-    sums = scorer.sums(scaled * machine.scale + machine.centre, classes, memberships)
+    sums = svm.sums(scaled * machine.scale + machine.centre, classes, memberships)
     move, stretch = 1e-5 * rng.normal(size=values.shape), 1e-5 * rng.normal(size=4)
     assert loss(move, 0) - loss(-move, 0) == pytest.approx(2 * (sums.values * move).sum(), rel=0.01)
-    slope = sums.metric - scorer.gram_slope(sums.values)
+    slope = sums.metric - svm.gram_slope(sums.values)
     assert loss(0, stretch) - loss(0, -stretch) == pytest.approx(2 * slope @ stretch, rel=0.01)
 
 

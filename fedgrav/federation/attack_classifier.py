@@ -12,12 +12,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fedgrav.classifier.descent import STEPS
-from fedgrav.classifier.labelled import LabelledRows, class_names
-from fedgrav.classifier.naming import MIN_WITNESSES, Namer, probabilities
-from fedgrav.classifier.training import begin, judge, refine
+from fedgrav.classifier.predictor import MIN_WITNESSES, Predictor, probabilities
 from fedgrav.features.encoding import Table, as_frame, infer_columns
 from fedgrav.features.labels import UNKNOWN
+from fedgrav.federation.client.labelled import LabelledRows, class_names
 from fedgrav.federation.messages.classifier import Classifier, ClassifierOffer, check_classes
+from fedgrav.federation.server.training import begin, judge, refine
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.outliers import draw_seed
 
@@ -80,25 +80,25 @@ class AttackClassifier(ClassifierMixin, BaseEstimator):
         """Each row's class. If the labels were text, "unknown" for a row like none of them."""
         check_is_fitted(self)
         if isinstance(self._labels[0], str):
-            best = self._map(X, lambda vectors: self._namer.classify(vectors)[0])
+            best = self._map(X, lambda vectors: self._predictor.classify(vectors)[0])
             return np.append(self._labels, UNKNOWN)[best]
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's chance of being of each of `classes_`, supposing that it is of one."""
-        chances = self._map(X, lambda vectors: probabilities(self._namer.classify(vectors)[1]))
+        chances = self._map(X, lambda vectors: probabilities(self._predictor.classify(vectors)[1]))
         return chances[:, np.argsort(self._labels)]
 
     def identify(self, X: Any) -> pd.DataFrame:
         """For each row its `name`, a `confidence`, and whether it `is_sure` to be an attack."""
         if not 0 < (rate := self.false_alarm_rate) < 1:
             raise ValueError(f"false_alarm_rate must lie between 0 and 1: {rate}")
-        found = self._map(X, lambda vectors: np.rec.fromarrays(self._namer.name(vectors, rate)))
+        found = self._map(X, lambda vectors: np.rec.fromarrays(self._predictor.name(vectors, rate)))
         columns = {"name": found["f0"], "confidence": found["f1"], "is_sure": found["f2"]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def _adopt(self, message: Classifier, labels: Array, names: Any) -> "AttackClassifier":
-        self.message_, self._labels, self._namer = message, labels, Namer(message)
+        self.message_, self._labels, self._predictor = message, labels, Predictor(message)
         self.classes_ = np.sort(labels)
         self.names_, self.n_features_in_ = list(names), len(names)
         return self

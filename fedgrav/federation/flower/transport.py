@@ -48,7 +48,7 @@ def poll(is_done: Callable[[], object], seconds: float) -> None:
         time.sleep(min(FIRST_POLL + waited / 5, LAST_POLL, seconds - waited))
 
 
-class Post:
+class RoundTransport:
     """Sends questions and collects answers. A late answer counts in the round that it reaches."""
 
     def __init__(self, grid: Grid, deadline: float) -> None:

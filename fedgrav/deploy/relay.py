@@ -1,4 +1,4 @@
-"""A gateway's SuperNode and its ClientApp, as `python -m fedgrav.deploy.courier`.
+"""A gateway's SuperNode and its ClientApp, as `python -m fedgrav.deploy.relay`.
 
 It only carries bytes between the server and the gateway's spool, and imports no numba.
 """

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from fedgrav.deploy.fleet import Enrolment, Fleet
-from fedgrav.deploy.history import Gateway, History, Round, record
+from fedgrav.deploy.history import Gateway, Round, ServerHistory, record
 from fedgrav.deploy.settings import RUN_SECONDS
-from fedgrav.federation.flower.post import Replies
-from fedgrav.federation.flower.server import Host, server_app
+from fedgrav.federation.flower.server import ServerHooks, server_app
+from fedgrav.federation.flower.transport import Replies
 from fedgrav.federation.server.figures import profile_figures
 from fedgrav.federation.server.rounds import FleetState, read_summary
 from fedgrav.gateway.store.folder import locked
@@ -26,13 +26,17 @@ HURRY = 10  # rounds are this much shorter while a model is in the making or a q
 MAX_HURRIED = 40
 
 
-class FleetHost(Host):
+class FleetHooks(ServerHooks):
     """Goes on from the last checkpoint, and leaves a new one after each round."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._held = ExitStack()
         self._held.enter_context(locked(fleet.root / "run.lock", "another run serves this fleet"))
-        self._fleet, self._history, self._settings = fleet, History(fleet.root), fleet.settings()
+        self._fleet, self._history, self._settings = (
+            fleet,
+            ServerHistory(fleet.root),
+            fleet.settings(),
+        )
         self.deadline = DEADLINE_SHARE * self._settings.round_seconds
         self._last = self._history.last_round()
         self._gateways = {one.name: one for one in self._history.gateways()}
@@ -99,7 +103,7 @@ class FleetHost(Host):
         self._note = ""
 
     def pause(self, state: FleetState) -> float:
-        is_building = state.awaits_first_trial or any(p.classifier.descent for p in state.profiles)
+        is_building = state.awaits_calibration or any(p.classifier.descent for p in state.profiles)
         self._hurried = self._hurried + 1 if is_building or not self._had_quorum else 0
         length = self._settings.round_seconds / (HURRY if 0 < self._hurried <= MAX_HURRIED else 1)
         return self._round_start + length - time.monotonic()
@@ -119,10 +123,10 @@ def _within(state: FleetState, enrolled: Mapping[str, Enrolment]) -> FleetState:
     return replace(state, positions=positions)
 
 
-def _open_host(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> FleetHost:
+def _open_hooks(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> FleetHooks:
     # A run that outlived its SuperExec would keep the next one out.
     ctypes.CDLL(None).prctl(SET_DEATH_SIGNAL, signal.SIGKILL)
-    return FleetHost(Fleet(Path(config["state"])))
+    return FleetHooks(Fleet(Path(config["state"])))
 
 
-app = server_app(_open_host)
+app = server_app(_open_hooks)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.classifier.machine import Scorer, fold
+from fedgrav.classifier.kernel_svm import KernelSvm, fold
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.messages.classifier import MARGIN_EDGES, Classifier
 from fedgrav.numerics.calibration import Calibrator
@@ -15,7 +15,7 @@ LEAST_SURE_MARGIN = 0.5
 FULL_MARGIN = 2.0  # scores of 1 and -1. The loss asks no more, so a wider lead proves no more.
 
 
-class Naming(NamedTuple):
+class Prediction(NamedTuple):
     """For each row: a class or "unknown", a confidence from 0 to 1, and whether to alarm."""
 
     names: Array
@@ -23,21 +23,23 @@ class Naming(NamedTuple):
     is_sure: Array  # of an attack, and enough so to raise an incident with no other evidence
 
 
-class Namer:
+class Predictor:
     """A published classifier, laid out for prediction."""
 
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
-        self._scorer = Scorer(classifier.machine)
+        self._svm = KernelSvm(classifier.machine)
         self._names = np.array([*classifier.machine.classes, UNKNOWN], object)
 
     def classify(self, vectors: Array) -> tuple[Array, Array]:
         """Each row's place among the classes, or -1 if it is unknown, and its scores."""
-        scores, distances = self._scorer.scores(fold(vectors))
+        scores, distances = self._svm.scores(fold(vectors))
         best, strangeness = likeliest(scores, distances)
         return np.where(strangeness > self.classifier.reach[best], -1, best), scores
 
-    def name(self, vectors: Array, false_alarm_rate: float, margin: float | None = None) -> Naming:
+    def name(
+        self, vectors: Array, false_alarm_rate: float, margin: float | None = None
+    ) -> Prediction:
         """Name the rows. Of normal ones, at most `false_alarm_rate` are sure to be an attack."""
         best, scores = self.classify(vectors)
         is_known = best >= 0
@@ -45,7 +47,7 @@ class Namer:
         margins = attack_margins(scores, self.classifier.machine.classes)
         is_witnessed = is_known & (self.classifier.witnesses[best] >= MIN_WITNESSES)
         is_sure = is_witnessed & (margins >= (margin or self._sure_margin(false_alarm_rate)))
-        return Naming(self._names[best], confidence, is_sure)
+        return Prediction(self._names[best], confidence, is_sure)
 
     def sure_margin_among(self, normal: Array, false_alarm_rate: float) -> float:
         """The margin that rows like these `normal` ones seldom reach, or infinity.

@@ -27,7 +27,7 @@ _FIXED_BYTES_PER_COLUMN = 15  # its mean, its two deviations and its flag
 
 
 @dataclass(frozen=True)
-class Digest:
+class ClusterSummary:
     """Groups of rows as they were encoded, and the summed scatter of rows around them."""
 
     known: Array  # false for a column that too few rows have had
@@ -58,8 +58,12 @@ class Digest:
 
 
 def digest(
-    old: Digest | None, vectors: Array, masses: Array, profile: Profile, rng: np.random.Generator
-) -> Digest:
+    old: ClusterSummary | None,
+    vectors: Array,
+    masses: Array,
+    profile: Profile,
+    rng: np.random.Generator,
+) -> ClusterSummary:
     """`old` with a batch of at least MIN_BATCH more rows in it."""
     rows, known = _complete(vectors)
     rows = flatten_rare(rows, MIN_GROUP)
@@ -71,7 +75,7 @@ def digest(
     # A row may be rare only within its group, and would then stand alone in the scatter.
     residuals = flatten_rare(rows - centres[labels], MIN_GROUP)
     squared = (whiten(residuals / scaling.scale, metric).astype(float) ** 2).sum(axis=1)
-    new = Digest(
+    new = ClusterSummary(
         known=known,
         centres=centres,
         counts=counts,
@@ -101,12 +105,12 @@ def _complete(vectors: Array) -> tuple[Array, Array]:
     return rows, known
 
 
-def _joined(old: Digest, new: Digest) -> Digest:
-    def centres(part: Digest, other: Digest) -> Array:
+def _joined(old: ClusterSummary, new: ClusterSummary) -> ClusterSummary:
+    def centres(part: ClusterSummary, other: ClusterSummary) -> Array:
         return np.where(part.known, part.centres, np.average(other.centres, 0, other.counts))
 
     fade = np.clip((REMEMBERED_ROWS - new.counts.sum()) / old.counts.sum(), 0.5, 1)
-    return Digest(
+    return ClusterSummary(
         known=old.known | new.known,
         centres=np.concatenate([centres(old, new), centres(new, old)]),
         counts=np.concatenate([fade * old.counts, new.counts]),
@@ -116,7 +120,7 @@ def _joined(old: Digest, new: Digest) -> Digest:
     )
 
 
-def _condensed(whole: Digest, profile: Profile, rng: np.random.Generator) -> Digest:
+def _condensed(whole: ClusterSummary, profile: Profile, rng: np.random.Generator) -> ClusterSummary:
     """Drop the groups that have faded away, and merge the rest until they fit."""
     kept = whole.counts >= 1
     centres, counts = whole.centres[kept], whole.counts[kept]
@@ -126,7 +130,7 @@ def _condensed(whole: Digest, profile: Profile, rng: np.random.Generator) -> Dig
     gaps = centres - centres[0] - merged.centres[merged.labels]
     masses, spreads = gather(np.c_[whole.masses, whole.spreads][kept], labels, counts).centres.T
     scatter = whole.scatter + (gaps.T * counts) @ gaps
-    return Digest(
+    return ClusterSummary(
         whole.known, centres[0] + merged.centres, merged.weights, masses, spreads, scatter
     )
 

@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedgrav.classifier.machine import Scorer, Sums
-from fedgrav.classifier.sample import Sample
-from fedgrav.classifier.validation import places
+from fedgrav.classifier.kernel_svm import KernelSvm, Sums
+from fedgrav.classifier.sample import Sample, places
 from fedgrav.features.profile import Columns
 from fedgrav.features.scaling import Scaling
 from fedgrav.federation.messages.classifier import (
     MAX_CLASSES,
+    ClassCentroids,
     ClassSummary,
     Gradient,
-    Groups,
-    Machine,
+    SvmParameters,
     Validation,
 )
 from fedgrav.federation.messages.weights import capped
@@ -48,7 +47,7 @@ def centroids(members: Mapping[str, ClassSummary], names: tuple[str, ...]) -> di
     return samples
 
 
-def fleet_scaling(groups: Sequence[Groups], columns: Columns) -> Scaling:
+def fleet_scaling(groups: Sequence[ClassCentroids], columns: Columns) -> Scaling:
     """A centre, and each column's spread within classes, that a few gateways cannot bend far.
 
     The spread over all classes would shrink just those columns that tell them apart.
@@ -60,7 +59,7 @@ def fleet_scaling(groups: Sequence[Groups], columns: Columns) -> Scaling:
     return Scaling.of(centre, np.sqrt(within + 0.1 * overall), len(columns.numeric))
 
 
-def _variance_in_classes(groups: Groups) -> Array:
+def _variance_in_classes(groups: ClassCentroids) -> Array:
     centres = groups.centres
     means = gather(centres, groups.classes, np.ones(len(centres)))
     squares = np.nan_to_num(np.square(centres - means.centres[means.labels]))
@@ -73,10 +72,10 @@ def _capped_mean(variances: Sequence[Array]) -> Array:
 
 
 def summed_gradient(
-    scorer: Scorer, samples: Mapping[str, Sample], gradients: Mapping[str, Gradient]
+    svm: KernelSvm, samples: Mapping[str, Sample], gradients: Mapping[str, Gradient]
 ) -> Sums:
     """The fleet's sums. A gateway's centroids stand in for whatever it did not send."""
-    everything = np.ones(len(scorer.machine.classes), bool)
+    everything = np.ones(len(svm.machine.classes), bool)
     stand_ins = []
     for gateway, sample in samples.items():
         gradient = gradients.get(gateway)
@@ -84,7 +83,7 @@ def summed_gradient(
         stand_ins.append(replace(sample, weights=sample.weights[:, None] * lacking))
     rest = Sample.join(*stand_ins)
     rest = rest[np.flatnonzero(rest.weights.any(axis=1))]
-    totals = scorer.sums(rest.vectors, rest.classes, rest.weights)
+    totals = svm.sums(rest.vectors, rest.classes, rest.weights)
 
     sent = [
         Sums(g.size * g.values.astype(float), g.curvature, g.metric) for g in gradients.values()
@@ -99,7 +98,9 @@ def summed_gradient(
 
 
 def is_no_worse(
-    candidate: Machine, published: Machine, reports: Sequence[tuple[tuple[str, ...], Validation]]
+    candidate: SvmParameters,
+    published: SvmParameters,
+    reports: Sequence[tuple[tuple[str, ...], Validation]],
 ) -> bool:
     """Whether macro-F1 holds up over the fleet, and accuracy at the median gateway.
 

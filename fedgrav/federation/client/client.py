@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fedgrav.classifier.labelled import LabelledRows, LabelledState
-from fedgrav.classifier.naming import Namer
+from fedgrav.classifier.predictor import Predictor
 from fedgrav.detection.fleet import FleetView, try_field
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.labels import NORMAL
 from fedgrav.features.profile import Columns, Profile
-from fedgrav.federation.client.digest import MIN_BATCH, Digest, digest
+from fedgrav.federation.client.clusters import MIN_BATCH, ClusterSummary, digest
+from fedgrav.federation.client.labelled import LabelledRows, LabelledState
 from fedgrav.federation.messages.classifier import Classifier
 from fedgrav.federation.messages.fleet_model import (
     CalibratedField,
@@ -35,25 +35,25 @@ MAX_BATCH = 32_768
 
 
 @dataclass
-class Share:
+class ProfileState:
     """What a gateway has given to one profile's model, and what it has got back."""
 
     profile: Profile
-    digest: Digest | None = None
+    digest: ClusterSummary | None = None
     labelled: LabelledState | None = None
     published: CalibratedField | None = None
     classifier: Classifier | None = None
 
 
 @dataclass
-class Member:
+class FederationClient:
     """All of a gateway's devices of one profile speak as one."""
 
     seed: int = 0
-    shares: list[Share] = field(default_factory=list)
+    shares: list[ProfileState] = field(default_factory=list)
     n_models: int = 0  # how many the fleet has sent
     _views: dict[Profile, FleetView] = field(default_factory=dict, init=False, repr=False)
-    _namers: dict[Columns, Namer | None] = field(default_factory=dict, init=False, repr=False)
+    _namers: dict[Columns, Predictor | None] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def classifier_version(self) -> int:
@@ -70,12 +70,12 @@ class Member:
     def has_fleet(self) -> bool:
         return any(share.published for share in self.shares)
 
-    def share(self, profile: Profile) -> Share:
+    def share(self, profile: Profile) -> ProfileState:
         """The profile's share. Once it has one, the gateway asks for the fleet's model."""
         for share in self.shares:
             if share.profile == profile:
                 return share
-        self.shares.append(Share(profile))
+        self.shares.append(ProfileState(profile))
         return self.shares[-1]
 
     def exchange(self, model: FleetModel, learners: Iterable[OnlineDetector]) -> Summary:
@@ -106,6 +106,16 @@ class Member:
                 for share in shares[:MAX_PROFILES]
             )
         )
+
+    def notices(self) -> list[str]:
+        """What the gateway does not share with the fleet, and why."""
+        n_over = sum(share.profile.is_federated for share in self.shares) - MAX_PROFILES
+        if n_over <= 0 or not self.n_models:
+            return []
+        return [
+            f"not shared with the fleet: the {n_over:,} rarest of this gateway's kinds of device,"
+            f" since a summary has room for {MAX_PROFILES}"
+        ]
 
     def kept_home(self) -> dict[str, int]:
         """The classes with too few rows for anything of them to be sent, and their rows."""
@@ -139,11 +149,11 @@ class Member:
         plain = (share.classifier for share in self.shares if share.profile == Profile(columns))
         return next(plain, None)
 
-    def namer(self, columns: Columns) -> Namer | None:
+    def namer(self, columns: Columns) -> Predictor | None:
         """The fleet's classifier, laid out for prediction."""
         if columns not in self._namers:
             classifier = self.classifier(columns)
-            self._namers[columns] = Namer(classifier) if classifier else None
+            self._namers[columns] = Predictor(classifier) if classifier else None
         return self._namers[columns]
 
     def teach_normal(self, model: FleetModel, learners: Iterable[OnlineDetector]) -> None:
@@ -173,7 +183,7 @@ class Member:
         share.labelled = labelled.state
 
     def _summarise(
-        self, share: Share, offer: ProfileModel | None, learners: list[OnlineDetector]
+        self, share: ProfileState, offer: ProfileModel | None, learners: list[OnlineDetector]
     ) -> ProfileSummary:
         offer, classes = offer or ProfileModel(share.profile), None
         self._digest_new_rows(share, learners)
@@ -181,10 +191,10 @@ class Member:
             labelled = LabelledRows(share.labelled)
             classes, share.labelled = labelled.answer(offer.classifier), labelled.state
         groups = share.digest.groups(share.profile) if share.digest else None
-        trial = _measure(offer.on_trial, learners) if offer.on_trial else None
+        trial = _measure(offer.candidate, learners) if offer.candidate else None
         return ProfileSummary(share.profile, groups, trial, classes)
 
-    def _digest_new_rows(self, share: Share, learners: list[OnlineDetector]) -> None:
+    def _digest_new_rows(self, share: ProfileState, learners: list[OnlineDetector]) -> None:
         fresh = [
             (learner, memory, memory.teaches & ~memory.shared & (memory.folds != HELD_OUT_FOLD))
             for learner in learners
@@ -202,7 +212,7 @@ class Member:
         share.digest = digest(share.digest, *batch, share.profile, rng)
 
 
-def _measure(on_trial: FleetField, learners: list[OnlineDetector]) -> Trial | None:
+def _measure(candidate: FleetField, learners: list[OnlineDetector]) -> Trial | None:
     held_out = [
         _thinned(learner.vectors(memory[memory.folds == HELD_OUT_FOLD]), len(learners))
         for learner in learners
@@ -210,7 +220,7 @@ def _measure(on_trial: FleetField, learners: list[OnlineDetector]) -> Trial | No
     ]
     if sum(map(len, held_out)) < MIN_GROUP:
         return None
-    return try_field(on_trial, np.concatenate(held_out), learners[0].profile.n_numeric)
+    return try_field(candidate, np.concatenate(held_out), learners[0].profile.n_numeric)
 
 
 def _thinned(vectors: Array, n_devices: int) -> Array:

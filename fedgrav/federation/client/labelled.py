@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgrav.classifier.machine import Scorer, fold
-from fedgrav.classifier.privacy import flattened, grouped
-from fedgrav.classifier.sample import Sample
-from fedgrav.classifier.validation import places, validate
+from fedgrav.classifier.kernel_svm import KernelSvm, fold
+from fedgrav.classifier.sample import Sample, places
 from fedgrav.classifier.weights import fuzzy_weights
 from fedgrav.features.labels import UNKNOWN, to_label
 from fedgrav.features.profile import Columns
 from fedgrav.features.scaling import Scaling
+from fedgrav.federation.client.validation import validate
 from fedgrav.federation.messages.classifier import (
     GROUP_BYTES,
     MAX_GROUPS,
     MAX_ROWS,
+    ClassCentroids,
     ClassifierOffer,
     ClassSummary,
     Gradient,
-    Groups,
-    Machine,
+    SvmParameters,
     check_classes,
     folded_width,
 )
+from fedgrav.federation.privacy.labelled import flattened, grouped
 from fedgrav.numerics.compiled import Array
 
 CAPACITY = 1 << 20  # values in each sample of rows: 8 MB
@@ -113,15 +113,15 @@ class LabelledRows:
             classes = np.searchsorted(sent, state.groups.classes)
             weights = state.groups.weights.clip(1, MAX_ROWS)
             spread = np.sqrt(state.scatter / weights.sum())
-            groups = Groups.of(state.groups.vectors, classes, weights, spread)
+            groups = ClassCentroids.of(state.groups.vectors, classes, weights, spread)
             return replace(summary, groups=groups)
         if offer.candidate is None:
             return summary
-        published = self._scorer(offer.published.machine) if offer.published else None
-        scorer = self._scorer(offer.candidate)
+        published = self._svm(offer.published.machine) if offer.published else None
+        svm = self._svm(offer.candidate)
         held_out = replace(state.held_out, classes=np.searchsorted(sent, state.held_out.classes))
-        validation = validate(held_out, names, scorer, published)
-        return replace(summary, gradient=self._gradient(scorer), validation=validation)
+        validation = validate(held_out, names, svm, published)
+        return replace(summary, gradient=self._gradient(svm), validation=validation)
 
     @property
     def _n_classes(self) -> int:
@@ -155,16 +155,16 @@ class LabelledRows:
             held_out=state.held_out.join(batch[is_held]).thinned(state.capacity // 4, rng),
         )
 
-    def _gradient(self, scorer: Scorer) -> Gradient:
+    def _gradient(self, svm: KernelSvm) -> Gradient:
         training = self.state.training
-        classes = places(self.state.classes, scorer.machine.classes)[training.classes]
+        classes = places(self.state.classes, svm.machine.classes)[training.classes]
         weights = (training.weights * (classes >= 0))[:, None]
-        return Gradient.of(*scorer.sums(training.vectors, classes, weights, self.state.min_group))
+        return Gradient.of(*svm.sums(training.vectors, classes, weights, self.state.min_group))
 
-    def _scorer(self, machine: Machine) -> Scorer:
+    def _svm(self, machine: SvmParameters) -> KernelSvm:
         if len(machine.centre) != folded_width(self.state.columns):
             raise ValueError("the offer is for other columns than this gateway has")
-        return Scorer.shared(machine)
+        return KernelSvm.shared(machine)
 
     def _rng(self, waiting: Sample) -> np.random.Generator:
         seen = waiting.weights.sum() + self.state.admitted.sum()
