@@ -114,7 +114,7 @@ class _Site:
 
     def _summarise(self, model):
         return codec.encode(
-            self._member.exchange(codec.decode(model, FleetModel), [self._detector.learner_])
+            self._member.exchange(codec.decode(model, FleetModel), [self._detector.online_])
         )
 
 

@@ -14,8 +14,8 @@ from scipy.signal import lfilter
 
 from benchmarks import recordings
 from benchmarks.measures import SEEDS, mean_by
+from fedgrav.detection.stream_rules import WARM_UP_ROWS
 from fedgrav.pipeline import Pipeline, Settings
-from fedgrav.pipeline.settings import STREAM_WARM_UP
 from fedgrav.sources import Batch, concatenate, open_source
 from tests.rig import FEDGRAV
 
@@ -78,7 +78,7 @@ def _spans_of_river(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]
     for row in batch.readings.to_dict("records"):
         scores.append(model.score_one(row))
         model.learn_one(row)
-    thresholds = pd.Series(scores).expanding(STREAM_WARM_UP).quantile(0.999).shift()
+    thresholds = pd.Series(scores).expanding(WARM_UP_ROWS).quantile(0.999).shift()
     alarms = np.flatnonzero(np.array(scores) > thresholds)
     runs = np.split(alarms, np.flatnonzero(np.diff(alarms) > PATIENCE) + 1)
     spans = [batch.times[run[[0, -1]]] for run in runs if len(run)]

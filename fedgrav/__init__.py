@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fedgrav.classifier.dkfcm import DKFCM as DKFCM
     from fedgrav.classifier.svm import FuzzySVM as FuzzySVM
     from fedgrav.detection.detector import Detector as Detector
+    from fedgrav.detection.scorers import Scorer as Scorer
     from fedgrav.features.window_features import WindowFeatures as WindowFeatures
     from fedgrav.federation.attack_classifier import AttackClassifier as AttackClassifier
     from fedgrav.gravity.estimator import GravityField as GravityField
@@ -19,6 +20,7 @@ _HOMES = {
     "DKFCM": "classifier.dkfcm",
     "FuzzySVM": "classifier.svm",
     "Detector": "detection.detector",
+    "Scorer": "detection.scorers",
     "simulate": "simulation.fleet",
     "GravityField": "gravity.estimator",
     "IncrementalDetector": "incremental.estimator",

@@ -40,10 +40,10 @@ def summaries(seed, planted=True, n_rounds=6):
     sent = []
     for number in range(n_rounds):
         rows = history(300, 100 * seed + number, planted and number % 3 == 0)
-        columns = detector.partial_fit(rows).learner_.profile.columns
+        columns = detector.partial_fit(rows).online_.profile.columns
         labels = np.where(rows["noise 0"] + rows["noise 1"] > 0.3, "probe", "normal")
         member.teach(columns, Table(rows, columns).encode(), labels)
-        sent.append(member.exchange(state.model_for(state.audience("gw")), [detector.learner_]))
+        sent.append(member.exchange(state.model_for(state.audience("gw")), [detector.online_]))
         state = advance(state, {"gw": codec.encode(sent[-1])})
     return sent
 
@@ -100,9 +100,9 @@ def test_every_group_and_every_change_rests_on_enough_rows(sent):
 def test_one_more_row_changes_nothing_that_is_sent():
     detector, member = Detector(random_state=0).fit(history(300, 0)), FederationClient()
     model = FleetState(0).model_for(FleetState(0).audience(None))
-    before = codec.encode(member.exchange(model, [detector.learner_]))
+    before = codec.encode(member.exchange(model, [detector.online_]))
     assert (
-        codec.encode(member.exchange(model, [detector.partial_fit(history(1, 1, False)).learner_]))
+        codec.encode(member.exchange(model, [detector.partial_fit(history(1, 1, False)).online_]))
         == before
     )
 

@@ -88,7 +88,7 @@ class Report:
         return notes + (self._assumptions() + self._doubts() if self.n_scored else [])
 
     def _problems(self) -> list[str]:
-        lines = self.source.problems.describe()
+        lines = self.source.problems.describe() + self.pipeline.notices()
         if self.history:
             lines += [f"{self.history.name}: {line}" for line in self.history.problems.describe()]
         if disorder := self.pipeline.disorder():
@@ -139,8 +139,8 @@ class Report:
         return lines
 
     def _history_sizes(self, taught: bool) -> list[int]:
-        mains = [device.monitors[0] for device in self.pipeline.devices.values()]
-        return [m.history.n_rows for m in mains if m.learner and m.history.is_taught == taught]
+        mains = [device.monitors[0] for device in self.pipeline.all_devices()]
+        return [m.history.n_rows for m in mains if m.detector and m.history.is_taught == taught]
 
     def _findings(self) -> list[str]:
         waiting = self.pipeline.warming_up()

@@ -60,7 +60,7 @@ def run(request: Request) -> None:
         if (now := pipeline.latest_time()) is not None:
             outputs.tell(pipeline.tick(now))
         page = outputs.finish()
-    if request.out and pipeline.devices:
+    if request.out and pipeline.all_devices():
         pipeline.save(request.out / MODEL_FILE)
     lines = report.lines()
     if page:
@@ -116,9 +116,10 @@ def _start(request: Request, roles: Roles, warm_up: int | None) -> Pipeline:
     pipeline = Pipeline.load(
         request.model / MODEL_FILE if request.model.is_dir() else request.model
     )
-    known = {name for learner in pipeline.learners() for name in learner.profile.columns.names}
-    _check_alike(str(request.model), sorted(known), pipeline.settings.flows, roles)
-    pipeline.settings, pipeline.refused = settings, {}
+    known = {name for detector in pipeline.detectors() for name in detector.profile.columns.names}
+    _check_alike(str(request.model), sorted(known), bool(pipeline.flow_log), roles)
+    pipeline.configure(settings)
+    pipeline.refused = {}
     pipeline.resume()
     return pipeline
 

@@ -1,34 +1,41 @@
-"""Vectors that wait to be judged together."""
+"""Vectors that wait to be judged for learning together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedgrav.detection.records import PendingBlockRecord
 from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import stored_as
 
 
+@stored_as(PendingBlockRecord)
 @dataclass
 class PendingBlock:
-    """Of the vectors that have been sifted, only a sample is kept, with the surprises of all."""
+    """Vectors are `waiting` until they are thinned to a sample; the surprises of all are kept.
+
+    A surprise is NaN until it is known, and infinite for a row that must not be learnt.
+    """
 
     n_rows: int = 0
     n_waiting: int = 0
     waiting: list[Array] = field(default_factory=list)
-    known: list[Array] = field(default_factory=list)  # surprises that came with waiting vectors
     sampled: list[Array] = field(default_factory=list)
     surprises: list[Array] = field(default_factory=list)
 
-    def add(self, vectors: Array, surprises: Array | None) -> None:
+    def add(self, vectors: Array, surprises: Array) -> None:
         self.waiting.append(vectors)
-        if surprises is not None:
-            self.known.append(surprises)
+        self.surprises.append(surprises)
         self.n_rows += len(vectors)
         self.n_waiting += len(vectors)
 
-    def sift(self, surprise: Callable[[Array], Array], is_sampled: Array) -> None:
-        """Score the waiting vectors, and let go of those that would not be remembered."""
-        vectors, is_known = np.concatenate(self.waiting), len(self.known) == len(self.waiting)
-        self.surprises.append(np.concatenate(self.known) if is_known else surprise(vectors))
+    def thin(self, surprise: Callable[[Array], Array], is_sampled: Array) -> None:
+        """Score the waiting vectors that have no surprise, and keep only the sampled ones."""
+        vectors, n_parts = np.concatenate(self.waiting), len(self.waiting)
+        surprises = np.concatenate(self.surprises[-n_parts:])
+        if (is_unknown := np.isnan(surprises)).any():
+            surprises[is_unknown] = surprise(vectors[is_unknown])
+        self.surprises[-n_parts:] = [surprises]
         self.sampled.append(vectors[is_sampled])
-        self.waiting, self.known, self.n_waiting = [], [], 0
+        self.waiting, self.n_waiting = [], 0

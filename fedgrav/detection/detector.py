@@ -1,6 +1,7 @@
 """The detector that users call: raw rows in, one calibrated score out."""
 
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
@@ -12,26 +13,30 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from fedgrav.detection import feeding
 from fedgrav.detection.explanation import Explainer, Reason
 from fedgrav.detection.online import OnlineDetector
+from fedgrav.detection.records import SavedDetectorRecord
+from fedgrav.detection.scorers import check_scorers
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
 from fedgrav.features.encoding import Table, as_frame, as_record, encode_record
-from fedgrav.numerics.compiled import Array, map_chunks
+from fedgrav.features.profile import window_length
+from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import fewest_rows
 from fedgrav.numerics.outliers import OutlierDetector, draw_seed
 from fedgrav.storage import codec
 
 
+@codec.stored_as(SavedDetectorRecord)
 @dataclass(frozen=True)
 class SavedDetector:
-    """A model file."""
+    """A model file. Of the user's scorers it has only the names, since nothing is pickled."""
 
     false_alarm_rate: float
     window: int | str | None
     random_state: int | None
+    scorers: tuple[str, ...]
     names: tuple[str, ...]
-    learner: OnlineDetector
+    detector: OnlineDetector
 
 
 class Detector(OutlierDetector):
@@ -50,6 +55,9 @@ class Detector(OutlierDetector):
         of one device: `X` continues from what was last learnt, and no score depends on a later row.
     random_state
         Seeds the sampling, the clustering and the forest.
+    scorers
+        Other detectors to stand beside these: a `Scorer`, or one of scikit-learn or PyOD. Copies
+        are fitted and calibrated at each refit, and any of them can raise an alarm.
 
     Examples
     --------
@@ -60,7 +68,7 @@ class Detector(OutlierDetector):
     ['normal', 'anomaly']
     """
 
-    learner_: OnlineDetector
+    online_: OnlineDetector
     _first_rows: tuple[dict[str, Any], ...] = ()  # they wait, since one may not show every column
 
     def __init__(
@@ -68,50 +76,57 @@ class Detector(OutlierDetector):
         false_alarm_rate: float = 0.001,
         window: int | str | None = None,
         random_state: Any = None,
+        scorers: Sequence[Any] = (),
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.window = window
         self.random_state = random_state
+        self.scorers = scorers
 
     @classmethod
-    def from_learner(
-        cls, learner: OnlineDetector, names: tuple[str, ...], **parameters: Any
-    ) -> Self:
+    def from_online(cls, online: OnlineDetector, names: tuple[str, ...], **parameters: Any) -> Self:
         """A detector around a state that exists. `names` is the order of an array's columns."""
-        detector = cls(**{"window": learner.profile.window or None, **parameters})
-        detector._hold(learner, names)
+        detector = cls(**{"window": online.profile.window or None, **parameters})
+        detector._hold(online, names)
         return detector
 
     @property
     def rows_needed(self) -> int:
         """How many more rows it must learn before it can score."""
-        if not hasattr(self, "learner_"):
-            windows = WARM_UP_WINDOWS * feeding.window_length(self.window)
+        if not hasattr(self, "online_"):
+            windows = WARM_UP_WINDOWS * window_length(self.window)
             return max(max(fewest_rows(self.false_alarm_rate), windows) - len(self._first_rows), 1)
-        return 0 if self.learner_.is_ready else self.learner_.room(self.false_alarm_rate)
+        return 0 if self.online_.is_ready else self.online_.room(self.false_alarm_rate)
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Start afresh, with all of `X` as the history."""
         frame = as_frame(X)
         self._check_history(len(frame))
-        seed, self._first_rows = draw_seed(self.random_state), ()
-        self._hold(feeding.fitted(frame, self.window, seed, self.false_alarm_rate), frame.columns)
+        online = self._untaught(frame, len(frame))
+        if (needed := 2 * online.profile.window) > len(frame):
+            raise ValueError(
+                f"warming up: fit needs two windows, {needed} rows, and got {len(frame)}, "
+                f"so {needed - len(frame)} more are needed"
+            )
+        online.fit(Table(frame, online.profile.columns), self.false_alarm_rate)
+        with self._lock:
+            self._first_rows = ()
+            self._hold(online, frame.columns)
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn on from `X`, leaving out what alarms. The model is refitted as rows add up."""
-        frame = self._started(X)
-        feeding.learn(self.learner_, frame, self.false_alarm_rate)
+        self.watch(X)
         return self
 
     def watch(self, X: Any) -> Array:
         """Score each row, then learn it, as if they came one at a time. NaN while warming up."""
-        frame, parts = self._started(X), []
-        for block in feeding.blocks(self.learner_, frame, self.false_alarm_rate):
-            ready = self.learner_.is_ready
-            parts.append(self.learner_.surprise(block) if ready else np.full(len(block), np.nan))
-            self.learner_.learn(block, self.false_alarm_rate, parts[-1])
-        scores: Array = self._to_score(np.concatenate(parts))
+        with self._lock:
+            self._learn_first_rows()
+            if not hasattr(self, "online_"):
+                self._hold(self._untaught(frame := as_frame(X), np.inf), frame.columns)
+            blocks = self.online_.watch(self._table(X), self.false_alarm_rate)
+            scores: Array = self._to_score(np.concatenate([one.surprises for one in blocks]))
         return scores
 
     def accept(self, X: Any) -> Self:
@@ -120,26 +135,20 @@ class Detector(OutlierDetector):
         For a stream `X` is a run of consecutive readings from any time; the stream does not move.
         """
         self._check_ready()
-        self.learner_.accept(self._table(X).encode(), self.false_alarm_rate)
+        with self._lock:
+            self.online_.accept(self._table(X).encode(), self.false_alarm_rate)
         return self
 
     def surprise(self, X: Any) -> Array:
         """For each row, minus the log of the share of normal rows that are as odd."""
         self._check_ready()
-        learner, table = self.learner_, self._table(X)
-        if not learner.profile.window:
-            return map_chunks(lambda chunk: learner.surprise(table.encode(chunk)), len(table))
-        return np.concatenate(
-            [learner.surprise(vectors) for vectors in feeding.previews(learner, table)]
-        )
+        return self.online_.score(self._table(X))
 
     def explain(self, X: Any, top: int = 3) -> pd.DataFrame:
         """Up to `top` columns at fault in each row, worst first, with seen and usual values."""
         self._check_ready()
-        frame, explainer = as_frame(X, self), Explainer(self.learner_)
-        vectors = enumerate(
-            chain.from_iterable(feeding.previews(self.learner_, self._table(frame)))
-        )
+        frame, explainer = as_frame(X, self), Explainer(self.online_)
+        vectors = enumerate(chain.from_iterable(self.online_.preview(self._table(frame))))
         reasons = [r for row, vector in vectors for r in explainer.reasons(row, vector, frame, top)]
         return pd.DataFrame(reasons, columns=Reason._fields)
 
@@ -147,68 +156,83 @@ class Detector(OutlierDetector):
         """`anomaly_score` for one dict. As in River, it is 0 until `rows_needed` is."""
         if not self.__sklearn_is_fitted__():
             return 0.0
-        learner = self.learner_
-        vector, _ = learner.describe(encode_record(row, learner.profile.columns), learner.windows)
-        score: float = self._to_score(learner.surprise(vector).item())
+        online = self.online_
+        vector, _ = online.describe(encode_record(row, online.profile.columns), online.windows)
+        score: float = self._to_score(online.surprise(vector).item())
         return score
 
     def learn_one(self, row: Mapping[Any, Any]) -> None:
         """`partial_fit` for one dict."""
-        if not hasattr(self, "learner_"):
+        with self._lock:
+            if hasattr(self, "online_"):
+                online = self.online_
+                vector = online.advance(encode_record(row, online.profile.columns))
+                online.learn(vector, self.false_alarm_rate)
+                return
             is_last = self.rows_needed == 1
             self._first_rows = (*self._first_rows, as_record(row))
             if is_last:
                 self._learn_first_rows()
-            return
-        learner = self.learner_
-        vector = learner.advance(encode_record(row, learner.profile.columns))
-        learner.learn(vector, self.false_alarm_rate)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that was learnt. It includes rows, so only the file's owner can read it."""
-        self._learn_first_rows()
-        if not hasattr(self, "learner_"):
-            self._check_ready()
-        seed = self.random_state if isinstance(self.random_state, int) else None
-        saved = SavedDetector(self.false_alarm_rate, self.window, seed, self.names_, self.learner_)
-        codec.write(Path(path), saved)
+        with self._lock:
+            self._learn_first_rows()
+            if not hasattr(self, "online_"):
+                self._check_ready()
+            seed = self.random_state if isinstance(self.random_state, int) else None
+            scorers = tuple(type(scorer).__name__ for scorer in self.scorers)
+            parameters = self.false_alarm_rate, self.window, seed, scorers
+            codec.write(Path(path), SavedDetector(*parameters, self.names_, self.online_))
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """Read what `save` wrote. Raises ValueError if the file is damaged."""
-        saved = codec.read(Path(path), SavedDetector)
-        parameters = {
-            "false_alarm_rate": saved.false_alarm_rate,
-            "window": saved.window,
-            "random_state": saved.random_state,
-        }
-        return cls.from_learner(saved.learner, saved.names, **parameters)
+    def load(cls, path: str | PathLike[str], scorers: Sequence[Any] = ()) -> Self:
+        """Read what `save` wrote. Any `scorers` must be given again, and are fitted again.
 
-    def _started(self, X: Any) -> pd.DataFrame:
-        """`X` as a frame. The first rows to be learnt set the columns."""
-        self._learn_first_rows()
-        if not hasattr(self, "learner_"):
-            frame, length = as_frame(X), feeding.window_length(self.window)
-            self._hold(feeding.untaught(frame, length, draw_seed(self.random_state)), frame.columns)
-        return as_frame(X, self)
+        Raises ValueError if the file is damaged, or is from a newer fedgrav.
+        """
+        saved = codec.read(Path(path), SavedDetector)
+        if saved.scorers and not scorers:
+            raise ValueError(
+                f"{path} was saved with scorers ({', '.join(saved.scorers)}): pass them"
+            )
+        if scorers:
+            saved.detector.use_scorers(check_scorers(scorers))
+        detector = cls(saved.false_alarm_rate, saved.window, saved.random_state, scorers)
+        detector._hold(saved.detector, saved.names)
+        return detector
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """Held while it learns. It is made on first use, since a lock cannot be cloned."""
+        state = self.__dict__
+        lock: threading.RLock = state.get("_held") or state.setdefault("_held", threading.RLock())
+        return lock
+
+    def _untaught(self, frame: pd.DataFrame, n_rows: float) -> OnlineDetector:
+        window, seed = window_length(self.window, n_rows), draw_seed(self.random_state)
+        return OnlineDetector.for_rows(frame, window, seed, check_scorers(self.scorers))
 
     def _learn_first_rows(self) -> None:
         if rows := self._first_rows:
             self._first_rows = ()
-            self.partial_fit(list(rows))
+            self.watch(list(rows))
 
-    def _hold(self, learner: OnlineDetector, names: Collection[str]) -> None:
-        self.learner_, self.names_, self.n_features_in_ = learner, tuple(names), len(names)
+    def _hold(self, online: OnlineDetector, names: Collection[str]) -> None:
+        self.online_, self.names_, self.n_features_in_ = online, tuple(names), len(names)
 
     def _table(self, X: Any) -> Table:
-        return Table(as_frame(X, self), self.learner_.profile.columns)
+        return Table(as_frame(X, self), self.online_.profile.columns)
 
     def _check_ready(self) -> None:
         if needed := self.rows_needed:
             raise NotFittedError(f"warming up: {needed} more rows are needed before any is scored")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_held"}
+
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "learner_") and self.learner_.is_ready
+        return hasattr(self, "online_") and self.online_.is_ready
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""From a vector to its surprise: the own model, the fleet's, and what has been accepted."""
+"""From a vector to its surprise: own model, other scorers, the fleet's, and what is accepted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -10,23 +10,32 @@ import numpy as np
 from fedgrav.detection.accepted import AcceptedPatterns, departures
 from fedgrav.detection.fleet import FleetView, blend, steadied
 from fedgrav.detection.model import Model, own_surprise
+from fedgrav.detection.records import EnsembleRecord
 from fedgrav.detection.reservoir import UNFAMILIAR
+from fedgrav.detection.scorers import CalibratedScorer
 from fedgrav.detection.wander import minor_stretches
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
-from fedgrav.numerics.calibration import Calibrator, surprise_at
-from fedgrav.numerics.compiled import Array, borrowed, bound, kernel
+from fedgrav.numerics.calibration import Calibrator, harmonic_mean, surprise_at
+from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.internals import borrowed, bound
+from fedgrav.storage.codec import stored_as
 
 
+@stored_as(EnsembleRecord)
 @dataclass(frozen=True)
 class Ensemble:
-    """A newcomer has only the fleet's field, and a lone detector only its own model."""
+    """Maps vectors (n_rows, width) to calibrated surprises (n_rows,).
+
+    A newcomer has only the fleet's field, and a lone detector only its own model.
+    """
 
     model: Model | None = None
+    others: tuple[CalibratedScorer, ...] = ()
     fleet: FleetView | None = None
-    precedents: AcceptedPatterns | None = None
-    curve: Calibrator | None = None  # of the own model, or of its blend with the fleet's
-    n_calibrating: int = 0  # the rows that the curve was fitted to
+    accepted: AcceptedPatterns | None = None
+    calibrator: Calibrator | None = None  # of all the parts together
+    n_calibrating: int = 0  # the rows that it was fitted to
 
     @property
     def source(self) -> Model | FleetView:
@@ -38,45 +47,48 @@ class Ensemble:
     def surprise(self, vectors: Array) -> Array:
         """The calibrated surprise of each vector."""
         surprises = self.unexcused(vectors)
-        if self.precedents is not None and (odd := surprises > UNFAMILIAR).any():
+        if self.accepted is not None and (odd := surprises > UNFAMILIAR).any():
             scaling = self.source.scaling
             straight = straightened(vectors[odd], scaling.is_linear)
             straight = np.where(np.isinf(straight), scaling.unscaled(scaling.infinity), straight)
-            moved = departures(straight, self.precedents, scaling) + self.typical()
+            moved = departures(straight, self.accepted, scaling) + self.typical()
             moved = np.where(scaling.is_linear, np.arcsinh(moved), moved)
             surprises[odd] = np.minimum(surprises[odd], self.unexcused(moved))
         return surprises
 
     def unexcused(self, vectors: Array) -> Array:
         """The same, as if nothing had been accepted."""
-        if self.model is None or self.curve is None:
+        if self.model is None or self.calibrator is None:
             assert self.fleet is not None
             return self.fleet.surprise(vectors)
-        if len(vectors) == 1 and self.fleet is None:
+        if len(vectors) == 1 and self.fleet is None and not self.others:
             return self._of_one(vectors)
-        return self.curve.surprise(self._blended(own_surprise(vectors, self.model), vectors))
+        own = own_surprise(vectors, self.model)
+        if self.others:
+            rows = self.model.scaling.apply(vectors)
+            own = harmonic_mean([own, *(other.surprise(rows) for other in self.others)])
+        return self.calibrator.surprise(self._blended(own, vectors))
 
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Ensemble", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
-        scorer = replace(self, n_calibrating=len(own))
-        blended = scorer._blended(own, vectors)
-        curve = Calibrator.fit(
-            blended if self.fleet is None else steadied(blended), caution=caution
-        )
-        return replace(scorer, curve=curve), curve.surprise(blended)
+        ensemble = replace(self, n_calibrating=len(own))
+        blended = ensemble._blended(own, vectors)
+        scores = blended if self.fleet is None else steadied(blended)
+        calibrator = Calibrator.fit(scores, caution=caution)
+        return replace(ensemble, calibrator=calibrator), calibrator.surprise(blended)
 
     def accepting(
         self, vectors: Array, profile: Profile, alarm: float, rng: np.random.Generator
     ) -> "Ensemble":
-        """With precedents for `vectors`."""
-        # A normal vector needs no precedent, and as one it would excuse small faults all round.
+        """With those of `vectors` that alarm among the accepted patterns."""
+        # A normal vector needs no pattern, and as one it would excuse small faults all round.
         vectors = vectors[self.unexcused(vectors) > alarm]
         if not len(vectors):
             return self
-        scaling, older = self.source.scaling, self.precedents
+        scaling, older = self.source.scaling, self.accepted
         newer = AcceptedPatterns.of(vectors, scaling, rng)
         newer = newer._replace(spreads=newer.spreads * minor_stretches(profile))
-        return replace(self, precedents=older.join(newer, scaling) if older else newer)
+        return replace(self, accepted=older.join(newer, scaling) if older else newer)
 
     def typical(self) -> Array:
         """A vector in the thick of what is normal: the heavy particle nearest the mean."""
@@ -86,7 +98,7 @@ class Ensemble:
 
     @cached_property
     def _of_one(self) -> Callable[[Array], Array]:
-        return bound(_alone, self.model, self.curve)
+        return bound(_alone, self.model, self.calibrator)
 
     def _blended(self, own: Array, vectors: Array) -> Array:
         if self.fleet is None:
@@ -101,8 +113,8 @@ class Ensemble:
 
 
 @kernel
-def _alone(vectors: Array, model: Model, curve: Calibrator) -> Array:
+def _alone(vectors: Array, model: Model, calibrator: Calibrator) -> Array:
     """A lone detector's surprise at one vector, in a single call."""
     surprises = own_surprise(vectors, borrowed(model))
-    surprises[0] = surprise_at(surprises[0], curve.knots)
+    surprises[0] = surprise_at(surprises[0], calibrator.knots)
     return surprises

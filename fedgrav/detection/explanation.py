@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.detection.online import OnlineDetector
-from fedgrav.features.encoding import buckets_of, spelt
+from fedgrav.features.encoding import buckets_of
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import fill_missing
 from fedgrav.gravity.metric import deviations
@@ -19,7 +19,6 @@ NEIGHBOURS = 40
 USUAL_QUANTILES = 0.5, 0.005, 0.995
 MIN_DEVIATIONS = 2.5  # for any reason but the first
 MIN_SHARE_OF_WORST = 0.3
-NOTED_WORDS = 16
 
 # The features that have a reading's units. A fault in any other is one of "pattern".
 _ASPECTS = {
@@ -49,19 +48,13 @@ class Reason(NamedTuple):
     share: float  # of the row's oddness
 
 
-def common_words(column: pd.Series) -> list[str]:
-    """The values that an explanation can call usual. A model itself holds only their hashes."""
-    counts = column.value_counts()
-    return [word for word in map(spelt, counts[counts > 0].index[:NOTED_WORDS]) if len(word) <= 200]
-
-
 class Explainer:
     """Compares rows with the particle that they come closest to, and with remembered rows."""
 
-    def __init__(self, learner: OnlineDetector) -> None:
-        self._source = source = learner.scorer.source
-        self._names, self._items = learner.profile.columns.names, learner.profile.items
-        self._words, self._centres = learner.words, source.field.centres
+    def __init__(self, detector: OnlineDetector) -> None:
+        self._source = source = detector.ensemble.source
+        self._names, self._items = detector.profile.columns.names, detector.profile.items
+        self._words, self._centres = detector.words, source.field.centres
         places = {name: place for place, name in enumerate(self._names)}
         self._owners = np.array([places[name] for name, _ in self._items])
         self._is_reading = np.array([feature == "reading" for _, feature in self._items])
@@ -69,9 +62,9 @@ class Explainer:
         self._whitener = source.field.whitener[:, : len(self._items)]
         self._deviations = deviations(self._whitener).astype(np.float32)
         self._tightness = np.linalg.norm(self._whitener, axis=1)  # given all the other items
-        if memory := learner.memory:
-            rows = np.flatnonzero(memory.teaches)
-            self._normal = learner.vectors(memory[rows[:: 1 + len(rows) // REFERENCE_ROWS]])
+        if reservoir := detector.reservoir:
+            rows = np.flatnonzero(reservoir.is_training)
+            self._normal = detector.vectors(reservoir[rows[:: 1 + len(rows) // REFERENCE_ROWS]])
         else:
             around = [self._centres + k * self._deviations for k in (-1.5, 0, 1.5)]
             self._normal = source.scaling.unscaled(np.concatenate(around))

@@ -31,7 +31,7 @@ class FitSettings(NamedTuple):
     n_particles: int
     n_independent: float  # how many rows the history is worth
     envelope: Envelope | None = None  # or it is drawn around the rows
-    optimism: float = 0.0  # of held-out scores, where all the rows had a say in the recipe
+    optimism: float = 0.0  # of held-out scores, where all the rows had a say in the settings
 
     @property
     def is_ample(self) -> bool:
@@ -46,42 +46,44 @@ class TrainingSet(NamedTuple):
     vectors: Array
     ages: Array
     folds: Array
-    teaches: Array  # the other rows only calibrate
+    is_training: Array  # the other rows only calibrate
     is_latest: Array  # the block that the forest grows on
 
     @classmethod
-    def of(cls, memory: Reservoir, vectors: Array, first_new: int, now: int) -> "TrainingSet":
+    def of(cls, reservoir: Reservoir, vectors: Array, first_new: int, now: int) -> "TrainingSet":
         """`first_new` and `now` are counts of the rows that the detector has seen."""
-        ages = -np.expm1((memory.arrivals - now) / (AGEING * len(memory)))
-        since = min(first_new, np.sort(memory.arrivals[memory.teaches])[-TREE_ROWS:][0])
-        return cls(vectors, ages, memory.folds, memory.teaches, memory.arrivals >= since)
+        ages = -np.expm1((reservoir.arrivals - now) / (AGEING * len(reservoir)))
+        since = min(first_new, np.sort(reservoir.arrivals[reservoir.is_training])[-TREE_ROWS:][0])
+        return cls(
+            vectors, ages, reservoir.folds, reservoir.is_training, reservoir.arrivals >= since
+        )
 
 
 def fit_model(
-    history: TrainingSet, recipe: FitSettings, rng: np.random.Generator
+    history: TrainingSet, settings: FitSettings, rng: np.random.Generator
 ) -> tuple[Model, Array]:
     """The model, and each row's surprise under a like model that was fitted without it."""
-    vectors, ages, folds, teaches, is_latest = history
-    gapped = standardise(vectors, recipe.scaling)
+    vectors, ages, folds, is_training, is_latest = history
+    gapped = standardise(vectors, settings.scaling)
     rows = np.where(np.isnan(gapped), np.float32(0), gapped)
 
-    taught = rows[teaches]
-    particles, labels = Particles.fit(taught, ages[teaches], rng, recipe.n_particles)
+    taught = rows[is_training]
+    particles, labels = Particles.fit(taught, ages[is_training], rng, settings.n_particles)
     rest = settle(particles)
     confident = confident_normals(taught, CLUSTERS, rng)
-    fusion = IncrementalScorer.fit(confident, rows[teaches & is_latest], CLUSTERS, TREES, rng)
-    shapes, envelope = shapes_of(particles, taught, labels), recipe.envelope
+    fusion = IncrementalScorer.fit(confident, rows[is_training & is_latest], CLUSTERS, TREES, rng)
+    shapes, envelope = shapes_of(particles, taught, labels), settings.envelope
     parts = Components(
         Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion
     )
 
     def score_fold(held: Array) -> Array:
-        others = teaches & ~held
+        others = is_training & ~held
         taught, block = rows[others], others & is_latest
-        if recipe.is_ample:
-            fewer, joined = particles.regathered(taught, labels[others[teaches]])
+        if settings.is_ample:
+            fewer, joined = particles.regathered(taught, labels[others[is_training]])
         else:
-            fewer, joined = Particles.fit(taught, ages[others], rng, recipe.n_particles)
+            fewer, joined = Particles.fit(taught, ages[others], rng, settings.n_particles)
         like = Components(
             Field.of(fewer, rest.imposed_on(fewer)),
             shapes_of(fewer, taught, joined),
@@ -96,10 +98,10 @@ def fit_model(
         # Nor are they needed: a row that keeps coming back cannot be held out.
         own = part_scores(gapped, parts)
         scores = np.where(is_repeat, own, np.maximum(own, scores))
-    scores += recipe.optimism * FLATTERY
+    scores += settings.optimism * FLATTERY
     curves = np.array([Calibrator.fit(part).knots for part in scores])
     surprises = fuse(np.ascontiguousarray(scores), curves, parts.envelope.share)
-    return Model(recipe.scaling, parts, curves), surprises
+    return Model(settings.scaling, parts, curves), surprises
 
 
 def _is_repeat(rows: Array) -> Array:

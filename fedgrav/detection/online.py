@@ -1,52 +1,89 @@
-"""A detector's whole state, and how encoded rows pass through it."""
+"""The one detector behind `Detector`, `detect`, simulations and gateways."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fedgrav.detection.block import PendingBlock
 from fedgrav.detection.ensemble import Ensemble
 from fedgrav.detection.fitting import TrainingSet, fit_model
 from fedgrav.detection.fleet import FleetView
+from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import RowRules
+from fedgrav.detection.scorers import fit_scorer
 from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
 from fedgrav.detection.wander import STAGES, is_drift
+from fedgrav.features.encoding import Table, common_words, infer_columns
 from fedgrav.features.profile import Profile
 from fedgrav.features.windows import Windows, interludes
-from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.calibration import harmonic_mean
+from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.numerics.products import nearest
+from fedgrav.storage.codec import stored_as
 
 MOST_WAITING = 64
 RECENT_ROWS = 1024
+WARM_UP_GROWTH = 3  # a detector that is warming up is fitted again when its rows have trebled
 
 
 @dataclass
-class OnlineDetector:
-    """Vectors wait until they fill a block, are judged by the model so far, and queue for a refit.
+class Scored:
+    """Consecutive rows that one model has scored. They are learnt when the next are asked for."""
 
-    Blocks are cut by count alone, so it makes no difference how rows are batched.
+    positions: slice
+    rows: Array  # encoded
+    vectors: Array
+    surprises: Array  # NaN until there is a model
+    exclude: Array | None = None  # the caller's: which rows must not be learnt
+
+
+@stored_as(OnlineDetectorRecord)
+@dataclass
+class OnlineDetector:
+    """Scores rows and learns from them, in bounded memory.
+
+    The rows of the warm-up are all taken for normal. Later ones wait until they fill a block, are
+    judged by the model so far, and queue for a refit. Blocks are cut by count alone, so it makes
+    no difference how rows are batched.
     """
 
     profile: Profile
     seed: int
+    words: dict[str, list[str]] = field(default_factory=dict)  # of text columns, for explanations
+    scorers: Sequence[Any] = ()  # the user's, of which copies are fitted
     n_seen: int = 0
     fitted_at: int = 0  # n_seen at the last refit
-    is_cold: bool = True  # it was given no history, so it must trust its first rows
+    warm_up: list[Array] | None = field(default_factory=list)  # its vectors, until it is over
     windows: Windows | None = None
     calm: Windows | None = None  # as they last stood after a plausible block
     block: PendingBlock = field(default_factory=PendingBlock)
     queue: list[Reservoir] = field(default_factory=list)
     strayed: Reservoir | None = None  # a young stream's rows since it last was plausible
     origin: Array | None = None
-    memory: Reservoir | None = None
-    scorer: Ensemble = field(default_factory=Ensemble)
+    reservoir: Reservoir | None = None
+    ensemble: Ensemble = field(default_factory=Ensemble)
     caution: float = 1.0
     false_alarms: int = 0  # alarms on plausible rows since the last refit
     alarm_share: float = 0.0  # and their share of the recent ones, which rises under drift
-    words: dict[str, list[str]] = field(default_factory=dict)  # of text columns, for explanations
+
+    def __post_init__(self) -> None:
+        if self.reservoir is not None and self.ensemble.model is None:  # stored by another version
+            self._fit_model(self.reservoir, self.fitted_at, self._rng())
+
+    @classmethod
+    def for_rows(
+        cls, frame: pd.DataFrame, window: int, seed: int, scorers: Sequence[Any] = ()
+    ) -> "OnlineDetector":
+        """A detector for rows like these, which has learnt none of them."""
+        columns = infer_columns(frame)
+        words = {name: common_words(frame[name]) for name in columns.text}
+        return cls(Profile(columns, window), seed, words, scorers)
 
     @cached_property
     def rules(self) -> RowRules:
@@ -54,7 +91,43 @@ class OnlineDetector:
 
     @property
     def is_ready(self) -> bool:
-        return self.memory is not None or self.scorer.fleet is not None
+        return self.reservoir is not None or self.ensemble.fleet is not None
+
+    def fit(self, history: Table, rate: float) -> None:
+        """Take all of `history` for normal, in place of a warm-up."""
+        chosen = self.rules.sample(len(history), np.random.default_rng(self.seed))
+        if self.profile.window:  # a stream must slide over every row
+            is_chosen = np.isin(np.arange(len(history)), chosen)
+            parts = [self.advance(history.encode(p))[is_chosen[p]] for p in _chunks(history)]
+            vectors = np.concatenate(parts)
+        else:
+            vectors = history.encode(chosen)
+        self.n_seen, self.warm_up = len(history), None
+        self._start_from(vectors, chosen + 1, rate)
+
+    def watch(self, table: Table, rate: float, rows: Array | None = None) -> Iterator[Scored]:
+        """Score the table's `rows`, or all, and learn them, as if they came one at a time."""
+        start, n_rows = 0, len(table if rows is None else rows)
+        while start < n_rows:
+            part = slice(start, start := min(start + self.room(rate), n_rows))
+            encoded = table.encode(part if rows is None else rows[part])
+            vectors = self.advance(encoded)
+            surprises = self.surprise(vectors) if self.is_ready else np.full(len(vectors), np.nan)
+            yield (scored := Scored(part, encoded, vectors, surprises))
+            self.learn(vectors, rate, surprises, scored.exclude)
+
+    def preview(self, table: Table) -> Iterator[Array]:
+        """The vectors of rows that continue from what was last learnt. Changes nothing."""
+        windows = self.windows
+        for part in _chunks(table):
+            vectors, windows = self.describe(table.encode(part), windows)
+            yield vectors
+
+    def score(self, table: Table) -> Array:
+        """The surprises of rows that continue from what was last learnt. Changes nothing."""
+        if self.profile.window:
+            return np.concatenate(list(map(self.surprise, self.preview(table))))
+        return map_chunks(lambda chunk: self.surprise(table.encode(chunk)), len(table))
 
     def describe(self, rows: Array, windows: Windows | None) -> tuple[Array, Windows | None]:
         """The vectors of encoded rows that follow `windows`, and the windows after them."""
@@ -69,112 +142,138 @@ class OnlineDetector:
 
     def surprise(self, vectors: Array) -> Array:
         """The calibrated surprise of each vector. Changes nothing."""
-        return self.scorer.surprise(vectors)
+        return self.ensemble.surprise(vectors)
 
-    def fit(self, vectors: Array, positions: Array, n_rows: int, rate: float) -> None:
-        """Learn the vectors at `positions` of a history of `n_rows`, which needs no judging."""
-        self.is_cold, self.n_seen, self.calm = False, n_rows, self.windows
-        self.queue = [self._remember(vectors, positions + 1)]
-        self._refit(rate)
+    def room(self, rate: float) -> int:
+        """How many more rows can be learnt before the model may change."""
+        if self.warm_up is not None:
+            due = max(self.rules.first_fit(rate), WARM_UP_GROWTH * self.fitted_at)
+            return max(min(due, self.rules.warm_up_rows) - self.n_seen, 1)
+        assert self.reservoir is not None
+        return self.rules.block_rows(self.reservoir, self.fitted_at) - self.block.n_rows
 
-    def room(self, false_alarm_rate: float) -> int:
-        """How many more rows complete the block, and so may change the model."""
-        if self.memory is None:
-            return max(self.rules.warm_up(false_alarm_rate) - self.block.n_rows, 1)
-        return self.rules.block_rows(self.memory, self.fitted_at) - self.block.n_rows
-
-    def learn(self, vectors: Array, rate: float, surprises: Array | None = None) -> None:
-        """Take in at most `room` vectors. Their `surprises`, if known, spare some work."""
-        block, is_last = self.block, len(vectors) >= self.room(rate)
-        block.add(vectors, surprises)
-        if self.memory is not None and (is_last or block.n_waiting >= MOST_WAITING):
-            arrivals = self.n_seen + block.n_rows - np.arange(block.n_waiting)[::-1]
-            block.sift(self.surprise, self.rules.is_sampled(arrivals, self.fitted_at))
-        if not is_last:
+    def learn(
+        self,
+        vectors: Array,
+        rate: float,
+        surprises: Array | None = None,
+        exclude: Array | None = None,
+    ) -> None:
+        """Take in at most `room` vectors, but for those to `exclude`, with any known surprises."""
+        is_last = len(vectors) >= self.room(rate)
+        if self.warm_up is not None:
+            self._warm(self.warm_up, vectors if exclude is None else vectors[~exclude], rate)
             return
-        self.block = PendingBlock()
-        self._judge(block, rate)
-        if self.memory is None or (
-            self.queue
-            and self.rules.is_refit_due(self.memory, self.queue, self.fitted_at, self.n_seen, rate)
-        ):
-            self._refit(rate)
+        surprises = np.full(len(vectors), np.nan) if surprises is None else surprises
+        block = self.block
+        block.add(vectors, surprises if exclude is None else np.where(exclude, np.inf, surprises))
+        if is_last or block.n_waiting >= MOST_WAITING:
+            arrivals = self.n_seen + block.n_rows - np.arange(block.n_waiting)[::-1]
+            block.thin(self.surprise, self.rules.is_sampled(arrivals, self.fitted_at))
+        if is_last:
+            self.block = PendingBlock()
+            self._judge(block, rate)
+            assert self.reservoir is not None
+            if self.queue and self.rules.is_refit_due(
+                self.reservoir, self.queue, self.fitted_at, self.n_seen, rate
+            ):
+                self._refit(rate)
 
     def accept(self, rows: Array, rate: float) -> None:
         """Take encoded rows like these for normal from now on."""
-        known = self.scorer.typical()[None] if self.memory is None else self.vectors(self.memory)
+        reservoir, ensemble = self.reservoir, self.ensemble
+        known = ensemble.typical()[None] if reservoir is None else self.vectors(reservoir)
         vectors = interludes(rows, known, self.calm, self.profile) if self.profile.window else rows
-        self.scorer = self.scorer.accepting(vectors, self.profile, alarm_level(rate), self._rng())
+        self.ensemble = ensemble.accepting(vectors, self.profile, alarm_level(rate), self._rng())
 
     def adopt(self, fleet: FleetView) -> None:
         """Score with the fleet's field too, at the same false alarm rate."""
-        self.scorer = replace(self.scorer, fleet=fleet)
-        if self.memory is not None:
-            self._calibrate(self.memory, self.vectors(self.memory))
+        self.ensemble = replace(self.ensemble, fleet=fleet)
+        if self.reservoir is not None:
+            self._calibrate(self.reservoir, self.vectors(self.reservoir))
 
-    def vectors(self, memory: Reservoir) -> Array:
+    def use_scorers(self, scorers: Sequence[Any]) -> None:
+        """Score with these beside the own model. They are fitted to the reservoir at once."""
+        self.scorers = scorers
+        if self.reservoir is not None:
+            self._fit_model(self.reservoir, self.fitted_at, self._rng())
+
+    def vectors(self, reservoir: Reservoir) -> Array:
         """Remembered vectors, which mean the same on every gateway with this profile."""
-        vectors: Array = memory.offsets + self.origin
+        vectors: Array = reservoir.offsets + self.origin
         return vectors
 
-    def readings(self, memory: Reservoir) -> Array:
+    def readings(self, reservoir: Reservoir) -> Array:
         """Remembered rows as they were encoded, without any window features."""
         features = np.s_[len(self.profile.columns.numeric) : self.profile.n_numeric]
-        return np.delete(self.vectors(memory), features, axis=1)
+        return np.delete(self.vectors(reservoir), features, axis=1)
 
     def masses(self, vectors: Array) -> Array:
         """The mass of the particle that each vector is nearest to."""
-        source = self.scorer.source
+        source = self.ensemble.source
         closest, _ = nearest(source.scaling.apply(vectors), source.field.centres)
         masses: Array = source.field.masses[closest]
         return masses
 
+    def _warm(self, parts: list[Array], vectors: Array, rate: float) -> None:
+        """Add to the warm-up, and at each of its stages fit to all of it."""
+        is_due = len(vectors) >= self.room(rate)
+        parts.append(vectors)
+        self.n_seen += len(vectors)
+        if is_due:
+            whole = np.concatenate(parts)
+            self.warm_up = [whole] if self.n_seen < self.rules.warm_up_rows else None
+            chosen = self.rules.sample(len(whole), np.random.default_rng(self.seed))
+            self._start_from(whole[chosen], chosen + 1, rate)
+
+    def _start_from(self, vectors: Array, arrivals: Array, rate: float) -> None:
+        """Fit to these vectors alone."""
+        old, self.reservoir, self.origin, self.fitted_at = self.reservoir, None, None, 0
+        self.queue, self.calm = [new := self._remember(vectors, arrivals)], self.windows
+        if old is not None:  # no row may go into two summaries
+            new.shared[:] = np.isin(new.arrivals, old.arrivals[old.shared])
+        self._refit(rate)
+
     def _judge(self, block: PendingBlock, rate: float) -> None:
-        """Normal rows teach. Those in review only calibrate, until they are judged again."""
+        """Queue normal rows for training. Those in review only calibrate, until judged again."""
+        assert self.reservoir is not None
         arrivals = self.n_seen + np.arange(1, block.n_rows + 1)
-        is_trusted = self.is_cold and self.n_seen < self.rules.trusted_rows
         self.n_seen += block.n_rows
-        if self.memory is None:
-            sampled = self.rules.sample(block.n_rows, self._rng())
-            vectors = np.concatenate(block.waiting)[sampled]
-        else:
-            sampled = self.rules.is_sampled(arrivals, self.fitted_at)
-            vectors = np.concatenate(block.sampled)
-        rows = self._remember(vectors, arrivals[sampled])
-        is_plausible = np.ones(block.n_rows, bool)
-        if self.memory is not None and not is_trusted:
-            surprises = np.concatenate(block.surprises)
-            expected = max(rate, self.alarm_share) + 1 / len(self.memory)
-            is_plausible = self.rules.is_plausible(surprises, rate, expected)
-            if not is_plausible.any() and self.rules.may_drift(self.n_seen):
-                self._stray(rows, rate)
-                return
-            alarms = int((surprises[is_plausible] > alarm_level(rate)).sum())
-            self.false_alarms += alarms
-            self.alarm_share += (alarms - self.alarm_share * is_plausible.sum()) / RECENT_ROWS
-            rows.surprises[:] = surprises[sampled]
-            rows.teaches[:] = rows.surprises <= review_level(rate)
-            # Empty rows look normal, and a dead sensor's would crowd out all that was learnt.
-            kept = is_plausible[sampled] & np.isfinite(rows.offsets).any(axis=1)
-            rows = rows if kept.all() else rows[kept]
+        sampled, surprises = (
+            self.rules.is_sampled(arrivals, self.fitted_at),
+            np.concatenate(block.surprises),
+        )
+        rows = self._remember(np.concatenate(block.sampled), arrivals[sampled])
+        expected = max(rate, self.alarm_share) + 1 / len(self.reservoir)
+        is_plausible = self.rules.is_plausible(surprises, rate, expected)
+        if not is_plausible.any() and self.rules.may_drift(self.n_seen):
+            self._stray(rows[np.isfinite(surprises[sampled])], rate)
+            return
+        alarms = int((surprises[is_plausible] > alarm_level(rate)).sum())
+        self.false_alarms += alarms
+        self.alarm_share += (alarms - self.alarm_share * is_plausible.sum()) / RECENT_ROWS
+        rows.surprises[:] = surprises[sampled]
+        rows.is_training[:] = rows.surprises <= review_level(rate)
+        # Empty rows look normal, and a dead sensor's would crowd out all that was learnt.
+        kept = is_plausible[sampled] & np.isfinite(rows.offsets).any(axis=1)
         self.strayed, self.calm = None, self.windows if is_plausible[-1] else self.calm
-        if len(rows):
-            self.queue.append(rows)
+        if kept.any():
+            self.queue.append(rows if kept.all() else rows[kept])
 
     def _stray(self, rows: Reservoir, rate: float) -> None:
         """Hold the rows of a lasting alarm aside, and learn them if they prove to be drift."""
-        assert self.memory is not None
+        assert self.reservoir is not None
         held = rows if self.strayed is None else Reservoir.join([self.strayed, rows])
         self.strayed = held = thinned(held)
         if len(held) < STAGES or np.ptp(held.arrivals) < DRIFT_WINDOWS * self.profile.window:
             return
-        before = Reservoir.join([self.memory[-STAGES:], *self.queue[-2:]])[-STAGES:]
+        before = Reservoir.join([self.reservoir[-STAGES:], *self.queue[-2:]])[-STAGES:]
         if is_drift(*(self._scaled(part) for part in (before, held))):
             self.queue, self.strayed = [*self.queue, held], None
             self._refit(rate)
 
     def _remember(self, vectors: Array, arrivals: Array) -> Reservoir:
-        """Vectors as the memory holds them, all set to teach."""
+        """Vectors as the reservoir holds them, all set to train."""
         if self.origin is None:
             self.origin = typical_values(vectors)
         return Reservoir(
@@ -182,33 +281,44 @@ class OnlineDetector:
             arrivals=arrivals,
             folds=self.rules.folds(arrivals, self.fitted_at, self.seed),
             surprises=np.full(len(vectors), np.inf),
-            teaches=np.ones(len(vectors), bool),
+            is_training=np.ones(len(vectors), bool),
             shared=np.zeros(len(vectors), bool),
         )
 
     def _refit(self, rate: float) -> None:
-        alarm, waited = alarm_level(rate), self.n_seen - self.fitted_at if self.memory else 0
+        old, alarm = self.reservoir, alarm_level(rate)
+        waited = self.n_seen - self.fitted_at if old else 0
         self.caution = self.rules.next_caution(self.caution, waited, self.false_alarms, rate)
         self.false_alarms = 0
         rng, queued, self.queue = self._rng(), Reservoir.join(self.queue), []
-        memory = queued if self.memory is None else self._merged(self.memory, queued, alarm, rng)
-        vectors = self.vectors(memory)
-        history = TrainingSet.of(memory, vectors, queued.arrivals[0], self.n_seen)
-        # AcceptedPatterns are kept in the units of the scaling, which must then stay.
-        is_linear = self.scorer.source.scaling.is_linear if self.scorer.precedents else None
-        recipe = self.rules.recipe(vectors, memory, is_linear)
-        model, surprises = fit_model(history, recipe, rng)
-        self.scorer = replace(self.scorer, model=model)
-        self.memory, self.fitted_at = replace(memory, surprises=surprises), self.n_seen
-        # Rows in review are judged again, and teach from the next refit on if they pass.
-        self.memory.teaches[self._calibrate(self.memory, vectors) <= alarm] = True
+        reservoir = queued if old is None else self._merged(old, queued, alarm, rng)
+        self.fitted_at = self.n_seen
+        surprises = self._fit_model(reservoir, queued.arrivals[0], rng)
+        # Rows in review are judged again, and train from the next refit on if they pass.
+        reservoir.is_training[surprises <= alarm] = True
+
+    def _fit_model(self, reservoir: Reservoir, first_new: int, rng: np.random.Generator) -> Array:
+        """Fit to `reservoir`, which becomes the detector's. Gives its rows' held-out surprises."""
+        vectors, accepted = self.vectors(reservoir), self.ensemble.accepted
+        history = TrainingSet.of(reservoir, vectors, first_new, self.fitted_at)
+        # Accepted patterns are kept in the units of the scaling, which must then stay.
+        is_linear = None if accepted is None else accepted.is_linear
+        model, own = fit_model(history, self.rules.settings(vectors, reservoir, is_linear), rng)
+        fits = [
+            fit_scorer(one, model.scaling.apply(vectors), reservoir.is_training, reservoir.folds)
+            for one in self.scorers
+        ]
+        self.ensemble = replace(self.ensemble, model=model, others=tuple(one for one, _ in fits))
+        surprises = harmonic_mean([own, *(held_out for _, held_out in fits)])
+        self.reservoir = replace(reservoir, surprises=surprises)
+        return self._calibrate(self.reservoir, vectors)
 
     def _merged(
         self, old: Reservoir, new: Reservoir, alarm: float, rng: np.random.Generator
     ) -> Reservoir:
-        if self.scorer.precedents is not None:
-            # What only a precedent excuses is learnt once it is the rule, and not the exception.
-            excused = self.scorer.unexcused(self.vectors(new)) > np.maximum(new.surprises, alarm)
+        if self.ensemble.accepted is not None:
+            # What only a pattern excuses is learnt once it is the rule, and not the exception.
+            excused = self.ensemble.unexcused(self.vectors(new)) > np.maximum(new.surprises, alarm)
             new = new if excused.mean() > 0.5 else new[~excused]
         both = Reservoir.join([old, new])
         if len(both) <= self.rules.capacity:
@@ -219,12 +329,17 @@ class OnlineDetector:
         kept[rivals[self.rules.retained(both[rivals], rows, self.fitted_at, room, rng)]] = True
         return both[kept]
 
-    def _calibrate(self, memory: Reservoir, vectors: Array) -> Array:
-        self.scorer, surprises = self.scorer.calibrated(vectors, memory.surprises, self.caution)
+    def _calibrate(self, reservoir: Reservoir, vectors: Array) -> Array:
+        own = reservoir.surprises
+        self.ensemble, surprises = self.ensemble.calibrated(vectors, own, self.caution)
         return surprises
 
-    def _scaled(self, memory: Reservoir) -> Array:
-        return self.scorer.source.scaling.apply(self.vectors(memory))
+    def _scaled(self, reservoir: Reservoir) -> Array:
+        return self.ensemble.source.scaling.apply(self.vectors(reservoir))
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.n_seen])
+
+
+def _chunks(table: Table) -> Iterator[slice]:
+    return (slice(start, start + CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS))

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fedgrav.detection.records import ReservoirRecord
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import stored_as
 
 MEMORY_CELLS = 3_000_000
 ROW_RANGE = 2_048, 24_576
@@ -17,6 +19,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 CROWDED = 3  # times a region's usual share of the rows
 
 
+@stored_as(ReservoirRecord)
 @dataclass(frozen=True)
 class Reservoir:
     """One item of each array for each row."""
@@ -25,7 +28,7 @@ class Reservoir:
     arrivals: Array  # how many rows the detector had seen by then
     folds: Array
     surprises: Array  # under a model that was not fitted to the row
-    teaches: Array  # false while a row is held for review, and only calibrates
+    is_training: Array  # false while a row is held for review, and only calibrates
     shared: Array  # whether it has gone into a summary
 
     def __len__(self) -> int:

@@ -15,10 +15,10 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
-MOST_THINNING = 3  # a full memory takes in ever fewer of the rows, down to one in this many
+MOST_THINNING = 3  # a full reservoir takes in ever fewer of the rows, down to one in this many
 MOSTLY = 0.75
 BLOCK_RANGE = 16, 256
-TRUSTED_ROWS = 1024  # from a cold start; a model of fewer would shut out every rare kind of row
+WARM_UP_ROWS = 1000  # a model of fewer would shut out every rare kind of row
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,16 @@ class RowRules:
         return capacity(self.profile.width)
 
     @property
-    def trusted_rows(self) -> int:
-        """How many rows of a cold start are learnt unjudged."""
-        return TRUSTED_ROWS
+    def warm_up_rows(self) -> int:
+        """How many of a detector's first rows are taken for normal."""
+        return WARM_UP_ROWS
 
-    def warm_up(self, rate: float) -> int:
-        """How many rows of a cold start make the first model."""
+    def first_fit(self, rate: float) -> int:
+        """How many of them make the first model."""
         return fewest_rows(rate)
 
-    def block_rows(self, memory: Reservoir, fitted_at: int) -> int:
-        return min(max(len(memory) // 4, BLOCK_RANGE[0]), BLOCK_RANGE[1])
+    def block_rows(self, reservoir: Reservoir, fitted_at: int) -> int:
+        return min(max(len(reservoir) // 4, BLOCK_RANGE[0]), BLOCK_RANGE[1])
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         """Which rows of a history to remember."""
@@ -76,15 +76,17 @@ class RowRules:
         return 1.0
 
     def is_refit_due(
-        self, memory: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
+        self, reservoir: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
-        """When the memory would double, or treble while small, or when rows in review pile up."""
-        wanted = len(memory) * (2 if len(memory) < TRUSTED_ROWS else 1)
-        return sum(map(len, queue)) >= wanted or are_odd(queue[-4:], rate, len(memory), 3)
+        """When the reservoir would double (treble, while small), or rows in review pile up."""
+        wanted = len(reservoir) * (2 if len(reservoir) <= WARM_UP_ROWS else 1)
+        return sum(map(len, queue)) >= wanted or are_odd(queue[-4:], rate, len(reservoir), 3)
 
-    def recipe(self, vectors: Array, memory: Reservoir, is_linear: Array | None) -> FitSettings:
-        """How to fit the memory's `vectors`. Unless it is given, they decide what `is_linear`."""
-        taught = vectors if memory.teaches.all() else vectors[memory.teaches]
+    def settings(
+        self, vectors: Array, reservoir: Reservoir, is_linear: Array | None
+    ) -> FitSettings:
+        """How to fit the reservoir's `vectors`, which decide `is_linear` unless it is given."""
+        taught = vectors if reservoir.is_training.all() else vectors[reservoir.is_training]
         n_numeric = self.profile.n_numeric
         if is_linear is None:
             is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
@@ -102,6 +104,6 @@ def is_mostly_odd(surprises: Array, rate: float) -> bool:
 
 def are_odd(blocks: list[Reservoir], rate: float, n_remembered: int, times: float) -> bool:
     """Whether so many `times` more of their rows are in review than chance explains."""
-    in_review = sum(len(part) - np.count_nonzero(part.teaches) for part in blocks)
+    in_review = sum(len(part) - np.count_nonzero(part.is_training) for part in blocks)
     chance = np.exp(-review_level(rate)) + 1 / n_remembered
     return bool(in_review > times * chance * sum(map(len, blocks)) + 5)

@@ -15,9 +15,10 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 
 PARTICLES = 64
+WARM_UP_ROWS = 400
 MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100
-LEAST_NEW = 0.4  # of a memory, so that drift still shows in the rows since a refit
+LEAST_NEW = 0.4  # of a reservoir, so that drift still shows in the rows since a refit
 HELD_ROWS = 256
 LONGEST_BLOCK = 512
 TIME_BLOCKS = 6  # in a history, dealt to the folds in turn
@@ -28,7 +29,6 @@ STEERING_GAIN = 0.2
 
 # These are counted in windows.
 WARM_UP_WINDOWS = 8
-TRUSTED_WINDOWS = 32
 WAIT_RANGE = 64, 2048  # what those two waits grow to
 STEERING_WAIT = 256
 DRIFT_WINDOWS = 256  # how long an alarm must go on moving to be taken for drift,
@@ -46,13 +46,13 @@ class StreamRules(RowRules):
         return min(max(wanted, fewest), most, super().capacity)
 
     @property
-    def trusted_rows(self) -> int:
-        return TRUSTED_WINDOWS * self.profile.window
+    def warm_up_rows(self) -> int:
+        return warm_up_rows(self.profile.window)
 
-    def warm_up(self, rate: float) -> int:
+    def first_fit(self, rate: float) -> int:
         return max(WARM_UP_WINDOWS * self.profile.window, fewest_rows(rate))
 
-    def block_rows(self, memory: Reservoir, fitted_at: int) -> int:
+    def block_rows(self, reservoir: Reservoir, fitted_at: int) -> int:
         return min(max(fitted_at // 4, self.profile.window), LONGEST_BLOCK)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
@@ -60,7 +60,7 @@ class StreamRules(RowRules):
         return whole[sampling_keys(whole + 1) < self.capacity / len(whole)]
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
-        wait = self._wait(fitted_at)  # rows past its share of the memory would only be dropped
+        wait = self._wait(fitted_at)  # rows past its share of the reservoir would only be dropped
         return (
             sampling_keys(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
         )
@@ -96,20 +96,22 @@ class StreamRules(RowRules):
         return float(np.clip(caution, *CAUTION_RANGE))
 
     def is_refit_due(
-        self, memory: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
+        self, reservoir: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
         waited = n_seen - fitted_at
         if waited < min(fitted_at * GROWTH_RANGE[0], WAIT_RANGE[0] * self.profile.window):
             return False
-        return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(memory), 5)
+        return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(reservoir), 5)
 
-    def recipe(self, vectors: Array, memory: Reservoir, is_linear: Array | None) -> FitSettings:
+    def settings(
+        self, vectors: Array, reservoir: Reservoir, is_linear: Array | None
+    ) -> FitSettings:
         """Each item counts by how it has moved over time."""
         horizon = HORIZON * self.profile.window
-        tolerance = Tolerance.of(vectors, memory.arrivals, self.profile, horizon)
-        scaling = Scaling.fit(vectors[memory.teaches], self.profile.n_numeric)
+        tolerance = Tolerance.of(vectors, reservoir.arrivals, self.profile, horizon)
+        scaling = Scaling.fit(vectors[reservoir.is_training], self.profile.n_numeric)
         scaling = scaling._replace(scale=scaling.scale * tolerance.stretches)
-        n_windows = min(len(memory), memory.arrivals[-1] / self.profile.window)
+        n_windows = min(len(reservoir), reservoir.arrivals[-1] / self.profile.window)
         envelope = Envelope.allowing(tolerance, scaling)
         # Of many items seen over few windows, some were calm by chance and get too fine a scale.
         optimism = np.log(self.profile.width) / n_windows
@@ -120,6 +122,10 @@ class StreamRules(RowRules):
 
     def _wait(self, fitted_at: int) -> int:
         return min(int(GROWTH_RANGE[1] * fitted_at), WAIT_RANGE[1] * self.profile.window)
+
+
+def warm_up_rows(window: int) -> int:
+    return max(WARM_UP_ROWS, WARM_UP_WINDOWS * window)
 
 
 def _is_within(reach: int, is_marked: Array) -> Array:

@@ -17,6 +17,8 @@ from pandas.api import types
 from fedgrav.features.profile import TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
 
+NOTED_WORDS = 16
+
 _HALF = TEXT_BUCKETS // 2
 _MISSING = _HALF * _HALF
 # Row c holds the buckets of hash code c.
@@ -114,6 +116,12 @@ def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
 def spelt(value: Any) -> str:
     """A category as text. 3.0 is 3, since one gap turns a column's whole numbers into floats."""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def common_words(column: pd.Series) -> list[str]:
+    """The values that an explanation can call usual. A model itself holds only their hashes."""
+    counts = column.value_counts()
+    return [word for word in map(spelt, counts[counts > 0].index[:NOTED_WORDS]) if len(word) <= 200]
 
 
 def buckets_of(text: str) -> Array:

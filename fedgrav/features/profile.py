@@ -1,5 +1,6 @@
 """What devices of one kind have in common, so that they can share a model."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -7,6 +8,7 @@ from numbers import Integral
 TEXT_BUCKETS = 32
 MAX_WIDTH = 2048
 WINDOW_RANGE = 8, 1024
+AUTO_WINDOWS = 8, 16  # for a very short history, and for any other
 NAMELESS = "value"  # the column of a bare number
 
 # Formulas 26, 27 and 28 of the gravity field paper.
@@ -104,6 +106,19 @@ class Profile:
     def n_numeric(self) -> int:
         """How many of them come before the text buckets."""
         return len(self.columns.numeric) * len(self.features)
+
+
+def window_length(window: int | str | None, n_rows: float = math.inf) -> int:
+    """The rows in a window, or 0 for independent rows, given a history of `n_rows`.
+
+    "auto" ignores the readings, on which like devices might disagree.
+    """
+    if window is None:
+        return 0
+    short, usual = AUTO_WINDOWS
+    if window == "auto":
+        return usual if n_rows >= 4 * usual else short
+    return check_window(window)
 
 
 def check_window(length: object) -> int:

@@ -47,8 +47,8 @@ class Engine:
         self._journal = Journal(store, health)
         self._brain = self._journal.brain
         self.records = Records(store, self._brain, outputs)
-        self._intake = Intake(config, store, self._brain.sensors)
-        self._line = store.notes.get("lines", self._brain.sensors.n_rows + self._brain.flows.n_rows)
+        self._intake = Intake(config, store, self._brain.pipeline)
+        self._line = store.notes.get("lines", self._brain.pipeline.n_rows)
         self._next_tick = 0.0
         self._journal.take(Step(time.time(), config.settings, resume=True))
 
@@ -132,7 +132,7 @@ class Engine:
     def _score(self, group: Group, now: float) -> Result:
         readings, flows = tuple(tabulate(group.readings)), tuple(tabulate(group.flows))
         result = self._take(Step(now, readings=readings, flows=flows))
-        group.weed(result, self._brain.sensors.devices)
+        group.weed(result, self._brain.pipeline.devices)
         for cause, count in result.refused.items():
             self._intake.refuse(cause, "while scoring", count)
         self.records.readings(group.readings, result, now, are_flows=False)
@@ -145,7 +145,7 @@ class Engine:
         result = self._journal.take(step)
         self.records.incidents(result, is_accepted=step.accept is not None)
         if step.model and not result.error:
-            attacks = self._brain.sensors.member.attacks
+            attacks = self._brain.pipeline.member.attacks
             news = {"round": step.model.round, "time": step.now, "attacks": attacks}
             self._store.notes["fleet"] = news
         return result

@@ -7,9 +7,8 @@ from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.health import log
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
+from fedgrav.pipeline.pipeline import FAILED
 from fedgrav.sources.readings import Rows
-
-FAILED = "an error in fedgrav; see the log"
 
 
 @dataclass(frozen=True)
@@ -46,21 +45,16 @@ class Result:
 
 @dataclass
 class Brain:
-    """A pipeline for devices and one for flows, with one ledger and one voice in the fleet."""
+    """The pipeline, behind steps that never raise."""
 
-    sensors: Pipeline = field(default_factory=Pipeline)
-    flows: Pipeline = field(default_factory=Pipeline)
-
-    def __post_init__(self) -> None:
-        self.flows.ledger, self.flows.member = self.sensors.ledger, self.sensors.member
-        self._settle(self.sensors.settings)
+    pipeline: Pipeline = field(default_factory=Pipeline)
 
     def take(self, step: Step) -> Result:
         """It never raises: a step that stopped the gateway would stop it again when replayed."""
         result = Result()
-        for pipeline, tables in (self.sensors, step.readings), (self.flows, step.flows):
+        for are_flows, tables in (False, step.readings), (True, step.flows):
             for rows in tables:
-                _feed(pipeline, rows, step.now, result)
+                _feed(self.pipeline, rows, are_flows, step.now, result)
         try:
             self._steer(step, result)
         except ValueError as error:
@@ -71,33 +65,25 @@ class Brain:
         return result
 
     def _steer(self, step: Step, result: Result) -> None:
+        pipeline = self.pipeline
         if step.settings:
-            self._settle(step.settings)
+            pipeline.configure(step.settings)
         if step.resume:
-            self.sensors.resume(step.now)
+            pipeline.resume(step.now)
         if step.tick:
-            result.events += self.sensors.tick(step.now) + self.flows.tick(step.now)
+            result.events += pipeline.tick(step.now)
         if step.accept is not None:
-            result.incident = self.sensors.ledger.find(step.accept)
-            result.events += self._owner(result.incident).accept(step.accept)
+            result.incident = pipeline.log.find(step.accept)
+            result.events += pipeline.accept(step.accept)
         if step.label:
-            result.incident = self.sensors.ledger.find(step.label[0])
-            self._owner(result.incident).label(*step.label)
+            result.incident = pipeline.label(*step.label)
         if step.model:
-            everyone = self.sensors.devices | self.flows.devices
-            result.summary = replace(self.sensors, devices=everyone).exchange(step.model)
-
-    def _settle(self, settings: Settings) -> None:
-        self.sensors.configure(settings)
-        self.flows.configure(replace(settings, flows=True, window="", profiles=()))
-
-    def _owner(self, incident: Incident) -> Pipeline:
-        return self.sensors if incident.device in self.sensors.devices else self.flows
+            result.summary = pipeline.exchange(step.model)
 
 
-def _feed(pipeline: Pipeline, rows: Rows, now: float, result: Result) -> None:
+def _feed(pipeline: Pipeline, rows: Rows, are_flows: bool, now: float, result: Result) -> None:
     try:
-        scores, events = pipeline.feed(rows.batch(), now)
+        scores, events = pipeline.feed(replace(rows.batch(), are_flows=are_flows), now)
     except Exception:
         log.exception("%d readings could not be scored", len(rows.lines))
         result.refused[FAILED] += len(rows.lines)

@@ -1,6 +1,6 @@
 """From a raw score to a surprise: minus the log of how often normal rows score as high."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +86,12 @@ def either(first: Array, second: Array, weight: float) -> Array:
         fused = np.log(share + (1 - share) * np.exp(-abs(first[i] - second[i])))
         out[i] = max(first[i], second[i]) + fused
     return out
+
+
+def harmonic_mean(surprises: Sequence[Array]) -> Array:
+    """The same fusion of any number of surprises, with equal shares."""
+    fused: Array = np.logaddexp.reduce(surprises) - np.log(len(surprises))
+    return fused
 
 
 def held_out_scores(folds: Array, score_fold: Callable[[Array], Array]) -> Array:

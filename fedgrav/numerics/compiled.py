@@ -7,8 +7,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.cgutils import unpack_tuple
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -38,33 +36,6 @@ def inlined(function: Function) -> Function:
     """Compile `function` into each kernel that calls it."""
     compiled: Function = numba.njit(inline="always")(function)
     return compiled
-
-
-def bound(function: Any, *model: Any) -> Callable[[Array], Array]:
-    """The kernel `function(vectors, *model)` with its model given.
-
-    numba would work out the model's type at each call, which takes longer than scoring a row.
-    Here it does so once, in a millisecond or two.
-    """
-    entry = function.compile((numba.float64[:, ::1], *map(numba.typeof, model)))
-    return lambda vectors: entry(np.ascontiguousarray(vectors, np.float64), *model)
-
-
-@intrinsic
-def borrowed(_: Any, kind: Any) -> Any:
-    """A tuple whose arrays keep no count of references, which is slow. It must outlive its use."""
-
-    def strip(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, numba.types.Array):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        if isinstance(kind, numba.types.BaseTuple):
-            items = zip(kind, unpack_tuple(builder, value), strict=True)
-            return context.make_tuple(builder, kind, [strip(context, builder, *it) for it in items])
-        return value
-
-    return kind(kind), lambda context, builder, _, given: strip(context, builder, kind, *given)
 
 
 def map_chunks(score: Callable[[slice], Array], n_rows: int) -> Array:

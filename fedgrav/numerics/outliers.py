@@ -1,6 +1,7 @@
 """What every detector offers once it can say how surprising a row is."""
 
 from copy import deepcopy
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ NUMBERS: dict[str, Any] = {"dtype": np.float64, "order": "C", "ensure_all_finite
 
 def draw_seed(random_state: Any) -> int:
     """A seed from anything that scikit-learn takes for a `random_state`."""
+    if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32:
+        return int(random_state)  # as the commands take --seed
     return int(check_random_state(random_state).randint(2**31))
 
 

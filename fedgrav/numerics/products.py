@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, inlined, kernel
-from fedgrav.numerics.lanes import LANES, add_gap, add_product, add_squared_gap, load, store, zeros
+from fedgrav.numerics.internals import (
+    LANES,
+    add_gap,
+    add_product,
+    add_squared_gap,
+    load,
+    store,
+    zeros,
+)
 
 TILE_ROWS = 32  # rows whose distances stay in the first-level cache
 

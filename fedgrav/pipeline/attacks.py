@@ -36,14 +36,16 @@ class Adviser:
     set_for: tuple[int, int] = (0, 0)  # the classifier's version, and the detector's last refit
 
     def opinion(
-        self, namer: Predictor, learner: OnlineDetector, encoded: Array, rate: float
+        self, namer: Predictor, detector: OnlineDetector, encoded: Array, rate: float
     ) -> Opinion:
         rate *= BUDGET_SHARE
-        if self.set_for != (now := (namer.classifier.version, learner.fitted_at)):
-            memory = learner.memory
-            normal = learner.readings(memory[memory.teaches]) if memory else encoded[:0]
-            if learner.profile.window and len(normal) >= STAGES:
-                normal = _wandered(normal, len(learner.profile.columns.numeric))
+        if self.set_for != (now := (namer.classifier.version, detector.fitted_at)):
+            reservoir = detector.reservoir
+            normal = (
+                detector.readings(reservoir[reservoir.is_training]) if reservoir else encoded[:0]
+            )
+            if detector.profile.window and len(normal) >= STAGES:
+                normal = _wandered(normal, len(detector.profile.columns.numeric))
             self.margin, self.set_for = namer.sure_margin_among(normal, rate), now
         names, _, is_sure = namer.name(encoded, rate, self.margin)
         return Opinion(names, is_sure, -np.log(1 - BUDGET_SHARE) if self.margin < np.inf else 0.0)

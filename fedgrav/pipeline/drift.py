@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.pipeline import records
 from fedgrav.pipeline.reasons import MOST_REASONS, Reason
+from fedgrav.storage.codec import stored_as
 
 STRETCH = 32  # rows
 LAG = 64  # stretches between the present and the past that it is held against
@@ -20,6 +22,7 @@ USUAL_RANGE = 3.0
 COUNT, SUM, SQUARES, SLOW = range(4)
 
 
+@stored_as(records.DriftRecord)
 @dataclass
 class Drift:
     """Holds the mean of each stretch of rows against all the readings of well before it.

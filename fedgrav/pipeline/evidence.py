@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import Opinion, elected
 from fedgrav.pipeline.cusum import CLOSE_BY, Cusum
-from fedgrav.pipeline.incidents import Incident, IncidentLog
+from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.reasons import Reason, updated
 from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.storage.codec import stored_as
 
 SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
 SAMPLE_ROWS = 1_024
@@ -21,11 +23,12 @@ MAX_SUBJECTS = 2_000
 OTHERS = "(other sources)"
 
 
+@stored_as(records.EpisodeRecord)
 @dataclass
 class Episode:
     """Alarms close together, which are an incident once their evidence is enough."""
 
-    draft: Incident | None  # passes to the ledger on opening
+    draft: Incident | None  # passes to the log on opening
     evidence: float = 0.0
     calm: int = 0  # rows since the last that counted
     plain: int = 0  # rows since the last odd one
@@ -46,7 +49,7 @@ class ScoredBlock:
     Weighing fills in `is_inside`, and raises to alarms the `surprises` that carry an incident on.
     """
 
-    arrival: BatchView
+    view: BatchView
     rows: Array
     surprises: Array
     is_gross: Array  # enough for an incident by itself
@@ -57,19 +60,20 @@ class ScoredBlock:
     opinion: Opinion | None = None
 
 
+@stored_as(records.EvidenceRecord)
 @dataclass
 class Evidence:
     """The episodes of one detector's subjects: its device, or each source of a flow log."""
 
-    name: str
+    owner: Owner
     episodes: dict[str, Episode] = field(default_factory=dict)
 
-    def key(self, subject: str) -> str:
-        return f"anomaly/{self.name}/{subject}"
+    def key(self, subject: str) -> IncidentKey:
+        return IncidentKey("anomaly", subject, self.owner)
 
-    def weigh_sources(self, block: ScoredBlock, ledger: IncidentLog) -> None:
+    def weigh_sources(self, block: ScoredBlock, log: IncidentLog) -> None:
         """Weigh a block of flows by source. Past a limit, further sources count as one."""
-        sources = block.arrival.devices[block.rows].tolist()
+        sources = block.view.devices[block.rows].tolist()
         is_odd = (block.surprises > block.rule.odd).tolist()
         positions: dict[str, list[int]] = {}
         for position, source in enumerate(sources):
@@ -78,32 +82,30 @@ class Evidence:
         for source, own in positions.items():
             if source not in self.episodes and len(self.episodes) >= MAX_SUBJECTS:
                 source = self._make_room(source)
-            self.weigh(source, block, np.array(own), ledger)
+            self.weigh(source, block, np.array(own), log)
 
-    def weigh(
-        self, subject: str, block: ScoredBlock, positions: Array, ledger: IncidentLog
-    ) -> None:
+    def weigh(self, subject: str, block: ScoredBlock, positions: Array, log: IncidentLog) -> None:
         """Take in the rows at these positions of the block, which are all the subject's."""
         odd = np.flatnonzero(block.surprises[positions] > block.rule.odd).tolist()
         done = 0
         kept: list[int] = []
         for index in [*odd, len(positions)]:
             if index > done and subject in self.episodes:
-                self._calm(subject, block, positions[done:index], kept, ledger)
+                self._calm(subject, block, positions[done:index], kept, log)
             if index < len(positions):
-                self._odd(subject, block, positions.item(index), kept, ledger)
+                self._odd(subject, block, positions.item(index), kept, log)
             done = index + 1
-        self._keep(subject, block, kept, ledger)
+        self._keep(subject, block, kept, log)
 
-    def end(self, subject: str, ledger: IncidentLog, row: int) -> None:
+    def end(self, subject: str, log: IncidentLog, row: int) -> None:
         if not self.episodes.pop(subject).draft:
-            ledger.finish(self.key(subject), row)
+            log.finish(self.key(subject), row)
 
-    def end_before(self, time: float, ledger: IncidentLog) -> None:
+    def end_before(self, time: float, log: IncidentLog) -> None:
         """End the episodes that have had no alarm since `time`."""
         for subject in sorted(self.episodes):
-            if (end := self._incident(subject, ledger).end) is not None and end < time:
-                self.end(subject, ledger, 0)
+            if (end := self._incident(subject, log).end) is not None and end < time:
+                self.end(subject, log, 0)
 
     def _make_room(self, source: str) -> str:
         """Drop the oldest episode that is no incident, or else pool the source with others."""
@@ -113,8 +115,8 @@ class Evidence:
         del self.episodes[oldest]
         return source
 
-    def _incident(self, subject: str, ledger: IncidentLog) -> Incident:
-        return self.episodes[subject].draft or ledger.open[self.key(subject)]
+    def _incident(self, subject: str, log: IncidentLog) -> Incident:
+        return self.episodes[subject].draft or log.open[self.key(subject)]
 
     def _calm(
         self,
@@ -122,41 +124,41 @@ class Evidence:
         block: ScoredBlock,
         positions: Array,
         kept: list[int],
-        ledger: IncidentLog,
+        log: IncidentLog,
     ) -> None:
-        episode, alarms = self.episodes[subject], self._incident(subject, ledger).alarms
+        episode, alarms = self.episodes[subject], self._incident(subject, log).alarms
         left = episode.bearable_calm(block.rule, alarms) - episode.calm
         episode.calm += len(positions)
         episode.plain += len(positions)
         block.is_inside[positions[:left]] = not episode.draft
         if len(positions) >= left:
             if not episode.draft:
-                self._keep(subject, block, kept, ledger)
+                self._keep(subject, block, kept, log)
             kept.clear()
-            self.end(subject, ledger, block.arrival.first_row + block.rows[positions[left - 1]])
+            self.end(subject, log, block.view.first_row + block.rows[positions[left - 1]])
 
     def _odd(
-        self, subject: str, block: ScoredBlock, position: int, kept: list[int], ledger: IncidentLog
+        self, subject: str, block: ScoredBlock, position: int, kept: list[int], log: IncidentLog
     ) -> None:
         if subject not in self.episodes:
-            draft = Incident.at("anomaly", subject, block.arrival, block.rows.item(position))
+            draft = Incident.at("anomaly", subject, block.view, block.rows.item(position))
             self.episodes[subject] = Episode(draft)
         episode, rule = self.episodes[subject], block.rule
         is_slight = not episode.draft and block.surprises.item(position) <= rule.alarm
         if is_slight and episode.plain > CLOSE_BY:
-            self._calm(subject, block, np.array([position]), kept, ledger)
+            self._calm(subject, block, np.array([position]), kept, log)
         else:
             block.surprises[position] += is_slight * (rule.alarm - rule.odd)
             kept.append(position)
-            self._count(subject, block, position, ledger)
+            self._count(subject, block, position, log)
             block.is_inside[position] = not episode.draft
         episode.plain = 0
 
-    def _count(self, subject: str, block: ScoredBlock, position: int, ledger: IncidentLog) -> None:
-        arrival, rule = block.arrival, block.rule
+    def _count(self, subject: str, block: ScoredBlock, position: int, log: IncidentLog) -> None:
+        view, rule = block.view, block.rule
         row, surprise = block.rows.item(position), block.surprises.item(position)
-        episode, incident = self.episodes[subject], self._incident(subject, ledger)
-        incident.reach(arrival, row)
+        episode, incident = self.episodes[subject], self._incident(subject, log)
+        incident.reach(view, row)
         incident.alarms += 1
         incident.score = max(incident.score or 0, rule.score(surprise))
         episode.evidence += rule.gain(surprise) - rule.leak * episode.calm
@@ -174,14 +176,14 @@ class Evidence:
             incident.reasons = updated(incident.reasons, block.explain(position))
         if episode.draft:
             episode.draft = None
-            ledger.begin(self.key(subject), incident, arrival.first_row + row)
+            log.begin(self.key(subject), incident, view.first_row + row)
 
     def _keep(
-        self, subject: str, block: ScoredBlock, positions: list[int], ledger: IncidentLog
+        self, subject: str, block: ScoredBlock, positions: list[int], log: IncidentLog
     ) -> None:
         if positions:
-            incident = self._incident(subject, ledger)
-            rows = block.arrival.sample(block.rows[positions])
+            incident = self._incident(subject, log)
+            rows = block.view.sample(block.rows[positions])
             most = min(SAMPLE_CELLS // block.n_columns, SAMPLE_ROWS)
             incident.samples = _extended(incident.samples, rows, most)
 

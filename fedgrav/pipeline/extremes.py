@@ -8,11 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.pipeline import records
+from fedgrav.storage.codec import stored_as
 
 MARGIN = 0.5  # of the range, beyond its ends
 FEWEST_ROWS = 100
 
 
+@stored_as(records.ExtremesRecord)
 @dataclass
 class Extremes:
     """Of each channel, encoded. The margin is measured in the user's units."""

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView
+from fedgrav.storage.codec import stored_as
 
 FEWEST_GAPS = 20
 STEADY_SHARE = 0.7  # of gaps that are about as long as the one before; by chance it is 0.2
@@ -17,7 +19,7 @@ SHORTEST_SILENCE = 20.0
 WRONG_CLOCK = 180 * 86_400.0  # a step of this many seconds is no gap
 WITNESSES = 3  # rows in a row that it takes to believe a jump
 
-# The places in a cadence's state.
+# The places in a heartbeat's state.
 CLOCK, GAP, GAPS, STEADY, PERIOD, LONGEST = range(6)
 STRAYS, FIRST_STRAY, STRAY_LINE, LATE, REPEATED, MISDATED = range(6, 12)
 
@@ -31,6 +33,7 @@ def _fresh() -> Array:
     return state
 
 
+@stored_as(records.HeartbeatRecord)
 @dataclass
 class Heartbeat:
     """`heard` is when the last row arrived by the caller's clock, if the caller has one."""
@@ -59,14 +62,14 @@ class Heartbeat:
         late, repeated, misdated = map(int, self.state[LATE:])
         return {"late": late, "repeated": repeated, "misdated": misdated}
 
-    def follow(self, arrival: BatchView, rows: Array) -> list[Gap]:
+    def follow(self, view: BatchView, rows: Array) -> list[Gap]:
         """Mend the times of `rows`, and give the silences that they show."""
         if self.resumed is not None:
             self.restart()
-        if arrival.now is not None and self.heard is not None and not self.is_overdue(arrival.now):
-            self.excuse(arrival.now - self.heard)
-        self.heard = arrival.now
-        return _follow(arrival.times, arrival.lines, rows, self.state)
+        if view.now is not None and self.heard is not None and not self.is_overdue(view.now):
+            self.excuse(view.now - self.heard)
+        self.heard = view.now
+        return _follow(view.times, view.lines, rows, self.state)
 
     def waited(self, now: float) -> float:
         return now - (self.clock if self.heard is None else self.heard)

@@ -1,12 +1,14 @@
-"""Incidents, and the ledger that numbers them and tells of each opening and closing once."""
+"""Incidents, and the log that numbers them and tells of each opening and closing once."""
 
 from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fedgrav.pipeline import records
 from fedgrav.pipeline.reasons import Reason
 from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.storage.codec import stored_as
 
 RECENT = 200  # closed incidents that can still be accepted or labelled
 SEVERITIES = ("notice", "low", "medium", "high")
@@ -15,6 +17,24 @@ FAR = 1.0  # widths of the usual range, beyond its ends
 FAR_SCORE = 0.75  # three times the surprise that alarms
 
 
+@stored_as(records.OwnerRecord)
+class Owner(NamedTuple):
+    """Which monitor raised an incident: its place among a device's, or among the flow log's."""
+
+    is_flow_log: bool = False
+    monitor: int = 0
+
+
+@stored_as(records.IncidentKeyRecord)
+class IncidentKey(NamedTuple):
+    """At most one incident is open for each key."""
+
+    topic: str
+    device: str
+    owner: Owner = Owner()
+
+
+@stored_as(records.IncidentRecord)
 @dataclass
 class Incident:
     """A stretch in which one device, or one source of flows, was not as usual.
@@ -38,12 +58,13 @@ class Incident:
     id: int = 0
     is_open: bool = True
     samples: tuple[Sample, ...] = field(default=(), compare=False, repr=False)
+    owner: Owner = field(default=Owner(), repr=False)
 
     @classmethod
     def at(
-        cls, kind: str, device: str, arrival: BatchView, row: int, reasons: tuple[Reason, ...] = ()
+        cls, kind: str, device: str, view: BatchView, row: int, reasons: tuple[Reason, ...] = ()
     ) -> "Incident":
-        time, line = arrival.time(row), arrival.lines.item(row)
+        time, line = view.time(row), view.lines.item(row)
         return cls(kind, device, time, time, line, line, reasons)
 
     @property
@@ -54,10 +75,10 @@ class Incident:
         is_far = self.score >= FAR_SCORE or any(reason.excess >= FAR for reason in self.reasons)
         return SEVERITIES[1 + is_far + (self.alarms >= LASTING)]
 
-    def reach(self, arrival: BatchView, row: int) -> None:
+    def reach(self, view: BatchView, row: int) -> None:
         """Extend to one more row, which may be a late one."""
-        self.last_line = arrival.lines.item(row)
-        if (time := arrival.time(row)) is not None:
+        self.last_line = view.lines.item(row)
+        if (time := view.time(row)) is not None:
             self.start = time if self.start is None else min(self.start, time)
             self.end = time if self.end is None else max(self.end, time)
 
@@ -69,25 +90,26 @@ class Event(NamedTuple):
     incident: Incident
 
 
+@stored_as(records.IncidentLogRecord)
 @dataclass
 class IncidentLog:
-    """The open incidents, each under a key of its owner's choosing, and the latest closed ones.
+    """The open incidents, by their keys, and the latest closed ones.
 
     Devices are served one after another, so changes are put in the order of the rows that caused
     them before they are numbered. That makes events the same however rows are batched.
     """
 
-    open: dict[str, Incident] = field(default_factory=dict)
+    open: dict[IncidentKey, Incident] = field(default_factory=dict)
     recent: list[Incident] = field(default_factory=list)
     count: int = 0
     forgotten: dict[str, int] = field(default_factory=dict)  # closed before the recent, by class
     _changes: list[tuple[int, Incident, Incident]] = field(default_factory=list, init=False)
 
-    def begin(self, key: str, incident: Incident, row: int) -> None:
-        self.open[key] = incident
+    def begin(self, key: IncidentKey, incident: Incident, row: int) -> None:
+        self.open[key], incident.owner = incident, key.owner
         self._changes.append((row, incident, copy(incident)))
 
-    def finish(self, key: str, row: int) -> None:
+    def finish(self, key: IncidentKey, row: int) -> None:
         incident = self.open.pop(key)
         incident.is_open = False
         self._changes.append((row, incident, copy(incident)))

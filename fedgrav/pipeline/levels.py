@@ -6,54 +6,56 @@ import numpy as np
 
 from fedgrav.features.profile import Columns
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.pipeline.drift import Drift
 from fedgrav.pipeline.extremes import Extremes
-from fedgrav.pipeline.incidents import Incident, IncidentLog
+from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.storage.codec import stored_as
 
 
+@stored_as(records.LevelsRecord)
 @dataclass
 class Levels:
-    """`names` are the numeric columns, with which encoded rows begin, and `key` is the ledger's."""
+    """`names` are the numeric columns, with which encoded rows begin, and `key` is the log's."""
 
-    device: str
-    key: str
+    key: IncidentKey
     names: tuple[str, ...]
     extremes: Extremes
     drift: Drift
 
     @classmethod
-    def of(cls, device: str, monitor: str, names: tuple[str, ...], history: Sample) -> "Levels":
+    def of(cls, device: str, owner: Owner, names: tuple[str, ...], history: Sample) -> "Levels":
         values, none = _encoded(history, names), np.zeros(len(history), bool)
         extremes, drift = Extremes.empty(len(names)), Drift.around(values[0])
         extremes.follow(values, none)
         drift.compare(values, none)
-        return cls(device, f"drift/{monitor}/{device}", names, extremes, drift)
+        return cls(IncidentKey("drift", device, owner), names, extremes, drift)
 
     def follow(
-        self, arrival: BatchView, rows: Array, encoded: Array, is_faulty: Array, ledger: IncidentLog
+        self, view: BatchView, rows: Array, encoded: Array, is_faulty: Array, log: IncidentLog
     ) -> None:
         """Open and close the drift notice. A fault is neither drift nor its yardstick."""
         for position, reasons in self.drift.follow(encoded, is_faulty, self.names):
             row = rows.item(position)
             if reasons:
-                notice = Incident.at("drift", self.device, arrival, row, reasons)
-                ledger.begin(self.key, notice, arrival.first_row + row)
+                notice = Incident.at("drift", self.key.device, view, row, reasons)
+                log.begin(self.key, notice, view.first_row + row)
             else:
-                ledger.open[self.key].reach(arrival, row)
-                ledger.finish(self.key, arrival.first_row + row)
+                log.open[self.key].reach(view, row)
+                log.finish(self.key, view.first_row + row)
         if self.drift.is_adrift:
-            ledger.open[self.key].reach(arrival, rows.item(-1))
+            log.open[self.key].reach(view, rows.item(-1))
 
-    def accept(self, incident: Incident, ledger: IncidentLog) -> None:
+    def accept(self, incident: Incident, log: IncidentLog) -> None:
         for sample in incident.samples:
             values = _encoded(sample, self.names)
             self.extremes.follow(values, np.zeros(len(values), bool))
             self.drift.accept(values)
-        if ledger.open.get(self.key) is incident:
+        if log.open.get(self.key) is incident:
             self.drift.start_afresh()
-            ledger.finish(self.key, 0)
+            log.finish(self.key, 0)
 
 
 def _encoded(sample: Sample, names: tuple[str, ...]) -> Array:
-    return Sample(sample.numeric, sample.numbers).encode(Columns(names))
+    return Sample(sample.numeric, sample.numbers).table(Columns(names)).encode()

@@ -1,16 +1,19 @@
 """One detector at work: it warms up, scores, and has its alarms and its drift weighed."""
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedgrav.detection import feeding
-from fedgrav.detection.online import OnlineDetector
-from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile
+from fedgrav.detection.online import OnlineDetector, Scored
+from fedgrav.features.encoding import Table
+from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile, window_length
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import Adviser
 from fedgrav.pipeline.cusum import Cusum
 from fedgrav.pipeline.evidence import Evidence, ScoredBlock
@@ -21,6 +24,7 @@ from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.pipeline.schema_tracker import ROUND, STEADY
 from fedgrav.pipeline.settings import Settings
 from fedgrav.pipeline.warm_up import MOST_CELLS, WarmUp, well_filled
+from fedgrav.storage.codec import stored_as
 
 UNUSABLE = (
     f"a device with no readings, or more than the limit of {MAX_WIDTH:,}"
@@ -32,14 +36,16 @@ class Unusable(ValueError):
     """A device has no columns, or more than a detector has room for."""
 
 
-class Shared(NamedTuple):
+class Context(NamedTuple):
     """What all of a pipeline's devices work with."""
 
     settings: Settings
-    ledger: IncidentLog
+    log: IncidentLog
     member: FederationClient
+    scorers: Sequence[Any]
 
 
+@stored_as(records.MonitorRecord)
 @dataclass
 class Monitor:
     """Watches the columns in `names`, or, with none, all that its first rows fill.
@@ -53,47 +59,51 @@ class Monitor:
     history: WarmUp = field(default_factory=WarmUp)
     steady: tuple[str, ...] = ()
     period: float = 1.0  # seconds between rows, as of the first fit
-    learner: OnlineDetector | None = None
-    n_models: int = 0  # the member's, when it last equipped the learner
+    detector: OnlineDetector | None = None
+    n_models: int = 0  # the member's, when it last equipped the detector
     levels: Levels | None = None
     adviser: Adviser = field(default_factory=Adviser)
 
-    def enrol(self, shared: Shared) -> None:
-        """Take the profile name that the settings give, and the fleet's field for it."""
-        assert self.learner is not None
-        name = shared.settings.profile_name(self.device)
-        self.learner.profile = replace(self.learner.profile, name=name)
-        shared.member.equip(self.learner)
-        self.n_models = shared.member.n_models
+    @property
+    def is_flow_log(self) -> bool:
+        return self.evidence.owner.is_flow_log
 
-    def teach(self, arrival: BatchView, rows: Array, shared: Shared, period: float) -> None:
+    def enrol(self, context: Context) -> None:
+        """Take the profile name that the settings give, and the fleet's field for it."""
+        assert self.detector is not None
+        name = self._profile_name(context.settings)
+        self.detector.profile = replace(self.detector.profile, name=name)
+        context.member.equip(self.detector)
+        self.n_models = context.member.n_models
+
+    def teach(self, view: BatchView, rows: Array, context: Context, period: float) -> None:
         """Take rows for normal history. The first fit waits for as many of them as it can."""
         history = self.history
-        if not self.learner:
+        if not self.detector:
             history.is_taught = True
-            rows = history.take(arrival, rows, max(MOST_CELLS // len(arrival.names), 4_096))
+            rows = history.take(view, rows, max(MOST_CELLS // len(view.names), 4_096))
             if not history.needed:
-                self._fit(arrival.timed, shared, period)
-            fewest = history.wanted(shared.settings, arrival.timed, period)
+                self._fit(view.timed, context, period)
+            fewest = history.wanted(context.settings, self._window(view.timed, context, period))
             history.needed = max(fewest - history.n_rows, 0)
-        if self.learner and len(rows):
-            self._learn(arrival.sample(rows), shared)
+        if self.detector and len(rows):
+            self._learn(view.sample(rows), context)
 
-    def finish_teaching(self, timed: bool, shared: Shared, period: float) -> None:
+    def finish_teaching(self, timed: bool, context: Context, period: float) -> None:
         """Fit now to the history that was taught, if it is enough."""
-        if self.history.is_taught and not self.learner and not self.history.needed:
-            self._fit(timed, shared, period)
+        if self.history.is_taught and not self.detector and not self.history.needed:
+            self._fit(timed, context, period)
 
-    def warm_up(self, arrival: BatchView, rows: Array, shared: Shared, period: float) -> Array:
+    def warm_up(self, view: BatchView, rows: Array, context: Context, period: float) -> Array:
         """Take what is still needed of `rows` for history, and give the rest."""
         history = self.history
-        if not (history.n_rows or self.names) and shared.member.has_fleet:
-            self._join_fleet(arrival.sample(rows[:1]), shared)
-        if not self.learner:
-            wanted = history.wanted(shared.settings, arrival.timed, period)
-            rows = history.take(arrival, rows, wanted)
+        if not (history.n_rows or self.names) and context.member.has_fleet:
+            self._join_fleet(view.sample(rows[:1]), context)
+        if not self.detector:
+            wanted = history.wanted(context.settings, self._window(view.timed, context, period))
+            rows = history.take(view, rows, wanted)
             if not history.needed:
-                self._fit(arrival.timed, shared, period)
+                self._fit(view.timed, context, period)
         return rows
 
     def wanted_profile(self, settings: Settings) -> Profile | None:
@@ -101,119 +111,120 @@ class Monitor:
         if self.names or self.history.is_taught or not self.history.parts:
             return None
         columns = self.history.parts[-1].columns
-        return Profile(columns, name=settings.profile_name(self.device)) if columns else None
+        return Profile(columns, name=self._profile_name(settings)) if columns else None
 
-    def cut_warm_up_short(self, shared: Shared) -> None:
+    def cut_warm_up_short(self, context: Context) -> None:
         """Go on with the fleet's model for its wanted profile, and learn the rows so far."""
-        self._join_fleet(self.history.parts[-1], shared)
-        self._learn(self.history.drain(), shared)
+        self._join_fleet(self.history.parts[-1], context)
+        self._learn(self.history.drain(), context)
 
-    def watch(self, arrival: BatchView, rows: Array, shared: Shared) -> None:
-        """Score rows into `arrival`, weigh them, and learn from them."""
-        learner, rate = self._equipped(shared), shared.settings.false_alarm_rate
-        encoded, start = arrival.encode(rows, learner.profile.columns), 0
-        surprises, is_faulty = np.empty(len(rows)), np.zeros(len(rows), bool)
-        while start < len(rows):
-            part = slice(start, start := start + learner.room(rate))
-            rule = Cusum.of(rate, learner.profile.window, self.period, learner.fitted_at)
-            found = self._watch_block(arrival, rows[part], encoded[part], rule, shared)
-            surprises[part], is_faulty[part] = found
-        arrival.scores[rows] = np.fmax(arrival.scores[rows], rule.score(surprises))
-        if self.levels:
-            self.levels.follow(arrival, rows, encoded, is_faulty, shared.ledger)
+    def watch(self, view: BatchView, rows: Array, context: Context) -> None:
+        """Score rows into `view`, weigh them, and learn from them."""
+        detector, rate = self._equipped(context), context.settings.false_alarm_rate
+        for scored in detector.watch(view.table(detector.profile.columns), rate, rows):
+            rule = Cusum.of(rate, detector.profile.window, self.period, detector.fitted_at)
+            own = rows[scored.positions]
+            surprises, is_faulty = self._weigh(view, own, scored, rule, context)
+            view.scores[own] = np.fmax(view.scores[own], rule.score(surprises))
+            if self.levels:
+                self.levels.follow(view, own, scored.rows, is_faulty, context.log)
 
     def label(self, incident: Incident, name: str, member: FederationClient) -> None:
         """Give an incident's rows to the fleet's classifier, as the attack `name`."""
-        if self.learner and incident.samples:
-            columns = self.learner.profile.columns
-            rows = Sample.join(incident.samples).encode(columns)
+        if self.detector and incident.samples:
+            columns = self.detector.profile.columns
+            rows = Sample.join(incident.samples).table(columns).encode()
             member.teach(columns, rows, [name] * len(rows))
 
-    def accept(self, incident: Incident, shared: Shared) -> None:
+    def accept(self, incident: Incident, context: Context) -> None:
         """Take what an incident of its device showed for normal, and end it if it is open here."""
-        ledger = shared.ledger
-        if not self.learner:
+        log = context.log
+        if not self.detector:
             return
-        learner, rate = self._equipped(shared), shared.settings.false_alarm_rate
+        detector, rate = self._equipped(context), context.settings.false_alarm_rate
         for sample in incident.samples:
-            learner.accept(sample.encode(learner.profile.columns), rate)
-        if ledger.open.get(self.evidence.key(incident.device)) is incident:
-            self.evidence.end(incident.device, ledger, 0)
+            detector.accept(sample.table(detector.profile.columns).encode(), rate)
+        if log.open.get(self.evidence.key(incident.device)) is incident:
+            self.evidence.end(incident.device, log, 0)
         if self.levels:
-            self.levels.accept(incident, ledger)
+            self.levels.accept(incident, log)
 
-    def _equipped(self, shared: Shared) -> OnlineDetector:
-        """Its learner, with the latest of the fleet's fields."""
-        assert self.learner is not None
-        if self.n_models != shared.member.n_models:
-            self.enrol(shared)
-        return self.learner
+    def _equipped(self, context: Context) -> OnlineDetector:
+        """Its detector, with the latest of the fleet's fields."""
+        assert self.detector is not None
+        if self.n_models != context.member.n_models:
+            self.enrol(context)
+        return self.detector
 
-    def _learn(self, rows: Sample, shared: Shared) -> None:
-        rate = shared.settings.false_alarm_rate
-        feeding.learn(self._equipped(shared), rows.frame(self.names), rate)
+    def _learn(self, rows: Sample, context: Context) -> None:
+        detector = self._equipped(context)
+        table = rows.table(detector.profile.columns)
+        deque(detector.watch(table, context.settings.false_alarm_rate), 0)
 
-    def _fit(self, timed: bool, shared: Shared, period: float) -> None:
-        settings, sample = shared.settings, self.history.drain()
+    def _window(self, timed: bool, context: Context, period: float) -> int | str | None:
+        return None if self.is_flow_log else context.settings.window_for(timed, period)
+
+    def _profile_name(self, settings: Settings) -> str:
+        return "" if self.is_flow_log else settings.profile_name(self.device)
+
+    def _fit(self, timed: bool, context: Context, period: float) -> None:
+        settings, sample = context.settings, self.history.drain()
         if not sample.columns:
             self.history.n_rows, self.history.needed = 0, len(sample)
             raise Unusable(UNUSABLE)
         history = sample.frame(self.names) if self.names else well_filled(sample)
-        window = settings.window_for(timed, period)
-        self.learner = feeding.fitted(history, window, settings.seed, settings.false_alarm_rate)
+        window = window_length(self._window(timed, context, period), len(history))
+        detector = OnlineDetector.for_rows(history, window, settings.seed, context.scorers)
+        detector.fit(Table(history, detector.profile.columns), settings.false_alarm_rate)
+        self.detector = detector
         self.names = tuple(history.columns)
-        self.enrol(shared)
+        self.enrol(context)
         self.period = self.period if np.isnan(period) else period
         self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
-        if self.learner.profile.window or (timed and not settings.flows):
+        if self.detector.profile.window or (timed and not self.is_flow_log):
             self._start_stream(sample)
 
     def _start_stream(self, history: Sample) -> None:
-        assert self.learner is not None
-        if numeric := self.learner.profile.columns.numeric:
-            self.levels = Levels.of(self.device, self.evidence.name, numeric, history)
+        assert self.detector is not None
+        if numeric := self.detector.profile.columns.numeric:
+            self.levels = Levels.of(self.device, self.evidence.owner, numeric, history)
 
-    def _join_fleet(self, first: Sample, shared: Shared) -> None:
+    def _join_fleet(self, first: Sample, context: Context) -> None:
         """Start with the fleet's model, if it knows devices whose rows are like these."""
-        name, columns = shared.settings.profile_name(self.device), first.columns
-        if columns and (learner := shared.member.newcomer(columns, name)):
-            self.learner, self.names, self.steady = learner, columns.names, columns.names
-            if learner.profile.window:
+        name, columns = self._profile_name(context.settings), first.columns
+        if columns and (detector := context.member.newcomer(columns, name)):
+            detector.scorers = context.scorers
+            self.detector, self.names, self.steady = detector, columns.names, columns.names
+            if detector.profile.window:
                 self._start_stream(first)
 
-    def _watch_block(
-        self, arrival: BatchView, rows: Array, encoded: Array, rule: Cusum, shared: Shared
-    ) -> tuple[Array, Array | bool]:
+    def _weigh(
+        self, view: BatchView, rows: Array, scored: Scored, rule: Cusum, context: Context
+    ) -> tuple[Array, Array]:
         """The rows' surprises, and which are at fault.
 
         Rows are weighed before they are learnt, so the model that alarms also explains.
         """
-        learner, rate = self.learner, shared.settings.false_alarm_rate
-        assert learner is not None
-        vectors, namer = learner.advance(encoded), shared.member.namer(learner.profile.columns)
-        own = learner.surprise(vectors)
-        opinion = self.adviser.opinion(namer, learner, encoded, rate) if namer else None
-        surprises = opinion.joined_with(own, rule.alarm) if opinion else own.copy()
-        is_spike = (
-            self.levels.extremes.follow(encoded, own > rule.suspect) if self.levels else False
-        )
+        detector, rate, own = self.detector, context.settings.false_alarm_rate, scored.surprises
+        assert detector is not None
+        namer, is_inside = context.member.namer(detector.profile.columns), np.zeros(len(rows), bool)
+        opinion = self.adviser.opinion(namer, detector, scored.rows, rate) if namer else None
+        surprises = opinion.joined_with(own, rule.alarm) if opinion else own
+        is_gross = own >= rule.gross
+        if self.levels:
+            is_gross |= self.levels.extremes.follow(scored.rows, own > rule.suspect)
         if not self.evidence.episodes and surprises.max() <= rule.odd:
-            learner.learn(vectors, rate, own)
-            return surprises, False
+            return surprises, is_inside
 
-        explain = partial(reasons_for, learner, arrival, rows, vectors)
-        scored = rows, surprises, is_spike | (own >= rule.gross), np.zeros(len(rows), bool)
-        block = ScoredBlock(arrival, *scored, rule, len(self.names), explain, opinion)
-        if shared.settings.flows:
-            self.evidence.weigh_sources(block, shared.ledger)
+        explain = partial(reasons_for, detector, view, rows, scored.vectors)
+        weighed = surprises.copy(), is_gross, is_inside
+        block = ScoredBlock(view, rows, *weighed, rule, len(self.names), explain, opinion)
+        scored.exclude = opinion.is_sure if opinion else np.zeros(len(rows), bool)
+        if self.is_flow_log:
+            self.evidence.weigh_sources(block, context.log)
+            # However usual they look beside all flows, one source's run of odd ones alarms.
+            surprises = block.surprises
+            scored.exclude = scored.exclude | is_inside & (surprises > rule.alarm)
         else:
-            self.evidence.weigh(self.device, block, np.arange(len(rows)), shared.ledger)
-        # However usual they look, a known attack and a run of odd rows must not be learnt.
-        is_barred = block.is_inside & (surprises > rule.alarm) & (not learner.profile.window)
-        if opinion:
-            is_barred |= opinion.is_sure
-        if is_barred.any():
-            learner.learn(np.where(is_barred[:, None], np.inf, vectors), rate)
-        else:
-            learner.learn(vectors, rate, own)
-        return surprises, block.is_inside | (surprises > rule.alarm)
+            self.evidence.weigh(self.device, block, np.arange(len(rows)), context.log)
+        return surprises, is_inside | (surprises > rule.alarm)

@@ -1,14 +1,16 @@
 """The one pipeline that files, simulations and gateways all drive."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedgrav.detection.online import OnlineDetector
+from fedgrav.detection.scorers import check_scorers
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.client.labelled import class_names
@@ -16,18 +18,24 @@ from fedgrav.federation.messages.classifier import check_classes
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.device import Device
+from fedgrav.pipeline import records
+from fedgrav.pipeline.device import MAX_MONITORS, Device
 from fedgrav.pipeline.incidents import Event, Incident, IncidentLog
-from fedgrav.pipeline.monitor import Shared, Unusable
+from fedgrav.pipeline.monitor import Context, Unusable
 from fedgrav.pipeline.newcomers import welcome
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.pipeline.settings import Settings
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
+from fedgrav.storage.codec import stored_as
+from fedgrav.text import listed
 
 MAX_STATE_BYTES = 1 << 33
 SWEEP_ROWS = 65_536  # a full pipeline looks this often for devices to forget
 IDLE_SOURCE = 3_600.0  # seconds without an alarm, after which a tick ends a source's incident
+FAILED = "an error in fedgrav; see the log"
+
+_log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -37,11 +45,15 @@ class Outcome(NamedTuple):
     events: list[Event]
 
 
+@stored_as(records.PipelineRecord)
 @dataclass
 class Pipeline:
     """Readings in; scores and incidents out, the same however the rows are batched.
 
-    `refused` counts the rows that were not taken, by cause. One thread drives it at a time.
+    Each device has a detector of its own. All flows go to one, the `flow_log`, whose incidents
+    are by source. `scorers` are as for `Detector`. `refused` counts the rows that were not taken,
+    by cause, and `set_aside` has the cause for each such row of the last batch, by its position.
+    One thread drives it at a time.
 
     Examples
     --------
@@ -53,11 +65,14 @@ class Pipeline:
     """
 
     settings: Settings = field(default_factory=Settings)
-    devices: dict[str, Device] = field(default_factory=dict)  # one, called "", for a flow log
-    ledger: IncidentLog = field(default_factory=IncidentLog)
+    devices: dict[str, Device] = field(default_factory=dict)
+    flow_log: Device | None = None
+    log: IncidentLog = field(default_factory=IncidentLog)
     member: FederationClient = field(default_factory=FederationClient)
     n_rows: int = 0
     refused: dict[str, int] = field(default_factory=dict)
+    scorers: Sequence[Any] = ()
+    set_aside: dict[int, str] = field(default_factory=dict)
 
     def feed(self, batch: Batch, now: float | None = None) -> Outcome:
         """Score the rows, then learn from them. Labels are not looked at.
@@ -65,64 +80,65 @@ class Pipeline:
         A caller with a clock gives it as `now`, in epoch seconds. It dates rows that have no
         time, and `tick` then measures silence by it, whatever the devices' own clocks say.
         """
-        arrival, shared = BatchView(batch, self.n_rows, now), self._shared
-        for device, rows in self._deal(arrival):
+        view, context = BatchView(batch, self.n_rows, now), self._context
+        for device, rows in self._deal(view):
             try:
-                device.feed(arrival, rows, shared)
+                device.feed(view, rows, context)
             except Unusable as error:
-                self._refuse(str(error), len(rows))
-        return Outcome(arrival.scores, self.ledger.events())
+                self._refuse(str(error), rows)
+            except Exception:  # the other devices' rows must not be lost with these
+                _log.exception("%d readings of %r could not be scored", len(rows), device.name)
+                self._refuse(FAILED, rows)
+        return Outcome(view.scores, self.log.events())
 
     def teach(self, batch: Batch) -> None:
         """Take the rows for normal history, in place of a warm-up, unless their labels object."""
-        arrival, shared = BatchView(batch, self.n_rows, None), self._shared
+        view, context = BatchView(batch, self.n_rows, None), self._context
         is_normal = np.ones(len(batch), bool)
         if batch.labels is not None:
             is_normal = batch.labels.isna() | (batch.labels == NORMAL)
-        for device, rows in self._deal(arrival):
-            device.teach(arrival, rows, is_normal, shared)
+        for device, rows in self._deal(view):
+            device.teach(view, rows, is_normal, context)
 
     def finish_teaching(self, timed: bool) -> None:
         """Fit to what was taught now, and not when the next rows come."""
-        for device in self.devices.values():
-            device.monitors[0].finish_teaching(timed, self._shared, device.cadence.period)
+        for device in self.all_devices():
+            device.monitors[0].finish_teaching(timed, self._context, device.heartbeat.period)
 
     def tick(self, now: float) -> list[Event]:
         """Let time pass: overdue devices fall silent, and idle sources' incidents end."""
         for device in self.devices.values():
-            if not self.settings.flows:
-                device.tick(now, self.ledger)
-                continue
-            for monitor in device.monitors:
-                monitor.evidence.end_before(now - IDLE_SOURCE, self.ledger)
-        return self.ledger.events()
+            device.tick(now, self.log)
+        for monitor in self.flow_log.monitors if self.flow_log else ():
+            monitor.evidence.end_before(now - IDLE_SOURCE, self.log)
+        return self.log.events()
 
     def resume(self, now: float | None = None) -> None:
         """Say that what comes next does not follow on in time, so that the gap is no silence.
 
         With `now`, a device that does not come back falls silent, counting from then.
         """
-        for device in self.devices.values():
-            device.cadence.restart(now)
+        for device in self.all_devices():
+            device.heartbeat.restart(now)
 
     def configure(self, settings: Settings) -> None:
         """Go on under other settings. Devices keep what they have learnt, and their windows."""
         is_renamed, self.settings = settings.profiles != self.settings.profiles, settings
         for device in self.devices.values() if is_renamed else ():
             for monitor in device.monitors:
-                if monitor.learner:
-                    monitor.enrol(self._shared)
+                if monitor.detector:
+                    monitor.enrol(self._context)
 
     def accept(self, number: int) -> list[Event]:
         """Take what this incident showed for normal from now on, and close it if it is open."""
-        incident = self.ledger.find(number)
+        incident = self.log.find(number)
         if device := self._device_of(incident):
-            device.accept(incident, self._shared)
-        return self.ledger.events()
+            device.accept(incident, self._context)
+        return self.log.events()
 
     def label(self, number: int, name: str) -> Incident:
         """Say which attack an incident was, so that the whole fleet learns to name it."""
-        incident, name = self.ledger.find(number), name.strip()
+        incident, name = self.log.find(number), name.strip()
         if class_names([name])[1][0] in (NORMAL, UNKNOWN):
             raise ValueError(f"{name!r} names no attack; to call an incident normal, accept it")
         check_classes((name,))
@@ -131,7 +147,7 @@ class Pipeline:
         if incident.is_labelled and incident.attack != name:
             raise ValueError(f"incident {number} is already labelled {incident.attack!r}")
         if (device := self._device_of(incident)) and not incident.is_labelled:
-            device.monitors[0].label(incident, name, self.member)
+            device.monitors[incident.owner.monitor].label(incident, name, self.member)
         incident.attack, incident.is_labelled = name, True
         return incident
 
@@ -140,89 +156,111 @@ class Pipeline:
 
         Each detector takes up the new field with its next rows, so that scoring hardly pauses.
         """
-        self.member.teach_normal(model, self.learners())
+        self.member.teach_normal(model, self.detectors())
         self.member.receive(model)
-        summary = self.member.answer(model, self.learners())
-        summary = welcome(self.devices.values(), summary, self._shared)
+        summary = self.member.answer(model, self.detectors())
+        summary = welcome(self.all_devices(), summary, self._context)
         health = Health(
             rows=self.n_rows,
-            devices=len(self.devices),
-            open_incidents=len(self.ledger.open),
-            incidents=dict(self.ledger.by_class().most_common(MAX_TALLIES)),
+            devices=len(self.all_devices()),
+            open_incidents=len(self.log.open),
+            incidents=dict(self.log.by_class().most_common(MAX_TALLIES)),
             model_round=model.round,
             classifier_version=self.member.classifier_version,
         )
         return replace(summary, health=health)
 
-    def learners(self) -> Iterator[OnlineDetector]:
+    def all_devices(self) -> list[Device]:
+        """The devices, and the flow log as one more, whose name is empty."""
+        return [*self.devices.values(), *filter(None, [self.flow_log])]
+
+    def detectors(self) -> Iterator[OnlineDetector]:
         """The state of each detector that is past its warm-up."""
-        for device in self.devices.values():
-            yield from (m.learner for m in device.monitors if m.learner)
+        for device in self.all_devices():
+            yield from (m.detector for m in device.monitors if m.detector)
+
+    def notices(self) -> list[str]:
+        """What is not watched or not shared with the fleet, and why."""
+        unwatched = [
+            f"{name} of {device.name}" if device.name else name
+            for device in self.all_devices()
+            for name in device.unwatched
+        ]
+        cause = f"a device has room for {MAX_MONITORS - 1} sets of columns that come late"
+        return [f"not watched: {listed(unwatched)}; {cause}"] * bool(
+            unwatched
+        ) + self.member.notices()
 
     def incidents(self) -> list[Incident]:
         """Those that are open and the latest that closed, by number."""
-        return sorted([*self.ledger.open.values(), *self.ledger.recent], key=lambda one: one.id)
+        return sorted([*self.log.open.values(), *self.log.recent], key=lambda one: one.id)
 
     def warming_up(self) -> dict[str, int]:
         """The devices that are not yet scored, and how many more rows each needs."""
-        return {name: d.rows_needed for name, d in self.devices.items() if d.rows_needed}
+        return {d.name: d.rows_needed for d in self.all_devices() if d.rows_needed}
 
     def latest_time(self) -> float | None:
         """The latest time that any device's rows have borne out."""
-        clocks = (device.cadence.clock for device in self.devices.values())
+        clocks = (device.heartbeat.clock for device in self.all_devices())
         return max((clock for clock in clocks if not np.isnan(clock)), default=None)
 
     def disorder(self) -> Counter[str]:
         """How many rows were "late", "repeated" or "misdated". All of them were scored."""
-        if self.settings.flows:  # they are logged when they end, and dated when they start
-            return Counter()
-        return sum((Counter(d.cadence.disorder) for d in self.devices.values()), Counter())
+        # Flows do not count: they are logged when they end, and dated when they start.
+        return sum((Counter(d.heartbeat.disorder) for d in self.devices.values()), Counter())
 
     def save(self, path: Path) -> None:
         """Write the whole state. It holds readings, so only its owner can read the file."""
         codec.write(path, self)
 
     @classmethod
-    def load(cls, path: Path) -> "Pipeline":
-        """Read what `save` wrote. Raises ValueError if the file is damaged."""
-        return codec.read(path, cls, MAX_STATE_BYTES)
+    def load(cls, path: Path, scorers: Sequence[Any] = ()) -> "Pipeline":
+        """Read what `save` wrote. Raises ValueError if it is damaged, or from a newer fedgrav."""
+        pipeline = codec.read(path, cls, MAX_STATE_BYTES)
+        pipeline.scorers = check_scorers(scorers)
+        for detector in pipeline.detectors() if scorers else ():
+            detector.use_scorers(scorers)
+        return pipeline
 
     @property
-    def _shared(self) -> Shared:
-        return Shared(self.settings, self.ledger, self.member)
+    def _context(self) -> Context:
+        return Context(self.settings, self.log, self.member, check_scorers(self.scorers))
 
     def _device_of(self, incident: Incident) -> Device | None:
-        return self.devices.get("" if self.settings.flows else incident.device)
+        return self.flow_log if incident.owner.is_flow_log else self.devices.get(incident.device)
 
-    def _deal(self, arrival: BatchView) -> Iterator[tuple[Device, Array]]:
+    def _deal(self, view: BatchView) -> Iterator[tuple[Device, Array]]:
         """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""
-        start, size = 0, len(arrival.lines)
+        start, size, self.set_aside = 0, len(view.lines), {}
         while start < size:
             rows = np.arange(start, min(start + SWEEP_ROWS - self.n_rows % SWEEP_ROWS, size))
-            yield from self._admit([("", rows)] if self.settings.flows else arrival.by_device(rows))
+            if view.batch.are_flows or self.settings.flows:
+                self.flow_log = self.flow_log or Device.named("", is_flow_log=True)
+                yield self.flow_log, rows
+            else:
+                yield from self._admit(view.by_device(rows))
             start, self.n_rows = start + len(rows), self.n_rows + len(rows)
             if not self.n_rows % SWEEP_ROWS and len(self.devices) >= self.settings.max_devices:
                 self._sweep()
 
     def _admit(self, groups: Iterable[tuple[str, Array]]) -> Iterator[tuple[Device, Array]]:
-        most, turned_away = self.settings.max_devices, 0
+        most = self.settings.max_devices
         for name, rows in groups:
             if name not in self.devices and len(self.devices) < most:
                 self.devices[name] = Device.named(name)
             if name in self.devices:
                 yield self.devices[name], rows
             else:
-                turned_away += len(rows)
-        if turned_away:
-            self._refuse(f"more than the limit of {most:,} devices", turned_away)
+                self._refuse(f"more than the limit of {most:,} devices", rows)
 
     def _sweep(self) -> None:
         """Forget names that never warmed up and have gone quiet, so that real devices get in."""
         self.devices = {
             name: device
             for name, device in self.devices.items()
-            if device.is_settled(self.ledger) or device.last_row >= self.n_rows - SWEEP_ROWS // 2
+            if device.is_settled(self.log) or device.last_row >= self.n_rows - SWEEP_ROWS // 2
         }
 
-    def _refuse(self, cause: str, n_rows: int) -> None:
-        self.refused[cause] = self.refused.get(cause, 0) + n_rows
+    def _refuse(self, cause: str, rows: Array) -> None:
+        self.refused[cause] = self.refused.get(cause, 0) + len(rows)
+        self.set_aside |= dict.fromkeys(rows.tolist(), cause)

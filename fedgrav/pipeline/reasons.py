@@ -8,12 +8,15 @@ import pandas as pd
 from fedgrav.detection import explanation
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView
+from fedgrav.storage.codec import stored_as
 
 MOST_REASONS = 3
 OVERSHADOWS = 4  # times as far beyond its usual range
 
 
+@stored_as(records.ReasonRecord)
 class Reason(NamedTuple):
     """One reading that was off, in the user's units. `low` to `high` is its usual range."""
 
@@ -34,11 +37,11 @@ class Reason(NamedTuple):
 
 
 def reasons_for(
-    learner: OnlineDetector, arrival: BatchView, rows: Array, vectors: Array, position: int
+    detector: OnlineDetector, view: BatchView, rows: Array, vectors: Array, position: int
 ) -> tuple[Reason, ...]:
-    """Those of the row at `position`, worst first. `vectors` are the learner's, of `rows`."""
-    text = arrival.sample(rows[position : position + 1]).frame(learner.profile.columns.text)
-    found = explanation.Explainer(learner).reasons(0, vectors[position], text, MOST_REASONS)
+    """Those of the row at `position`, worst first. `vectors` are the detector's, of `rows`."""
+    text = view.sample(rows[position : position + 1]).frame(detector.profile.columns.text)
+    found = explanation.Explainer(detector).reasons(0, vectors[position], text, MOST_REASONS)
     reasons = list(map(_plain, found))
     # A number within its usual range tells the reader nothing, unless nothing else does.
     return tuple([reason for reason in reasons if reason.excess != 0] or reasons[:1])

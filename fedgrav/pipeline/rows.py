@@ -12,9 +12,12 @@ import pandas as pd
 from fedgrav.features.encoding import Table
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.sources import Batch
+from fedgrav.storage.codec import stored_as
 
 
+@stored_as(records.SampleRecord)
 @dataclass(frozen=True)
 class Sample:
     """A few rows in the user's units."""
@@ -53,8 +56,8 @@ class Sample:
                 cells += part.text.get(name) or [None] * len(part)
         return Sample(tuple(numeric), numbers, text)
 
-    def encode(self, columns: Columns) -> Array:
-        return Table(self.frame(columns.names), columns).encode()
+    def table(self, columns: Columns) -> Table:
+        return Table(self.frame(columns.names), columns)
 
     def frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         """The rows as a Detector takes them, with just these columns if `names` are given."""
@@ -129,13 +132,13 @@ class BatchView:
         held: Array = rows[self.has_value[rows][:, wanted].any(axis=1)]
         return held
 
-    def encode(self, rows: Array, columns: Columns) -> Array:
+    def table(self, columns: Columns) -> Table:
         if columns not in self._tables:
             frame = self.batch.readings
             if set(self.names) != set(columns.names):  # costs more than scoring a few rows
                 frame = frame.reindex(columns=list(columns.names))
             self._tables[columns] = Table(frame, columns)
-        return self._tables[columns].encode(rows)
+        return self._tables[columns]
 
     def sample(self, rows: Array) -> Sample:
         """A copy of `rows`, without the columns in which they have no value."""

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.sources.limits import MAX_COLUMNS
+from fedgrav.storage.codec import stored_as
 
 ROUND = 100  # rows
 STEADY = 90  # of which a column must fill this many
@@ -23,6 +25,7 @@ class Changes(NamedTuple):
     unwatched: list[str]
 
 
+@stored_as(records.SchemaTrackerRecord)
 @dataclass
 class SchemaTracker:
     """Counts each column's values in rounds of a fixed number of rows."""
@@ -34,15 +37,15 @@ class SchemaTracker:
     strangers: dict[str, int] = field(default_factory=dict)  # their values in earlier rounds
     n_rows: int = 0
 
-    def follow(self, arrival: BatchView, rows: Array) -> Iterator[Changes]:
+    def follow(self, view: BatchView, rows: Array) -> Iterator[Changes]:
         start = 0
         while start < len(rows):
-            if arrival.is_complete and start >= ROUND and not self.n_rows:
+            if view.is_complete and start >= ROUND and not self.n_rows:
                 # After one round in which every row is complete, more of them can tell nothing.
                 start += (len(rows) - start - 1) // ROUND * ROUND
             part = rows[start : start + ROUND - self.n_rows]
             start, self.n_rows = start + len(part), self.n_rows + len(part)
-            for name, count in arrival.counts(part):
+            for name, count in view.counts(part):
                 if name in self.counts or len(self.counts) < MAX_COLUMNS:
                     self.counts[name] = self.counts.get(name, 0) + count
             if self.n_rows == ROUND and any((changes := self._close_round(start - 1))[1:]):

@@ -4,24 +4,26 @@ import math
 import re
 from dataclasses import dataclass
 
-from fedgrav.features.profile import WINDOW_RANGE, check_window
+from fedgrav.detection import rules, stream_rules
+from fedgrav.features.profile import WINDOW_RANGE, check_window, window_length
 from fedgrav.numerics.levels import MIN_ROWS, alarm_level
+from fedgrav.pipeline import records
+from fedgrav.storage.codec import stored_as
 
 MAX_DEVICES = 2_000
-STREAM_WARM_UP = 400
-TABLE_WARM_UP = 1_000
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})")
 
 
+@stored_as(records.SettingsRecord)
 @dataclass(frozen=True)
 class Settings:
-    """The defaults suit all data; only `flows` must be said.
+    """The defaults suit all data.
 
     `window` is a number of rows, a duration such as "5min", "auto" or "none". Left empty, it is
-    "auto" for timed readings and "none" for other rows. With `flows`, all rows go to one
-    detector, and a batch's devices are the sources by which incidents are grouped. `warm_up` is
+    "auto" for timed readings and "none" for other rows. With `flows`, every batch is taken
+    for flows, whether or not it says so itself. `warm_up` is
     how many of a device's first rows are assumed normal. `profiles` pairs MQTT topic patterns
     with the profile name of the devices that match.
     """
@@ -67,10 +69,9 @@ class Settings:
 
     def history_for(self, window: int | str | None) -> int:
         """How many rows a detector with this window is first fitted to."""
-        usual = TABLE_WARM_UP if window is None else STREAM_WARM_UP
         if self.warm_up:
             return max(self.warm_up, fewest_history(window))
-        return max(usual, 4 * fewest_history(window))
+        return stream_rules.warm_up_rows(window_length(window)) if window else rules.WARM_UP_ROWS
 
 
 def _matches(pattern: str, topic: str) -> bool:

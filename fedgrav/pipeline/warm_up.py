@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.pipeline.schema_tracker import WORTH_WATCHING
 from fedgrav.pipeline.settings import Settings, fewest_history
+from fedgrav.storage.codec import stored_as
 
 MOST_CELLS = 4_000_000  # what is taught beyond them is learnt as it comes
 MOST_PARTS = 16  # a reading that is held by itself takes twenty times its size
 
 
+@stored_as(records.WarmUpRecord)
 @dataclass
 class WarmUp:
     """`needed` is how many more rows a fit takes. Rows are `is_taught`, or else assumed normal."""
@@ -24,17 +27,16 @@ class WarmUp:
     needed: int = 0
     is_taught: bool = False
 
-    def wanted(self, settings: Settings, timed: bool, period: float) -> int:
-        window = settings.window_for(timed, period)
+    def wanted(self, settings: Settings, window: int | str | None) -> int:
         return fewest_history(window) if self.is_taught else settings.history_for(window)
 
-    def take(self, arrival: BatchView, rows: Array, most: int) -> Array:
+    def take(self, view: BatchView, rows: Array, most: int) -> Array:
         """Hold rows until it has had `most`, and give the rest."""
         room = max(most - self.n_rows, 0)
         if len(taken := rows[:room]):
             if len(self.parts) == MOST_PARTS:
                 self.parts = [Sample.join(self.parts)]
-            self.parts.append(arrival.sample(taken))
+            self.parts.append(view.sample(taken))
             self.n_rows += len(taken)
         self.needed = max(most - self.n_rows, 0)
         return rows[room:]

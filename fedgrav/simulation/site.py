@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgrav.detection import feeding
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.encoding import Table, infer_columns
 from fedgrav.features.labels import NORMAL
+from fedgrav.features.profile import window_length
 from fedgrav.federation.attack_classifier import AttackClassifier
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
@@ -112,18 +112,18 @@ class TableSite(ReplayedSite):
         detector = Detector(rate, window, seed)
         normal = self.history.readings[~_kinds(self.history)[0]]
         if len(normal) >= detector.rows_needed:
-            learner = detector.fit(normal).learner_
+            learner = detector.fit(normal).online_
         elif len(normal):
-            learner = detector.partial_fit(normal).learner_
+            learner = detector.partial_fit(normal).online_
         else:
-            learner = feeding.untaught(normal, feeding.window_length(window), seed)
+            learner = OnlineDetector.for_rows(normal, window_length(window), seed)
         self.state = TableState(learner, FederationClient(seed), rate, Figures())
         self.state.alone = self._try()[0]
         self._teach_classes()
 
     def detector(self, learner: OnlineDetector | None = None) -> Detector:
         names, rate = tuple(self.history.readings.columns), self.state.rate
-        return Detector.from_learner(learner or self.state.learner, names, false_alarm_rate=rate)
+        return Detector.from_online(learner or self.state.learner, names, false_alarm_rate=rate)
 
     def learners(self) -> Iterable[OnlineDetector]:
         return [self.state.learner]
@@ -163,7 +163,7 @@ class StreamSite(ReplayedSite):
         self._teach_classes()
 
     def learners(self) -> Iterable[OnlineDetector]:
-        return self.state.pipeline.learners()
+        return self.state.pipeline.detectors()
 
     def _try(self) -> tuple[Figures, list[Incident]]:
         if not len(self.test):

@@ -4,6 +4,9 @@ The bytes are one line, "fedgrav NAME VERSION", then one zlib stream: the length
 document, the document, and the raw arrays that it points to. Decoding follows the type that the
 caller expects, so the bytes cannot choose what is built. A field that the bytes lack gets its
 default, so adding one with a default needs no new version.
+
+A class that does work is not its own format: `stored_as` names the record that lists what is kept
+of it.
 """
 
 import dataclasses
@@ -16,7 +19,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,6 +28,11 @@ from fedgrav.storage.files import replacing
 Record = TypeVar("Record")
 Document = dict[str, Any]  # a record as dicts, lists, scalars and arrays
 Migration = Callable[[Document], Document]
+
+_DERIVED = "derived"
+# A field that can be worked out again from the others. If its classes have changed since it was
+# stored, it is read as None, so they need no migration.
+Derived = Annotated[Record | None, _DERIVED]
 
 MAX_BYTES = 1 << 28  # once unpacked
 
@@ -51,6 +59,8 @@ class _Format(NamedTuple):
 
 
 _FORMATS: dict[type, _Format] = {}
+_RECORD_OF: dict[type, type] = {}
+_CLASS_OF: dict[type, type] = {}
 
 
 def versioned(
@@ -64,6 +74,16 @@ def versioned(
 
     def declare(kind: type[Record]) -> type[Record]:
         _FORMATS[kind] = _Format(name, version, migrations or {})
+        return kind
+
+    return declare
+
+
+def stored_as(record: type) -> Callable[[type[Record]], type[Record]]:
+    """Store a class as `record`, whose fields are read from it and passed to its constructor."""
+
+    def declare(kind: type[Record]) -> type[Record]:
+        _RECORD_OF[kind], _CLASS_OF[record] = record, kind
         return kind
 
     return declare
@@ -123,6 +143,7 @@ def read(path: Path, kind: type[Record], max_bytes: int = MAX_BYTES) -> Record:
 
 
 def _format(kind: type) -> _Format:
+    kind = _RECORD_OF.get(kind, kind)
     return _FORMATS.get(kind) or _Format(kind.__name__, 1, {})
 
 
@@ -137,7 +158,8 @@ def _unpack(packed: bytes, max_bytes: int) -> tuple[Any, memoryview]:
 
 @cache
 def _fields(kind: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind)
+    kind = _RECORD_OF.get(kind, kind)
+    hints = typing.get_type_hints(kind, include_extras=True)
     if dataclasses.is_dataclass(kind):
         return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.init}
     return hints
@@ -153,16 +175,31 @@ def _is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(value) or hasattr(value, "_fields")
 
 
+@cache
+def _layout(kind: Any) -> str:
+    """The names of all the fields in a type, at any depth."""
+    if _is_record(kind):
+        return "".join(f"{name}({_layout(part)})" for name, part in _fields(kind).items())
+    return "".join(map(_layout, typing.get_args(kind)))
+
+
+def _field(value: Any, kind: Any, arrays: bytearray) -> Any:
+    flat = _flatten(value, arrays)
+    return [zlib.crc32(_layout(kind).encode()), flat] if _parts(kind)[0] is Annotated else flat
+
+
 def _flatten(value: Any, arrays: bytearray) -> Any:
     if isinstance(value, np.ndarray):
         pointer = [value.dtype.str, value.shape, len(arrays)]
         arrays += value.tobytes()
         return pointer
     if _is_record(value):
-        kind: type = type(value)
-        return {name: _flatten(getattr(value, name), arrays) for name in _fields(kind)}
+        own: type = type(value)
+        return {k: _field(getattr(value, k), kind, arrays) for k, kind in _fields(own).items()}
     if isinstance(value, dict):
-        return {key: _flatten(item, arrays) for key, item in value.items()}
+        if all(isinstance(key, str) for key in value):
+            return {key: _flatten(item, arrays) for key, item in value.items()}
+        return _flatten(list(value.items()), arrays)
     if isinstance(value, tuple | list):
         return [_flatten(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value
@@ -184,20 +221,26 @@ def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
     origin, arguments = _parts(kind)
     if origin in (types.UnionType, typing.Union):
         return value if type(value) in arguments else _build(value, arguments[0], arrays)
+    if origin is Annotated:
+        is_current = value and value[0] == zlib.crc32(_layout(kind).encode())
+        return _build(value[1], arguments[0], arrays) if is_current else None
     if origin is np.ndarray:
         return value if type(value) is origin else _build_array(arrays, *value)
     if origin in (tuple, list):
         items = _expect(value, list)
         kinds = arguments[:1] * len(items) if origin is list or ... in arguments else arguments
         return origin(_build(*pair, arrays) for pair in zip(items, kinds, strict=True))
+    if origin is dict and arguments[0] is not str:
+        return dict(_build(pair, types.GenericAlias(tuple, arguments), arrays) for pair in value)
     if origin is dict:
         return {k: _build(v, arguments[1], arrays) for k, v in _expect(value, dict).items()}
     if origin in (str, bool, int, float):
         return _expect(float(value) if origin is float and type(value) is int else value, origin)
-    if type(value) is origin:
+    made = _CLASS_OF.get(origin, origin)
+    if type(value) is made:
         return value
     given = [(name, kind) for name, kind in _fields(origin).items() if name in _expect(value, dict)]
-    return origin(**{name: _build(value[name], kind, arrays) for name, kind in given})
+    return made(**{name: _build(value[name], kind, arrays) for name, kind in given})
 
 
 def _build_array(arrays: memoryview, dtype: str, shape: list[int], offset: int) -> np.ndarray:

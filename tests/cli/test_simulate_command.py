@@ -74,7 +74,7 @@ def test_bad_options_get_one_line(fedgrav, tmp_path, options, cause):
 
 def test_the_operator_can_see_the_summary(fedgrav, tmp_path):
     assert "holds no summary" in fedgrav("summary", "--state", tmp_path).err
-    summary = FederationClient().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).learner_])
+    summary = FederationClient().exchange(FleetModel(0), [Detector().fit(traffic(300, 0)).online_])
     Folder(tmp_path).spool.mkdir()
     Spool(Folder(tmp_path).spool).answer(b"model", codec.encode(summary))
     assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).out

@@ -31,7 +31,7 @@ class Site:
 
     def exchange(self, model):
         self.models.append(codec.decode(model, FleetModel))
-        summary = self.member.exchange(self.models[-1], [self.detector.learner_])
+        summary = self.member.exchange(self.models[-1], [self.detector.online_])
         return codec.encode(Summary(summary.profiles, Health(600, 1, 0, {"flood": 2}, 0, 0)))
 
 

@@ -54,7 +54,7 @@ def test_endless_text_values_fit_in_fixed_memory(tmp_path):
         rows = flows(50_000, seed).assign(protocol=[f"{seed}-{n}" for n in range(50_000)])
         detector.partial_fit(rows).save(tmp_path / "model")
         sizes.append((tmp_path / "model").stat().st_size)
-    assert len(detector.learner_.memory) <= 24_576
+    assert len(detector.online_.reservoir) <= 24_576
     assert sizes[1] < 2 * sizes[0] < 8e6
 
 
@@ -81,9 +81,9 @@ def test_infinity_alarms_in_a_column_that_never_had_it(fitted):
 def test_a_knot_of_attacks_in_the_history_still_ranks_high():
     rng = np.random.default_rng(0)
     normal, attacks = rng.normal(size=(5000, 8)) / 4, rng.normal(1, 0.02, (400, 8))
-    detector = Detector(random_state=0).fit(np.concatenate([normal[:4000], attacks[:200]]))
-    scores = detector.anomaly_score(np.concatenate([normal[4000:], attacks[200:]]))
-    assert roc_auc_score(np.arange(1200) >= 1000, scores) > 0.9
+    history, test = np.r_[normal[:4000], attacks[:200]], np.r_[normal[4000:], attacks[200:]]
+    scores = [Detector(random_state=seed).fit(history).anomaly_score(test) for seed in range(5)]
+    assert np.mean([roc_auc_score(np.arange(1200) >= 1000, one) for one in scores]) > 0.9
 
 
 def test_the_three_verdicts_are_bands_of_one_score(fitted):

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from scipy.signal import lfilter
 from sklearn.exceptions import NotFittedError
 
 from fedgrav import Detector
+from fedgrav.features.encoding import Table, as_frame
 from fedgrav.storage import codec
 
 DAY = 86_400
@@ -28,9 +31,9 @@ def alarms(detector, X):
 
 def learnt_readings(detector):
     """The first column of all that the model, a refit or a summary can draw on."""
-    learner = detector.learner_
+    learner = detector.online_
     return np.sinh(
-        np.concatenate([learner.vectors(m)[:, 0] for m in [learner.memory, *learner.queue]])
+        np.concatenate([learner.vectors(m)[:, 0] for m in [learner.reservoir, *learner.queue]])
     )
 
 
@@ -138,7 +141,7 @@ def test_what_is_accepted_is_bounded_and_repeats_do_not_push_it_out():
     detector = fitted(50 + noise(2000)).accept(20 + noise(100))
     for seed in range(20):
         detector.accept(80 + noise(100, seed=seed))
-    assert len(codec.encode(detector.learner_)) < 600_000
+    assert len(codec.encode(detector.online_)) < 600_000
     assert not alarms(detector, 20 + noise(200, seed=99))[2 * WINDOW :].any()
 
 
@@ -150,9 +153,9 @@ def test_nothing_is_accepted_while_warming_up():
 @both_kinds
 def test_rows_in_review_are_held_and_judged_again(window):
     detector = fitted(50 + noise(2000), window).partial_fit(50 + 1.1 * noise(1500, seed=1))
-    held = np.concatenate([part.arrivals[~part.teaches] for part in detector.learner_.queue])
-    memory = detector.partial_fit(50 + noise(5500, seed=2)).learner_.memory
-    assert memory.teaches[np.isin(memory.arrivals, held)].any()
+    held = np.concatenate([part.arrivals[~part.is_training] for part in detector.online_.queue])
+    memory = detector.partial_fit(50 + noise(5500, seed=2)).online_.reservoir
+    assert memory.is_training[np.isin(memory.arrivals, held)].any()
 
 
 @both_kinds
@@ -176,7 +179,7 @@ def test_a_million_clean_rows_keep_their_false_alarm_rate(window):
     # The tail is read at 1%, where it is counted and not estimated.
     first, *_, last = (scores > 0.4).mean(axis=1)
     assert 0.5 < last / first < 2
-    assert len(codec.encode(detector.learner_)) < (600_000 if window else 2_000_000)
+    assert len(codec.encode(detector.online_)) < (600_000 if window else 2_000_000)
 
 
 @pytest.mark.parametrize("window", [None, "auto"])
@@ -184,7 +187,7 @@ def test_a_dead_sensor_cannot_flush_what_was_learnt(window):
     history = np.random.default_rng(0).normal(9, 1, (1000, 3))
     detector = Detector(window=window, random_state=0).fit(history)
     detector.partial_fit(np.full((20_000, 3), np.nan))
-    assert np.isnan(detector.learner_.memory.offsets).all(axis=1).sum() == 0
+    assert np.isnan(detector.online_.reservoir.offsets).all(axis=1).sum() == 0
 
 
 @both_kinds
@@ -228,3 +231,21 @@ def test_idle_levels_that_creep_are_followed():
     bursts = rng.exponential(1, (20_000, 12)) * (rng.random((20_000, 12)) < 0.1)
     X = bursts + np.linspace(0, 0.5, 20_000)[:, None] * rng.choice([-1, 1], 12)
     assert alarms(fitted(X[:1500], None), X[1500:]).mean() < 10 * RATE
+
+
+@both_kinds
+def test_excluded_rows_leave_no_trace_and_infinity_still_alarms(window):
+    detector, X = fitted(50 + noise(2000), window), 50 + noise(20_000, seed=1)
+    online = detector.online_
+    for scored in online.watch(Table(as_frame(X), online.profile.columns), RATE):
+        scored.exclude = np.ones(len(scored.rows), bool)
+    assert max(part.arrivals.max() for part in [online.reservoir, *online.queue]) <= 2000
+    assert detector.anomaly_score(np.full((1, 3), np.inf))[0] > 0.5
+
+
+@both_kinds
+def test_threads_that_share_a_detector_lose_no_rows(window):
+    detector, chunks = Detector(window=window, random_state=0), np.split(noise(8000), 400)
+    with ThreadPoolExecutor(8) as pool:
+        scores = np.concatenate(list(pool.map(detector.watch, chunks)))
+    assert detector.online_.n_seen + detector.online_.block.n_rows == len(scores) == 8000

@@ -17,7 +17,7 @@ from fedgrav.numerics.calibration import Calibrator
 
 def test_the_fused_surprise_agrees_with_numpy():
     history = np.random.default_rng(0).lognormal(size=(2000, 5))
-    own, vectors = Detector(random_state=0).fit(history).learner_.scorer.model, history[:500]
+    own, vectors = Detector(random_state=0).fit(history).online_.ensemble.model, history[:500]
     rows, parts = standardise(vectors, own.scaling), own.parts
     (near, far), homes = shortfalls(rows, parts.field)
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)

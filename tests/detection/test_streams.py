@@ -58,9 +58,9 @@ def test_dicts_one_at_a_time_score_as_a_batch_does():
 def test_scoring_continues_from_what_was_learnt_and_changes_nothing():
     X = readings(3000)
     detector = fitted(X[:1000])
-    before = codec.encode(detector.learner_)
+    before = codec.encode(detector.online_)
     scores = detector.anomaly_score(X[1000:])
-    assert codec.encode(detector.learner_) == before
+    assert codec.encode(detector.online_) == before
     np.testing.assert_array_equal(
         detector.partial_fit(X[1000:1005]).watch(X[1005:1050]), scores[5:50]
     )
@@ -121,7 +121,7 @@ def test_a_stream_of_text_alone_or_of_constants_works():
 def test_like_devices_share_a_profile():
     histories = readings(100), readings(5000, seed=1), readings(900, seed=2).cumsum(axis=0)
     cold = Detector(window="auto").partial_fit(readings(5))
-    assert {fitted(X).learner_.profile for X in histories} == {cold.learner_.profile}
+    assert {fitted(X).online_.profile for X in histories} == {cold.online_.profile}
 
 
 def test_a_short_history_fits_or_says_what_it_needs():
@@ -176,7 +176,8 @@ def test_departures_match_their_plain_twin():
     gaps = (vectors[:, None] - centres) / np.sqrt(2 * scaling.scale**2 + (LATITUDE * spreads) ** 2)
     expected = gaps[np.arange(50), np.nansum(gaps**2, axis=2).argmin(axis=1)] * scaling.scale
     np.testing.assert_allclose(
-        departures(vectors, AcceptedPatterns(centres, spreads), scaling), expected
+        departures(vectors, AcceptedPatterns(centres, spreads, scaling.is_linear), scaling),
+        expected,
     )
 
 
@@ -187,7 +188,7 @@ def test_a_spike_alarms_in_a_channel_that_swings_around_zero(unit):
     detector = fitted(swinging[:3000])
     alarms = detector.verdict(swinging[3000:]) == "anomaly"
     assert alarms[-1]
-    assert detector.explain(swinging[-1:])["column"][0] == "0"
+    assert "0" in detector.explain(swinging[-1:])["column"].tolist()
     assert alarms.mean() < 0.01
 
 

@@ -24,7 +24,7 @@ class Gateway:
         self.detector, self.member = Detector(random_state=0).fit(rows), FederationClient()
 
     def answer(self, state, name):
-        return self.member.exchange(state.model_for(state.audience(name)), [self.detector.learner_])
+        return self.member.exchange(state.model_for(state.audience(name)), [self.detector.online_])
 
 
 def federate(gateways, lie=lambda name, summary: summary, rounds=3, state=None):
@@ -39,7 +39,7 @@ def newcomer(state, name="0"):
     member, model = FederationClient(), state.model_for(state.audience(name))
     member.exchange(model, [])
     columns = model.profiles[0].profile.columns
-    return Detector.from_learner(member.newcomer(columns), columns.names)
+    return Detector.from_online(member.newcomer(columns), columns.names)
 
 
 def honest(n_gateways=10):

@@ -72,7 +72,7 @@ def test_an_attack_that_looks_normal_raises_an_incident_once_two_gateways_know_i
     pipelines = fleet(4, rate=0.003)
     assert not opened(feed(pipelines[3], beacons(20, 9)))
     for seed, pipeline in enumerate(pipelines[:n_witnesses]):
-        columns = next(pipeline.learners()).profile.columns
+        columns = next(pipeline.detectors()).profile.columns
         encoded = np.arcsinh(beacons(300, seed)[list(columns.numeric)].to_numpy())
         pipeline.member.teach(columns, encoded, ["beacon"] * 300)
     federate(pipelines, 20)
@@ -97,7 +97,7 @@ def test_a_level_that_drifts_on_is_not_taken_for_an_attack_known_there():
     pipelines = [Pipeline(Settings(window="auto", warm_up=3000)) for _ in range(3)]
     for seed, pipeline in enumerate(pipelines):
         feed(pipeline, rising(0, 3000, seed))
-        columns = next(pipeline.learners()).profile.columns
+        columns = next(pipeline.detectors()).profile.columns
         encoded = np.arcsinh(rows(300, seed, (1.5, 0, 0, 0))[list(columns.numeric)].to_numpy())
         pipeline.member.teach(columns, encoded, ["flood"] * 300)
     federate(pipelines)

@@ -56,8 +56,8 @@ def test_a_lasting_step_is_one_open_incident_and_is_never_learnt():
     assert abs(incident.start - START - 2_000) < 16
     assert incident.reasons[0].column == "level"
     assert pipeline.incidents()[0].is_open
-    [learner] = pipeline.learners()
-    assert max(part.arrivals.max() for part in [learner.memory, *learner.queue]) <= 2_016
+    [learner] = pipeline.detectors()
+    assert max(part.arrivals.max() for part in [learner.reservoir, *learner.queue]) <= 2_016
 
 
 def test_an_accepted_step_is_the_new_normal():
@@ -110,13 +110,14 @@ def test_a_run_of_rows_that_are_only_odd_is_an_incident_and_is_not_learnt():
     readings = pd.DataFrame(rng.normal(size=(9_000, 3)), columns=list("abc"))
     pipeline = Pipeline()
     pipeline.feed(batch_of(readings[:3_000], timed=False))
-    detector = Detector.from_learner(*pipeline.learners(), tuple(readings))
+    detector = Detector.from_online(*pipeline.detectors(), tuple(readings))
     others = readings[3_000:]
     odd = others[detector.verdict(others) == "review"]
     middling = odd.iloc[[np.argsort(detector.anomaly_score(odd))[len(odd) * 3 // 4]] * 6_000]
-    scores, events = pipeline.feed(batch_of(middling, first=3_000, timed=False))
+    before = detector.anomaly_score(middling[:1])
+    _, events = pipeline.feed(batch_of(middling, first=3_000, timed=False))
+    assert detector.anomaly_score(middling[:1]) == before
     assert [(change, one.last_line < 3_050) for change, one in events] == [("opened", True)]
-    assert (scores[50:] > 0.5).all()
 
 
 def test_flows_share_one_detector_and_are_grouped_by_source():
@@ -127,7 +128,7 @@ def test_flows_share_one_detector_and_are_grouped_by_source():
         sources[rows], readings.loc[rows, "protocol"] = source, "gre"
     pipeline = Pipeline(Settings(flows=True))
     first, second = incidents_in(batch_of(readings, devices=sources), pipeline)
-    assert len(list(pipeline.learners())) == 1
+    assert len(list(pipeline.detectors())) == 1
     assert {first.device, second.device} == {"a", "b"}
     assert first.alarms >= 100
     assert describe(first)[0] == "protocol 'gre', usually 'tcp'"

@@ -50,7 +50,7 @@ def test_a_detector_takes_up_the_fleets_field_with_its_next_rows_even_after_a_re
     for _ in range(3):
         state = federate(state, {"site": lazy})
     eager, alone = deepcopy(lazy), Pipeline()
-    eager.member.equip(next(eager.learners()))
+    eager.member.equip(next(eager.detectors()))
     alone.feed(readings(0, 2000))
     restarted = codec.decode(codec.encode(lazy), Pipeline)
 

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline import pipeline as pipeline_module
+from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.wording import describe
 from fedgrav.storage import codec
 from tests.pipeline.plant import batch_of, healthy, in_chunks, incidents_in, interleaved, outline
@@ -175,3 +177,52 @@ def test_a_long_incident_keeps_a_bounded_sample_of_its_first_and_latest_rows():
 def test_a_bad_window_is_refused(window):
     with pytest.raises(ValueError, match="a window"):
         Settings(window=window)
+
+
+def test_a_sensor_and_a_flow_source_of_one_name_keep_their_own_incidents():
+    readings, pipeline = healthy(2_000), Pipeline()
+    readings.loc[1_500:, "bar"] += 30
+    batch = batch_of(readings, devices="10.0.0.5")
+    for part in slice(1_700), slice(1_700, None):
+        pipeline.feed(batch.take(part))
+        pipeline.feed(replace(batch.take(part), are_flows=True))
+    sensor, source = pipeline.incidents()
+    assert not pipeline.refused
+    assert pipeline.exchange(FleetModel(0)).health.rows == 4_000
+    assert [(change, one.id) for change, one in pipeline.accept(source.id)] == [("closed", 2)]
+    assert sensor.is_open
+
+
+def test_a_label_takes_the_rows_of_the_column_that_was_at_fault():
+    readings, pipeline = healthy(3_000, names=("flow", "rpm")), Pipeline()
+    readings.loc[:1_000, "rpm"] = np.nan
+    readings.loc[2_500:2_600, "rpm"] = 900
+    pipeline.label(incidents_in(batch_of(readings), pipeline)[-1].id, "overspeed")
+    taught = [part.profile for part in pipeline.exchange(FleetModel(0)).profiles if part.classes]
+    assert [profile.columns.names for profile in taught] == [("rpm",)]
+
+
+@pytest.mark.parametrize("n_gone", [1, 2])
+def test_every_event_can_be_put_in_words(n_gone):
+    readings = healthy(900)
+    readings.iloc[600:, :n_gone] = np.nan
+    [(_, notice)] = Pipeline().feed(batch_of(readings)).events
+    assert describe(notice)[0].startswith("no longer reports")
+    assert len(notice.reasons) == n_gone
+
+
+def test_columns_that_there_is_no_room_for_are_named():
+    readings, pipeline = healthy(3_000, names="abcde"), Pipeline()
+    for place, name in enumerate("bcde", 1):
+        readings.loc[: 500 * place, name] = np.nan
+    pipeline.feed(batch_of(readings, devices="pump"))
+    assert pipeline.notices()[0].startswith("not watched: e of pump")
+
+
+def test_a_device_that_fails_loses_no_other_devices_rows(monkeypatch):
+    feed = Device.feed
+    monkeypatch.setattr(Device, "feed", lambda d, *rest: 1 / (d.name != "fan") and feed(d, *rest))
+    pipeline = Pipeline()
+    scores, _ = pipeline.feed(interleaved({"fan": healthy(500), "pump": healthy(500)}))
+    assert np.isfinite(scores[801::2]).all()
+    assert pipeline.set_aside == dict.fromkeys(range(0, 1_000, 2), pipeline_module.FAILED)

@@ -94,7 +94,7 @@ def test_a_clock_that_runs_a_year_ahead_for_a_while_is_no_silence():
 def test_a_window_may_be_a_duration():
     pipeline = Pipeline(Settings(window="5min"))
     pipeline.feed(batch_of(healthy(500), 10 * np.arange(500)))
-    assert [learner.profile.window for learner in pipeline.learners()] == [30]
+    assert [learner.profile.window for learner in pipeline.detectors()] == [30]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

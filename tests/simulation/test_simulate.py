@@ -58,7 +58,7 @@ def test_a_newcomer_can_be_saved_explain_and_learn_on(fleet, tmp_path):
     fleet.newcomer().save(tmp_path / "model")
     detector, odd = Detector.load(tmp_path / "model"), readings(1, 9).assign(power=900.0)
     assert detector.explain(odd)["column"][0] == "power"
-    assert detector.partial_fit(readings(2000, 9)).learner_.scorer.model is not None
+    assert detector.partial_fit(readings(2000, 9)).online_.ensemble.model is not None
     assert detector.verdict(odd).item() == "anomaly"
 
 

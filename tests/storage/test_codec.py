@@ -1,7 +1,7 @@
 import subprocess
 import sys
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 
 import numpy as np
 import pytest
@@ -68,6 +68,32 @@ def test_a_field_that_was_added_with_a_default_needs_no_new_version():
         unit: str = "bar"
 
     assert codec.decode(packed('{"name":"pump"}'), Later) == Later("pump", "bar")
+
+
+def test_a_working_class_is_stored_as_its_record_says():
+    @dataclass
+    class CounterRecord:
+        counts: dict[tuple[str, int], int]
+
+    @codec.stored_as(CounterRecord)
+    @dataclass
+    class Counter:
+        counts: dict
+        cache: object = None
+
+    back = codec.decode(codec.encode(Counter({("pump", 1): 2}, cache=object())), Counter)
+    assert back == Counter({("pump", 1): 2})
+
+
+def test_what_is_derived_is_dropped_once_its_layout_has_changed():
+    def holder(*fields):
+        fitted = make_dataclass("Fitted", [(name, int) for name in fields])
+        return fitted, make_dataclass("Holder", [("fitted", codec.Derived[fitted])])
+
+    fitted, first = holder("size")
+    data = codec.encode(first(fitted(3)))
+    assert codec.decode(data, first).fitted == fitted(3)
+    assert codec.decode(data, holder("width")[1]).fitted is None
 
 
 def test_migrations_run_in_turn_and_see_arrays():

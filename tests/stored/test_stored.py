@@ -31,7 +31,7 @@ def pressures(level, n_rows=60):
 
 def test_a_detector_keeps_its_history_its_fleet_and_what_it_accepted(stored):
     detector = Detector.load(stored / "detector.model")
-    assert detector.learner_.scorer.fleet is not None
+    assert detector.online_.ensemble.fleet is not None
     for level, is_alarm in (4, False), (7, False), (40, True):
         scores = detector.anomaly_score(pd.DataFrame({"bar": pressures(level), "mode": "on"}))
         assert (np.median(scores) > 0.5) == is_alarm

@@ -167,9 +167,9 @@ class FederationClient:
         }
         wanted |= {share.profile.columns for share in self.shares if share.labelled}
         for learner in learners:
-            profile, memory = learner.profile, learner.memory
+            profile, memory = learner.profile, learner.reservoir
             if memory and profile.columns in wanted:
-                is_new = memory.teaches & ~memory.shared & (memory.folds == HELD_OUT_FOLD)
+                is_new = memory.is_training & ~memory.shared & (memory.folds == HELD_OUT_FOLD)
                 rows = learner.readings(memory[is_new])
                 self.teach(profile.columns, rows, np.full(len(rows), NORMAL))
                 memory.shared[is_new] = True
@@ -196,9 +196,9 @@ class FederationClient:
 
     def _digest_new_rows(self, share: ProfileState, learners: list[OnlineDetector]) -> None:
         fresh = [
-            (learner, memory, memory.teaches & ~memory.shared & (memory.folds != HELD_OUT_FOLD))
+            (learner, memory, memory.is_training & ~memory.shared & (memory.folds != HELD_OUT_FOLD))
             for learner in learners
-            if (memory := learner.memory)
+            if (memory := learner.reservoir)
         ]
         if sum(np.count_nonzero(is_new) for *_, is_new in fresh) < MIN_BATCH:
             return
@@ -216,7 +216,7 @@ def _measure(candidate: FleetField, learners: list[OnlineDetector]) -> Trial | N
     held_out = [
         _thinned(learner.vectors(memory[memory.folds == HELD_OUT_FOLD]), len(learners))
         for learner in learners
-        if (memory := learner.memory)
+        if (memory := learner.reservoir)
     ]
     if sum(map(len, held_out)) < MIN_GROUP:
         return None

@@ -57,7 +57,7 @@ class Journal:
         if self._writer:
             self._write(self._writer.left)
         if self._n > self._saved:
-            self._write(self.brain.sensors.devices)
+            self._write(self.brain.pipeline.devices)
 
     def _write(self, devices: Iterable[str]) -> None:
         """Into the model file that is under way, or else a new one."""

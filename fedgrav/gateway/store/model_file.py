@@ -26,14 +26,12 @@ class Writer:
     """
 
     def __init__(self, brain: Brain, path: Path) -> None:
-        sensors, flows = brain.sensors, brain.flows
-        self.left = {device.name: (n, device) for n, device in enumerate(sensors.devices.values())}
+        pipeline = brain.pipeline
+        self.left = {device.name: (n, device) for n, device in enumerate(pipeline.devices.values())}
         with ExitStack() as stack:
             self._file = stack.enter_context(replacing(path))
             self._archive = stack.enter_context(zipfile.ZipFile(self._file, "w"))
-            self._archive.writestr("sensors", codec.encode(replace(sensors, devices={})))
-            own = Pipeline(flows.settings, flows.devices, n_rows=flows.n_rows)
-            self._archive.writestr("flows", codec.encode(own))
+            self._archive.writestr("pipeline", codec.encode(replace(pipeline, devices={})))
             self._open = stack.pop_all()
 
     def write(self, names: Iterable[str]) -> None:
@@ -49,16 +47,40 @@ class Writer:
 
 
 def read(path: Path) -> Brain:
-    """Raises ValueError if the file is damaged."""
+    """Raises VersionError if the file is from a newer fedgrav, and ValueError if it is damaged."""
     try:
         with zipfile.ZipFile(path) as archive:
-            sensors, flows = (
+            names = archive.namelist()
+            pipeline, *flows = (
                 codec.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
-                for name in ("sensors", "flows")
+                for name in (["sensors", "flows"] if "sensors" in names else ["pipeline"])
             )
-            for number in range(len(archive.namelist()) - 2):
+            for number in range(len(names) - 1 - len(flows)):
                 device = codec.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
-                sensors.devices[device.name] = device
+                pipeline.devices[device.name] = device
+    except codec.VersionError as error:
+        raise codec.VersionError(path, error.found, error.own) from None
     except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read ({error})") from None
-    return Brain(sensors, flows)
+    return Brain(_joined(pipeline, *flows) if flows else pipeline)
+
+
+def _joined(pipeline: Pipeline, flows: Pipeline) -> Pipeline:
+    """Version 1 had a second pipeline for flows, whose incidents were in the first one's log."""
+    pipeline.flow_log, pipeline.n_rows = flows.flow_log, pipeline.n_rows + flows.n_rows
+    log, monitors = pipeline.log, flows.flow_log.monitors if flows.flow_log else []
+    for evidence in (monitor.evidence for monitor in monitors):
+        for source, episode in list(evidence.episodes.items()):
+            key = evidence.key(source)
+            old = key._replace(owner=key.owner._replace(is_flow_log=False))
+            if episode.draft:
+                continue
+            if source in pipeline.devices or old not in log.open:  # a sensor had the same name
+                del evidence.episodes[source]
+            else:
+                log.open[key] = log.open.pop(old)
+                log.open[key].owner = key.owner
+    for incident in log.recent if monitors else ():
+        if incident.device not in pipeline.devices:
+            incident.owner = incident.owner._replace(is_flow_log=True)
+    return pipeline

@@ -57,7 +57,7 @@ class Records:
             self._news.append(text)
         if result.incident:
             self._put(result.incident, is_accepted)
-        self._store.notes["incidents"] = self._brain.sensors.ledger.count
+        self._store.notes["incidents"] = self._brain.pipeline.log.count
 
     def announce(self) -> bool:
         """Log the events that have just become durable, and say whether there were any."""
@@ -68,11 +68,11 @@ class Records:
 
     def refresh(self) -> set[str]:
         """Bring devices and open incidents up to date. Gives the devices that are forgotten."""
-        for incident in self._brain.sensors.ledger.open.values():
+        for incident in self._brain.pipeline.log.open.values():
             self._put(incident)
         self._bound_events()
-        devices = dict(self._brain.sensors.devices)
-        for flow_log in self._brain.flows.devices.values():
+        devices = dict(self._brain.pipeline.devices)
+        if flow_log := self._brain.pipeline.flow_log:
             devices[FLOW_LOG] = flow_log
         rows = [
             (name, device.n_rows, device.rows_needed, *latest)

@@ -1,11 +1,20 @@
-"""A SIMD vector of float32 for numba, which cannot otherwise keep sums in registers."""
+"""All that leans on numba's and llvmlite's internals, for which pyproject.toml bounds them.
 
+That is a SIMD vector of float32, since numba cannot otherwise keep sums in registers, and two ways
+to make a call on one row cheap.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from fedgrav.numerics.compiled import Array
 
 LANES = 32  # LLVM splits this into whatever registers the processor has
 
@@ -98,3 +107,30 @@ def add_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
         return builder.fadd(arguments[0], builder.call(size, [gap]))
 
     return _lanes(_lanes, _lanes, types.float32), emit
+
+
+def bound(function: Any, *model: Any) -> Callable[[Array], Array]:
+    """The kernel `function(vectors, *model)` with its model given.
+
+    numba would work out the model's type at each call, which takes longer than scoring a row.
+    Here it does so once, in a millisecond or two.
+    """
+    entry = function.compile((numba.float64[:, ::1], *map(numba.typeof, model)))
+    return lambda vectors: entry(np.ascontiguousarray(vectors, np.float64), *model)
+
+
+@intrinsic
+def borrowed(_: Any, kind: Any) -> Any:
+    """A tuple whose arrays keep no count of references, which is slow. It must outlive its use."""
+
+    def strip(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, types.BaseTuple):
+            items = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+            return context.make_tuple(builder, kind, [strip(context, builder, *it) for it in items])
+        return value
+
+    return kind(kind), lambda context, builder, _, given: strip(context, builder, kind, *given)

@@ -1,0 +1,79 @@
+"""What is stored of a detector. A change here that is no new default needs a migration."""
+
+from dataclasses import dataclass
+
+from fedgrav.detection import migrations
+from fedgrav.detection.fleet import FleetView
+from fedgrav.detection.model import Model
+from fedgrav.features.profile import Profile
+from fedgrav.features.windows import Windows
+from fedgrav.numerics.calibration import Calibrator
+from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import Derived, versioned
+
+
+@dataclass
+class ReservoirRecord:
+    offsets: Array
+    arrivals: Array
+    folds: Array
+    surprises: Array
+    is_training: Array
+    shared: Array
+
+
+@dataclass
+class PendingBlockRecord:
+    n_rows: int
+    n_waiting: int
+    waiting: list[Array]
+    sampled: list[Array]
+    surprises: list[Array]
+
+
+@dataclass
+class AcceptedPatternsRecord:
+    centres: Array
+    spreads: Array
+    is_linear: Array
+
+
+@dataclass
+class EnsembleRecord:
+    model: Derived[Model]
+    fleet: FleetView | None
+    accepted: AcceptedPatternsRecord | None
+    calibrator: Calibrator | None
+    n_calibrating: int
+
+
+@dataclass
+class OnlineDetectorRecord:
+    profile: Profile
+    seed: int
+    words: dict[str, list[str]]
+    n_seen: int
+    fitted_at: int
+    warm_up: list[Array] | None
+    windows: Windows | None
+    calm: Windows | None
+    block: PendingBlockRecord
+    queue: list[ReservoirRecord]
+    strayed: ReservoirRecord | None
+    origin: Array | None
+    reservoir: ReservoirRecord | None
+    ensemble: EnsembleRecord
+    caution: float
+    false_alarms: int
+    alarm_share: float
+
+
+@versioned("SavedDetector", 2, {1: migrations.saved_detector})
+@dataclass
+class SavedDetectorRecord:
+    false_alarm_rate: float
+    window: int | str | None
+    random_state: int | None
+    scorers: tuple[str, ...]
+    names: tuple[str, ...]
+    detector: OnlineDetectorRecord
