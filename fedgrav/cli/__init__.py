@@ -1,6 +1,7 @@
 """The `fedgrav` program: it runs a command, and tells whatever the user can mend in one line."""
 
 import errno
+import io
 import os
 import sys
 from typing import NoReturn
@@ -20,6 +21,8 @@ _ADVICE = {
 
 def main() -> NoReturn:
     """Exits with 1 for bad input, 2 for bad usage and 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot show
     try:
         with faithful_interrupts():
             _run()

@@ -20,6 +20,7 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 @options.label
 @options.normal
 @options.ignore
+@options.watch
 @options.window
 @options.false_alarm_rate
 @options.seed
@@ -47,7 +48,8 @@ def detect(
         from fedgrav.pipeline import Settings
         from fedgrav.sources import Overrides
 
-    roles = {name: rest.pop(name) for name in ("time", "device", "label", "normal", "ignore")}
+    names = "time", "device", "label", "normal", "ignore", "watch"
+    roles = {name: rest.pop(name) for name in names}
     overrides, settings = Overrides(**roles), Settings(false_alarm_rate, window, seed=seed)
     run(
         Request(

@@ -18,7 +18,16 @@ device = option("--device", metavar="COL", help='The column of device names, or 
 label = option("--label", metavar="COL", help='The column of labels, or "none".')
 normal = option("--normal", metavar="VALUE", help="The label of normal rows.")
 ignore = option(
-    "--ignore", metavar="COL", multiple=True, help="A column to leave out. May be repeated."
+    "--ignore",
+    metavar="COL",
+    multiple=True,
+    help="A column to leave out, or a pattern such as 'Wifi.*'. May be repeated.",
+)
+watch = option(
+    "--watch",
+    metavar="COL",
+    multiple=True,
+    help="A column to watch that would be left out, or a pattern. May be repeated.",
 )
 window = option(
     "--window",

@@ -7,7 +7,7 @@ NORMAL = "normal"
 UNKNOWN = "unknown"
 NORMAL_WORDS = frozenset({NORMAL, "benign"})
 
-_NO_LABEL = frozenset({"", UNKNOWN, "-", "nan", "n/a", "null"})
+_NO_LABEL = frozenset({"", UNKNOWN, "-", "nan", "n/a", "null", "-99", "-999", "-9999"})
 
 
 def tidy(text: str) -> str:

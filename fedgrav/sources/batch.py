@@ -97,7 +97,7 @@ class StoredText(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredBatch:
-    """A batch as plain data, without labels. `numbers` has shape (len(lines), len(numeric))."""
+    """A batch as plain data, without `unread`. `numbers` has shape (len(lines), len(numeric))."""
 
     lines: Integers
     times: Floats | None
@@ -107,21 +107,29 @@ class StoredBatch:
     text: dict[str, StoredText]
     are_flows: bool = False
     utc_offsets: Floats | None = None
+    labels: StoredText | None = None
+    nodes: StoredText | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "StoredBatch":
         frame = batch.readings
         text = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
         numbers = frame.drop(columns=text) if text else frame
+        devices, labels, nodes = (
+            None if column is None else StoredText.of(column)
+            for column in (batch.devices, batch.labels, batch.nodes)
+        )
         return cls(
             batch.lines,
             batch.times,
-            None if batch.devices is None else StoredText.of(batch.devices),
+            devices,
             numbers.columns.tolist(),
             numbers.to_numpy(np.float64),
             {str(name): StoredText.of(pd.Categorical(frame[name])) for name in text},
             batch.are_flows,
             batch.utc_offsets,
+            labels,
+            nodes,
         )
 
     def batch(self) -> Batch:
@@ -133,22 +141,30 @@ class StoredBatch:
             frame,
             self.lines,
             self.times,
-            None if self.devices is None else self.devices.categorical(),
+            self.devices.categorical() if self.devices else None,
+            self.labels.categorical() if self.labels else None,
+            self.nodes.categorical() if self.nodes else None,
             are_flows=self.are_flows,
             utc_offsets=self.utc_offsets,
         )
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
-    """One batch of all the rows. What only some batches have is missing in the others."""
+    """One batch of all the rows. What only some batches have is missing in the others.
+
+    A reading that changes between text and numbers keeps the values of its last kind.
+    """
     sizes = [len(batch) for batch in batches]
     frames = [batch.readings for batch in batches]
     if not frames:
         return Batch(pd.DataFrame(), np.empty(0, np.int64))
     readings = pd.concat(frames, ignore_index=True)
     for name in readings.select_dtypes(exclude="float64"):
-        parts = [pd.Categorical(frame[name]) if name in frame else None for frame in frames]
-        readings[name] = _join_text(parts, sizes)
+        columns = [frame.get(name) for frame in frames]
+        numbers = [c.to_numpy() if c is not None and c.dtype == float else None for c in columns]
+        text = [None if c is None or c.dtype == float else pd.Categorical(c) for c in columns]
+        is_numeric = [column for column in columns if column is not None][-1].dtype == float
+        readings[name] = _join_numbers(numbers, sizes) if is_numeric else _join_text(text, sizes)
     return Batch(
         readings,
         np.concatenate([batch.lines for batch in batches]),
@@ -172,8 +188,9 @@ def _join_text(parts: list[pd.Categorical | None], sizes: list[int]) -> pd.Categ
     if all(part is None for part in parts):
         return None
     pairs = zip(parts, sizes, strict=True)
+    whole = (repeated_text(None, size) if part is None else part for part, size in pairs)
     return pd.api.types.union_categoricals(
-        [repeated_text(None, size) if part is None else part for part, size in pairs]
+        [pd.Categorical.from_codes(part.codes, part.categories.astype("str")) for part in whole]
     )
 
 

@@ -1,32 +1,36 @@
-"""One input, from its bytes to batches of readings."""
+"""One file or pipe, from its bytes to batches of readings."""
 
 import io
 import os
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from itertools import chain
 from pathlib import Path
 from typing import Self
 
+from fedgrav.sources import sorting
 from fedgrav.sources.batch import Batch
 from fedgrav.sources.formats import parquet
+from fedgrav.sources.formats.binary import check_is_readable, workbook_as_csv
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.delimited import DelimitedParser
 from fedgrav.sources.formats.json_lines import is_json_lines, parse_lines
 from fedgrav.sources.formats.layout import find_layout
 from fedgrav.sources.formats.lines import LineReader
-from fedgrav.sources.schema.convert import Converter, to_sample
-from fedgrav.sources.schema.recognise import recognise
-from fedgrav.sources.schema.roles import Overrides, Roles
+from fedgrav.sources.limits import MAX_BATCH_CELLS
+from fedgrav.sources.schema.convert import Converter
+from fedgrav.sources.schema.long_tables import widen
+from fedgrav.sources.schema.overrides import Overrides
+from fedgrav.sources.schema.recognise import check_patterns, recognise, sample_columns
+from fedgrav.sources.schema.roles import Roles
 from fedgrav.sources.schema.times import AmbiguousDates
 from fedgrav.text import printable
 
 STANDARD_INPUT = "-"
 
 _MOST_UNREAD_AT_START = 200_000
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 def open_source(
@@ -43,16 +47,17 @@ def open_source(
 class FileSource:
     """Iterates once over batches, in flat memory. `roles` and `problems` grow as it goes.
 
+    The readings of a file come in the order of their times, and those of a pipe as they arrive.
     `size` is the file's in bytes, or None for a pipe, and `bytes_read` the progress through it.
     """
 
     def __init__(self, path: str, overrides: Overrides, like: Roles | None) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else printable(path)
-        self._path = path
-        self._file = _open(path)
+        self._file, self._overrides = _open(path), overrides
+        self._notes: list[str] = []
         try:
             with self._naming_errors():
-                self._start(overrides, like)
+                self._start(like)
         except Exception:
             self.close()
             raise
@@ -63,13 +68,13 @@ class FileSource:
 
     def describe(self) -> list[str]:
         """A few short lines that say what each column was taken for."""
-        return self.roles.describe()
+        return self.roles.describe() + self._notes
 
     def __iter__(self) -> Iterator[Batch]:
         with self._naming_errors(), self._file:
-            for cells in self._cells:
-                if len(cells.lines) or cells.unread:
-                    yield self._converter.convert(cells)
+            filled = (cells for cells in self._cells if len(cells.lines) or cells.unread)
+            batches = self._sorted(map(self._converter.convert, filled))
+            yield from widen(batches) if self.roles.long else batches
 
     def close(self) -> None:
         self._file.close()
@@ -80,21 +85,30 @@ class FileSource:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self, overrides: Overrides, like: Roles | None) -> None:
+    def _start(self, like: Roles | None) -> None:
+        if converted := workbook_as_csv(self._file):
+            self._file.close()
+            self._file, note = converted
+            self._notes += filter(None, [note])
         self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
+        self._origin = self._file.tell() if self.size else 0
         self._reader, rest, parser = _read_cells(self._file)
         layout = parser.layout if parser else None
         first = _first_rows(rest)
         self._cells = chain([first], rest)
         self.roles = Roles()
         if first.columns:
-            sample = to_sample(first, layout.separator if layout else None)
-            self.roles = recognise(sample, overrides, not layout or bool(layout.header), like)
-        if len(first.lines) and not self.roles.readings:
+            sample = sample_columns(first, layout.separator if layout else None)
+            self.roles = recognise(sample, self._overrides, not layout or bool(layout.header), like)
+        self._converter = Converter(self.roles, self._overrides)
+        self._converter.admit_new_columns(first)
+        if first.columns and not (like or self.roles.long):
+            check_patterns(self._overrides, list(first.columns))
+        is_undecided = self.roles.long or not all(map(self.roles.knows, first.columns))
+        if len(first.lines) and not self.roles.readings and not is_undecided:
             raise ValueError(f"no column holds readings ({'; '.join(self.describe())})")
         if parser:
             parser.expect_numbers(self.roles.plain_numbers)
-        self._converter = Converter(self.roles, overrides)
         self.problems = self._converter.problems
         self._settle_dates(first)
 
@@ -103,15 +117,42 @@ class FileSource:
         try:
             self._converter.try_times(first)
         except AmbiguousDates:
-            if self._path == STANDARD_INPUT or self.size is None:
+            if not self.size:
                 raise
-            with _open(self._path) as again:
-                for cells in _read_cells(again)[1]:
+            with self._reading_again(self.roles.time) as again:
+                for cells in again:
                     with suppress(AmbiguousDates):
                         self._converter.try_times(cells)
-                    if self.roles.clock.order:
+                    if self.roles.time_format.order:
                         return
             raise
+
+    def _sorted(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The batches as they are, unless a first pass over the times finds them out of order."""
+        roles = self.roles
+        if not (self.size and roles.timed):
+            return batches
+        survey = Converter(deepcopy(roles), self._overrides)
+        part_rows = 2 * MAX_BATCH_CELLS // (8 + (0 if roles.long else len(roles.readings)))
+        with self._reading_again(roles.time + roles.device_columns + (roles.long or ())) as again:
+            cuts = sorting.find_cuts(map(survey.times_and_devices, again), part_rows)
+        if cuts is None:
+            return batches
+        self._notes.append("its rows were out of order, and were sorted by time")
+        return sorting.in_time_order(batches, cuts)
+
+    @contextmanager
+    def _reading_again(self, columns: Sequence[str]) -> Iterator[Iterator[Cells]]:
+        """At least these columns from the file's start, after which the first reader goes on."""
+        with io.FileIO(self._file.fileno(), closefd=False) as file:
+            position = file.tell()
+            file.seek(self._origin)
+            again: io.BufferedReader = io.BufferedReader(file)
+            _, cells, parser = _read_cells(again)
+            if parser:
+                parser.read_only(columns)
+            yield (some for some in cells if len(some.lines))
+            file.seek(position)
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -137,16 +178,18 @@ def _read_cells(
     file: io.BufferedReader,
 ) -> tuple[LineReader | parquet.ParquetReader, Iterator[Cells], DelimitedParser | None]:
     """Tell the format from the content, whatever the file is called."""
-    if file.peek(5)[:5] == parquet.MAGIC + b"\x15":
+    start = file.peek(512)
+    if start.startswith(parquet.MAGIC + b"\x15"):
         table = parquet.ParquetReader(file)
         return table, iter(table), None
+    check_is_readable(start)
     reader = LineReader(file)
     rest = iter(reader)
     first = next(rest, None)
     if first is None or not first.text.strip():
         raise ValueError("it is empty")
-    if len(_CONTROL.findall(start := first.text[:4096])) > len(start) / 25:
-        raise ValueError("this is binary, not UTF-8 text; give CSV, JSON Lines or a Parquet file")
+    if first.is_binary():
+        raise ValueError("this is binary, not UTF-8 text; give CSV, JSON Lines, Excel or Parquet")
     blocks = chain([first], rest)
     if is_json_lines(first.text):
         return reader, map(parse_lines, blocks), None

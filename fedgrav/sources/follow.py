@@ -15,10 +15,14 @@ from fedgrav.sources.formats.json_lines import is_json_lines, parse_lines
 from fedgrav.sources.formats.layout import Layout, find_layout
 from fedgrav.sources.formats.lines import Block
 from fedgrav.sources.limits import MAX_LINE_LENGTH
-from fedgrav.sources.schema.convert import Converter, to_sample
-from fedgrav.sources.schema.recognise import recognise
-from fedgrav.sources.schema.roles import Overrides, Roles
+from fedgrav.sources.schema.convert import Converter
+from fedgrav.sources.schema.kinds import ON_REQUEST
+from fedgrav.sources.schema.long_tables import widen
+from fedgrav.sources.schema.overrides import Overrides
+from fedgrav.sources.schema.recognise import recognise, sample_columns
+from fedgrav.sources.schema.roles import Roles
 from fedgrav.sources.schema.times import AmbiguousDates
+from fedgrav.storage import codec
 
 READ_BYTES = 1 << 17
 MARK_BYTES = 512
@@ -38,7 +42,14 @@ class Place:
     is_mid_line: bool = False  # of one that is too long
 
 
-@dataclass
+def _from_version_1(bookmark: codec.Document) -> codec.Document:
+    if roles := bookmark["roles"]:
+        roles["time_format"] = {key.lstrip("_"): value for key, value in roles.pop("clock").items()}
+    return bookmark
+
+
+@codec.versioned("Bookmark", 2, {1: _from_version_1})
+@dataclass(frozen=True)
 class Bookmark:
     """All that a follower needs in order to go on where another stopped."""
 
@@ -60,17 +71,24 @@ class Follower:
     """After each `read`, `bookmark` stands just past the lines that it gave."""
 
     def __init__(self, path: Path, overrides: Overrides, bookmark: Bookmark | None = None) -> None:
-        self.path, self.bookmark = path, bookmark or Bookmark()
-        self._overrides = overrides
+        bookmark = bookmark or Bookmark()
+        self.path, self._overrides = path, overrides
+        self._place, self._layout = replace(bookmark.place), bookmark.layout
+        self._roles = bookmark.roles and _without_overruled(bookmark.roles, overrides)
         self._file: BinaryIO | None = None
         self._converter: Converter | None = None
         stem, suffix = re.escape(path.stem), re.escape(path.suffix)
         self._rotated = re.compile(rf"{stem}({suffix}[-._]\d[-\d._:T]*|[-._]\d[-\d._:T]*{suffix})")
 
+    @property
+    def bookmark(self) -> Bookmark:
+        roles = self._roles and _without_overruled(self._roles, self._overrides)
+        return Bookmark(replace(self._place), self._layout, roles)
+
     def read(self) -> Progress | None:
         """The next whole lines, or None for now. Raises OSError, or ValueError for its format."""
         if not ((self._file and self._is_where_we_left(self._file)) or self._find_again()):
-            is_gap = self.bookmark.place.offset > 0
+            is_gap = self._place.offset > 0
             self._begin(self.path)
             return Progress(is_gap=is_gap)
         # Looked for first: once the next file has lines, this one has had its last.
@@ -91,10 +109,10 @@ class Follower:
 
     def _peek(self, size: int) -> bytes:
         assert self._file is not None
-        return os.pread(self._file.fileno(), size, self.bookmark.place.offset)
+        return os.pread(self._file.fileno(), size, self._place.offset)
 
     def _take(self, data: bytes, is_last: bool) -> Progress | None:
-        place = self.bookmark.place
+        place = self._place
         if data and (place.is_mid_line or (len(data) > MAX_LINE_LENGTH and b"\n" not in data)):
             rest, end, _ = data.partition(b"\n")
             was_counted, place.is_mid_line = place.is_mid_line, not end
@@ -104,37 +122,39 @@ class Follower:
         text = data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
         if not text or (place.line == 1 and not self._settle_layout(text, is_last)):
             return None
-        block, layout = Block(text, place.line), self.bookmark.layout
+        block, layout = Block(text, place.line), self._layout
         parts = list(DelimitedParser(layout).read([block])) if layout else [parse_lines(block)]
         batch = concatenate([self._convert(cells) for cells in parts if len(cells.lines)])
+        if self._roles and self._roles.long and len(batch):
+            batch = concatenate(list(widen([batch])))
         self._advance(data)
         are_bad = [row.bad for cells in parts for row in cells.unread]
         return Progress(batch, are_bad.count(True), are_bad.count(False))
 
     def _settle_layout(self, text: str, is_last: bool) -> bool:
         """Learn the layout from a file's first lines, if they are enough to show it."""
-        known = self.bookmark.layout
+        known = self._layout
         if is_json_lines(text):
-            self.bookmark.layout = None
+            self._layout = None
             return True
         if len(_ROW.findall(text)) < (1 if "#fields" in text else FIRST_ROWS) and not is_last:
             return False
         layout = find_layout(text)
         # A writer whose file was emptied under it does not write its header again.
         goes_on = known and not layout.header and len(layout.names) == len(known.names)
-        self.bookmark.layout = replace(known, preamble=0) if known and goes_on else layout
+        self._layout = replace(known, preamble=0) if known and goes_on else layout
         return True
 
     def _convert(self, cells: Cells) -> Batch:
-        bookmark, layout = self.bookmark, self.bookmark.layout
-        if not bookmark.roles:
-            sample = to_sample(cells, layout.separator if layout else None)
-            bookmark.roles = recognise(sample, self._overrides, not layout or bool(layout.header))
-        self._converter = self._converter or Converter(bookmark.roles, self._overrides)
+        layout = self._layout
+        if not self._roles:
+            sample = sample_columns(cells, layout.separator if layout else None)
+            self._roles = recognise(sample, self._overrides, not layout or bool(layout.header))
+        self._converter = self._converter or Converter(self._roles, self._overrides)
         try:
             return self._converter.convert(cells)
         except AmbiguousDates as date:
-            bookmark.roles = self._converter = None
+            self._roles = self._converter = None
             raise ValueError(
                 f"the date {date} could have its day or its month first;"
                 " say which with --time COL:dmy or --time COL:mdy"
@@ -142,7 +162,7 @@ class Follower:
 
     def _advance(self, data: bytes) -> None:
         assert self._file is not None
-        place = self.bookmark.place
+        place = self._place
         place.offset += len(data)
         place.line += data.count(b"\n")
         place.mark = _mark(self._file, place.offset)
@@ -150,18 +170,18 @@ class Follower:
     def _begin(self, path: Path) -> None:
         self._hold(path.open("rb"))
         assert self._file is not None
-        self.bookmark.place = Place(os.fstat(self._file.fileno()).st_ino)
+        self._place = Place(os.fstat(self._file.fileno()).st_ino)
 
     def _hold(self, file: BinaryIO) -> None:
         self.close()
         self._file = file
 
     def _is_where_we_left(self, file: BinaryIO) -> bool:
-        return _mark(file, self.bookmark.place.offset) == self.bookmark.place.mark
+        return _mark(file, self._place.offset) == self._place.mark
 
     def _find_again(self) -> bool:
         """Open the file that was being read, under whatever name it or its copy has now."""
-        place, files = self.bookmark.place, self._files()
+        place, files = self._place, self._files()
         same = [path for path, status in files if status.st_ino == place.inode]
         for path in same + [path for path, _ in files if place.offset]:
             file = path.open("rb")
@@ -193,6 +213,21 @@ class Follower:
                 with suppress(FileNotFoundError):
                     found.append((path, path.stat()))
         return sorted(found, key=lambda pair: (pair[0] == self.path, pair[1].st_mtime_ns))
+
+
+def _without_overruled(roles: Roles, overrides: Overrides) -> Roles:
+    """The roles less the columns that the user ignores or watches, which are decided afresh."""
+    readings = {
+        name: kind for name, kind in roles.readings.items() if not overrides.overrules(name)
+    }
+    ignored = {
+        name: reason
+        for name, reason in roles.ignored.items()
+        if reason != ON_REQUEST and not overrides.overrules(name)
+    }
+    return replace(
+        roles, time_format=replace(roles.time_format), readings=readings, ignored=ignored
+    )
 
 
 def _mark(file: BinaryIO, offset: int) -> int:

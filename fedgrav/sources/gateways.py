@@ -12,7 +12,8 @@ from fedgrav.features.labels import NORMAL, NORMAL_WORDS, label_key, to_label
 from fedgrav.sources.batch import Batch, concatenate, repeated_text
 from fedgrav.sources.files import open_source
 from fedgrav.sources.limits import MAX_GATEWAYS
-from fedgrav.sources.schema.roles import Overrides, Roles
+from fedgrav.sources.schema.overrides import Overrides
+from fedgrav.sources.schema.roles import Roles
 from fedgrav.text import counted, printable
 
 _NOT_DATA = re.compile(

@@ -39,7 +39,11 @@ def table(**columns):
         ("fault", cycle(0, 1)),
         ("energy_total", np.cumsum(COUNTS)),
         ("dst_port", cycle(80, 443)),
-        ("firmware", cycle("1.2.3", "1.2.4")),
+        ("recipe", cycle("1.2.3", "1.2.4")),
+        ("day", FLOATS),
+        ("noise", FLOATS),
+        ("voltage", cycle(3000, 3100)),
+        ("data", cycle("fresh", "stale")),
     ],
 )
 def test_a_real_reading_is_not_taken_for_something_else(read, name, values):
@@ -56,6 +60,15 @@ def test_a_real_reading_is_not_taken_for_something_else(read, name, values):
         ("peer", cycle("185.244.125.235", "10.0.0.1"), "address"),
         ("src_port", COUNTS, "source port"),
         ("updated_at", 1_700_000_000_000 + COUNTS, "time"),
+        ("firmware", cycle("1.2.3", "1.2.4"), "system"),
+        ("Free Heap", COUNTS, "system"),
+        ("RSSI (dBm)", -COUNTS, "radio"),
+        ("battery_level", cycle(100, 99), "battery"),
+        ("payload", cycle("AQID", "ASsBKAAA"), "encoded bytes"),
+        ("Month", TIMES.month, "calendar"),
+        ("hour_of_day", TIMES.hour, "calendar"),
+        ("WeekStatus", cycle("Weekday", "Weekend"), "calendar"),
+        ("logged", cycle("2024/13/77 25h", "2024/13/78 26h"), "a time that cannot be read"),
         ("trace", [f"x{i:x}q" for i in range(N)], "different in every row"),
     ],
 )

@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from fedgrav.sources.batch import Integers, Unread
 from fedgrav.sources.formats.cells import Cells
-from fedgrav.sources.formats.layout import Layout
+from fedgrav.sources.formats.layout import ANNOTATION, Layout
 from fedgrav.sources.formats.lines import Block
 from fedgrav.text import counted
 
@@ -31,10 +31,15 @@ class DelimitedParser:
         self._whole_row = re.compile(rf"{strict}(?:{mark}{strict}){{{len(layout.names) - 1}}}")
         self._empty_rows: list[int] = []
         self._numbers: list[str] = []
+        self._wanted = layout.names
 
     def expect_numbers(self, names: Iterable[str]) -> None:
         """Read these columns straight to floats, which is faster, while all their cells allow."""
         self._numbers = [name for name in names if name not in self.layout.flags]
+
+    def read_only(self, names: Iterable[str]) -> None:
+        """Give just these columns, which is faster."""
+        self._wanted = list(dict.fromkeys(names))
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Cells]:
         held = Block("")
@@ -67,9 +72,9 @@ class DelimitedParser:
         table, lines = self._only_data(table, offsets, text, block.first_line, unread)
         columns = {
             name: cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-            for name, cells in zip(self.layout.names, table.columns, strict=True)
+            for name, cells in zip(self._wanted, table.columns, strict=True)
         }
-        for name in self.layout.flags:
+        for name in columns.keys() & self.layout.flags:
             columns[name] = pc.equal(columns[name], "T")
         return Cells(columns, lines, sorted(unread)), held
 
@@ -79,6 +84,8 @@ class DelimitedParser:
         if (preamble := layout.preamble - block.first_line + 1) > 0:
             *skipped, rest = text.split("\n", preamble)
             text = "\n" * len(skipped) + rest
+        if "_value" in layout.names:
+            text = ANNOTATION.sub("", text)
         if layout.separator == " ":
             text = re.sub(r"(?m)^ +| +$", "", text)
         if layout.also_separator:
@@ -118,6 +125,7 @@ class DelimitedParser:
                 null_values=layout.nulls,
                 strings_can_be_null=True,
                 check_utf8=False,
+                include_columns=self._wanted,
             ),
         )
         return table, refused
@@ -161,7 +169,7 @@ class DelimitedParser:
             keep = np.any([np.asarray(column.is_valid()) for column in table.columns], axis=0)
             texts = text.split("\n", offsets[~keep].max(initial=0) + 1)
             self._empty_rows += [int(first_line + i) for i in offsets[~keep] if texts[i]]
-        if self.layout.header and not self._numbers:
+        if self.layout.header and not self._numbers and self._wanted is self.layout.names:
             keep &= ~self._is_header(table)
         for row in np.flatnonzero(keep)[-_SUMMARY_ROWS:]:
             if _SUMMARY.fullmatch(str(table[0][row].as_py())):

@@ -12,8 +12,12 @@ from fedgrav.sources.schema.numbers import NumberFormat, is_placeholder
 
 Row = list[str]
 
+ANNOTATION = re.compile(r"^#(group|datatype|default),.*", re.MULTILINE)  # above InfluxDB's tables
+
 _SAMPLE_LINES = 200
-_DIGITS_FIRST = re.compile(r"[-+(\u2212]?[.,]?\d[\d\s.,:/+\-TZeE)]*(\s?[^\d_]{1,3})?|.*\d:\d\d.*")
+_NUMBER_OR_TIME = re.compile(
+    r"[-+(\u2212]?[.,]?\d[\d\s.,:/+\-TZeE)]*(\s?[^\d_]{1,3})?|(.*[^-+\d])?\d+:\d\d.*"
+)
 _UNIT = re.compile(r"[\[(].*[\])]|.{0,3}[°%/].{0,3}|.{0,3}|units?", re.IGNORECASE)
 # Labelled Zeek logs in the wild set their added columns apart with runs of spaces.
 _ZEEK_PADDING = "   "
@@ -38,16 +42,27 @@ def find_layout(text: str) -> Layout:
     lines = text.split("\n", _SAMPLE_LINES)[:-1]
     if any(line.startswith("#fields") for line in lines):
         return _zeek_layout(lines)
+    lines = [ANNOTATION.sub("", line) for line in lines]
     separator, width = _find_separator(lines)
     if width > MAX_COLUMNS:
         raise ValueError(f"{width:,} columns are {TOO_WIDE}")
     rows = [_cells(line, separator) for line in lines]
     at, preamble = _find_header(rows, width)
     header = None if at is None else rows[at]
+    if header and _has_row_names(header, rows[preamble:], width):
+        header = ["", *header]
     if header and not _fits(header, rows, width):
         raise ValueError(f"the header has {len(header)} names, but rows have {width} cells")
     names = _unique_names(((header or []) + [""] * width)[:width])
     return Layout(separator, names, preamble, header, " +" if separator == " " else None)
+
+
+def _has_row_names(header: Row, body: list[Row], width: int) -> bool:
+    """Whether rows start with a name that has no heading, as R writes them."""
+    rows = [row for row in body if len(row) == width]
+    is_one_short = len(header) == width - 1 and any(row[-1] for row in rows)
+    row_names = {row[0] for row in rows if row[0].isdigit() or _is_name(row[0])}
+    return is_one_short and len(row_names) == len(rows)
 
 
 def _fits(header: Row, rows: list[Row], width: int) -> bool:
@@ -149,7 +164,7 @@ def _header_rank(row: Row) -> tuple[int, bool, int]:
 def _is_value(cell: str) -> bool:
     if is_placeholder(cell) or len(cell) > 60:
         return False
-    return bool(_DIGITS_FIRST.fullmatch(cell)) or NumberFormat().parse(cell) is not None
+    return bool(_NUMBER_OR_TIME.fullmatch(cell)) or NumberFormat().parse(cell) is not None
 
 
 def _unique_names(header: Row) -> list[str]:

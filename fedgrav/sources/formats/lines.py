@@ -20,6 +20,7 @@ _READ_BYTES = 1 << 18
 # A pipe's first block waits longer, because the roles of the columns are taken from it.
 _FIRST_WAIT, _WAIT = 1.0, 0.05
 _GZIP = b"\x1f\x8b"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _TWO_ROWS = re.compile(r"^[^#\n].*\n+[^#\n].*\n|^\{.*\n", re.MULTILINE)
 
 
@@ -30,6 +31,10 @@ class Block:
     text: str
     first_line: int = 1
     unread: list[Unread] = field(default_factory=list)
+
+    def is_binary(self) -> bool:
+        start = self.text[:4096]
+        return len(_CONTROL.findall(start)) > len(start) / 25
 
 
 class LineReader:

@@ -9,11 +9,9 @@ import pyarrow as pa
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.json_lines import to_columns
 from fedgrav.sources.formats.json_records import flatten
-from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
+from fedgrav.sources.limits import MAX_BATCH_CELLS, MAX_COLUMNS, TOO_WIDE
 
 MAGIC = b"PAR1"
-
-_CELLS_IN_A_BATCH = 1 << 19
 
 
 class ParquetReader:
@@ -33,7 +31,7 @@ class ParquetReader:
             file = ParquetFile(self._file, buffer_size=1 << 16, pre_buffer=False)
             if (width := file.metadata.num_columns) > MAX_COLUMNS:
                 raise ValueError(f"{width:,} columns are {TOO_WIDE}")
-            for rows in file.iter_batches(_CELLS_IN_A_BATCH // max(width, 8), use_threads=False):
+            for rows in file.iter_batches(MAX_BATCH_CELLS // max(width, 8), use_threads=False):
                 columns: dict[str, pa.Array] = {}
                 for name, column in zip(rows.schema.names, rows.columns, strict=True):
                     columns |= _plain(name.strip(), column)

@@ -1,6 +1,7 @@
-"""What a column's name and first cells show."""
+"""A column's name and a sample of its values, from which its kind is recognised."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from fedgrav.features.labels import label_key, tidy
 from fedgrav.sources.batch import Floats
-from fedgrav.sources.schema.names import Named
+from fedgrav.sources.schema import names
 from fedgrav.sources.schema.numbers import (
     PLAIN,
     NumberFormat,
@@ -17,28 +18,37 @@ from fedgrav.sources.schema.numbers import (
     is_placeholder,
     shared_unit,
 )
-from fedgrav.sources.schema.times import spelt_times
+from fedgrav.sources.schema.times import spelling_of
 from fedgrav.sources.schema.values import to_numbers, to_text
 
 _SPREAD = 300
 _HEAD = 5000
+_NOT_READY = re.compile(
+    r"init(iali[sz]ing)?|start(ing|up)|boot(ing)?|offline|disconnected|unknown|undefined|pending"
+    r"|waiting|calibrating|warm(ing)?[ _-]?up|no[ _-]?data|error",
+    re.IGNORECASE,
+)
 
 
-class Column(Named):
-    """One column of the first rows. `decimal` is the file's mark, for a column that shows none."""
+class Column:
+    """Some values under one name: those of a key in a few messages, or cells of a file.
 
-    def __init__(self, name: str, cells: pa.Array, decimal: str = ".") -> None:
-        super().__init__(name)
-        self.cells = cells
-        self.decimal = decimal
+    `values` leaves out what a sensor of any kind may say while it has no value, such as "n/a" or
+    "offline". `decimal` is the mark to assume if the values show none.
+    """
 
-    @cached_property
-    def values(self) -> list[str]:
-        """Cells from all over the column, without those that only say a value is lacking."""
-        known = self.cells.drop_null()
-        picks = np.unique(np.linspace(0, len(known) - 1, min(len(known), _SPREAD)).astype(int))
-        values = map(tidy, known.take(picks).cast(pa.string()).to_pylist())
-        return [value for value in values if not is_placeholder(value)]
+    def __init__(self, name: str, values: Iterable[str], decimal: str = ".") -> None:
+        self.name, self.decimal = name, decimal
+        tidied = map(tidy, values)
+        self.values = [v for v in tidied if not (is_placeholder(v) or _NOT_READY.fullmatch(v))]
+
+    def is_named(self, pattern: str) -> bool:
+        return names.is_named(self.name, pattern)
+
+    def mostly(self, pattern: str) -> bool:
+        """Whether most of the values match."""
+        some = self._some_values()
+        return sum(bool(re.fullmatch(pattern, value)) for value in some) > 0.7 * len(some)
 
     @cached_property
     def own_decimal(self) -> str | None:
@@ -48,10 +58,8 @@ class Column(Named):
     @cached_property
     def format(self) -> NumberFormat | None:
         """How the column writes numbers, or None unless it is mostly numeric."""
-        if pa.types.is_timestamp(self.cells.type) or not self.values:
+        if not self.values:
             return None
-        if not pa.types.is_string(self.cells.type):
-            return NumberFormat()
         if all(map(PLAIN.match, self.values)):  # as most are, which spares parsing them
             return NumberFormat(self.own_decimal or self.decimal)
         unit = shared_unit(self.values)
@@ -59,28 +67,23 @@ class Column(Named):
         spelling = NumberFormat(mark or self.decimal, unit)
         words = {value for value in set(self.values) if spelling.parse(value) is None}
         mostly = 2 * sum(value in words for value in self.values) <= len(self.values)
-        # A sensor that was offline for long has one word many times, and many numbers.
+        # A sensor that was out of order for long has one word many times, and many numbers.
         return spelling if mostly or len(set(self.values)) > 8 * len(words) else None
 
     @cached_property
     def numbers(self) -> Floats:
-        """The first rows as numbers; all NaN unless the column is numeric."""
-        head = self.cells[:_HEAD]
-        return to_numbers(head, self.format)[0] if self.format else np.full(len(head), np.nan)
+        """Consecutive values as numbers; all NaN unless the column is numeric."""
+        spelling = self.format
+        return np.array([spelling and spelling.parse(value) for value in self.values], np.float64)
 
     @cached_property
     def finite(self) -> Floats:
         return self.numbers[np.isfinite(self.numbers)]
 
     @cached_property
-    def text(self) -> pd.Categorical:
-        """The first rows as text."""
-        return to_text(self.cells[:_HEAD])
-
-    @cached_property
     def keys(self) -> set[str]:
         """The distinct values, spelt as labels are compared."""
-        return {label_key(value) for value in [*self.values, *self.text.categories[:_SPREAD]]}
+        return {label_key(value) for value in set(self.values)}
 
     @property
     def is_text(self) -> bool:
@@ -93,23 +96,49 @@ class Column(Named):
 
     @property
     def variety(self) -> float:
-        """The share of the first cells that are new values."""
-        return len(self.text.categories) / max(int((self.text.codes >= 0).sum()), 1)
+        """The share of the values that are distinct."""
+        return len(set(self.values)) / max(len(self.values), 1)
 
     @cached_property
     def spelt(self) -> str | None:
-        """Which of "datetime", "date" and "clock" most cells spell out, if any."""
-        if pa.types.is_timestamp(self.cells.type):
-            return "datetime"
+        """Which of "datetime", "date" and "clock" most values spell out, if any."""
         compact = self.is_named(".*(date|time).*") and self.mostly(r"(19|20)\d{6}(\d{6})?")
         if not (self.is_text or compact):
             return None
-        dated, clocked, either = spelt_times(pa.array(self.values[:: len(self.values) // 30 + 1]))
-        if either < 0.7:
-            return None
-        return "clock" if not dated else "datetime" if clocked else "date"
+        return spelling_of(self._some_values(), self.is_named(names.TIME_OF_DAY))
 
-    def mostly(self, pattern: str) -> bool:
-        """Whether most of the values match."""
-        some = self.values[:: len(self.values) // 30 + 1]
-        return sum(bool(re.fullmatch(pattern, value)) for value in some) > 0.7 * len(some)
+    def _some_values(self) -> list[str]:
+        return self.values[:: len(self.values) // 30 + 1]
+
+
+class TableColumn(Column):
+    """A column of a table. `numbers` and `text` hold its first rows, in step with other columns."""
+
+    def __init__(self, name: str, cells: pa.Array, decimal: str = ".") -> None:
+        known = cells.drop_null()
+        picks = np.unique(np.linspace(0, len(known) - 1, min(len(known), _SPREAD)).astype(int))
+        super().__init__(name, known.take(picks).cast(pa.string()).to_pylist(), decimal)
+        self.cells = cells
+
+    @cached_property
+    def format(self) -> NumberFormat | None:
+        if pa.types.is_string(self.cells.type):
+            return super().format
+        return None if pa.types.is_timestamp(self.cells.type) or not self.values else NumberFormat()
+
+    @cached_property
+    def numbers(self) -> Floats:
+        head = self.cells[:_HEAD]
+        return to_numbers(head, self.format)[0] if self.format else np.full(len(head), np.nan)
+
+    @cached_property
+    def text(self) -> pd.Categorical:
+        return to_text(self.cells[:_HEAD])
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return {label_key(value) for value in {*self.values, *self.text.categories[:_SPREAD]}}
+
+    @property
+    def variety(self) -> float:
+        return len(self.text.categories) / max(int((self.text.codes >= 0).sum()), 1)

@@ -1,8 +1,6 @@
-"""Cells to readings, by the roles of their columns."""
+"""Cells to batches, by the roles of their columns."""
 
 from dataclasses import replace
-from itertools import islice
-from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -10,116 +8,178 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedgrav.sources.batch import Batch, Floats
+from fedgrav.features.labels import tidy
+from fedgrav.features.profile import NAMELESS
+from fedgrav.sources.batch import Batch, Floats, Integers
 from fedgrav.sources.flows import ACTIVITY, SourceActivity
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
 from fedgrav.sources.problems import Problems
-from fedgrav.sources.schema import clues
-from fedgrav.sources.schema.column import Column
-from fedgrav.sources.schema.numbers import AMBIGUOUS_COMMA
-from fedgrav.sources.schema.roles import Flow, Overrides, Roles
+from fedgrav.sources.schema import kinds, long_tables, names
+from fedgrav.sources.schema.column import TableColumn
+from fedgrav.sources.schema.numbers import is_missing
+from fedgrav.sources.schema.overrides import Overrides
+from fedgrav.sources.schema.recognise import admit, table_context
+from fedgrav.sources.schema.roles import Flow, Long, Roles
+from fedgrav.sources.schema.times import read_times
 from fedgrav.sources.schema.values import to_labels, to_numbers, to_text
+from fedgrav.sources.schema.zones import WallClock
 
-_DECIMAL_VOTES = 5
-
-
-def to_sample(cells: Cells, separator: str | None) -> list[Column]:
-    """The columns of a file's first rows, each told the decimal mark of the file as a whole."""
-    columns = [Column(name, values) for name, values in cells.columns.items()]
-    marks = list(islice(filter(None, (column.own_decimal for column in columns)), _DECIMAL_VOTES))
-    decimal = mode(marks) if marks else _assumed_decimal(columns, separator)
-    for column in columns:
-        column.decimal = decimal
-    return columns
-
-
-def _assumed_decimal(columns: list[Column], separator: str | None) -> str:
-    """The decimal mark of a file in which no number proves it."""
-    for column in columns:
-        if unclear := next(filter(AMBIGUOUS_COMMA.fullmatch, column.values), None):
-            if separator in (",", ";"):
-                return "," if separator == ";" else "."
-            raise ValueError(
-                f"the comma of {unclear!r} in {column.name!r} could mark decimals or thousands;"
-                " write the numbers with a decimal point and no grouping"
-            )
-    return "."
+_DOTTED = r"^\s*(\d\d?)\.(\d\d)\.(\d\d)"
 
 
 class Converter:
-    """Turns the successive cells of one input into batches, and counts what is bad in them."""
+    """Turns the successive cells of one input into batches, and counts what is bad in them.
+
+    The batches of a long table are still long: see `long_tables.widen`.
+    """
 
     def __init__(self, roles: Roles, overrides: Overrides) -> None:
         self.roles = roles
         self.problems = Problems()
         self._overrides = overrides
         self._activity = SourceActivity()
+        self._revisions = kinds.Revisions()
+        self._wall_clock = WallClock(overrides.zone()) if overrides.timezone else None
 
     def convert(self, cells: Cells) -> Batch:
         roles = self.roles
         self.problems.count_rows(cells.unread)
-        self._admit_new_columns(cells)
-        times = self._times(cells) if roles.time else None
-        readings = {name: self._reading(cells, name) for name in roles.readings}
-        if roles.flow and times is not None:
-            readings |= zip(ACTIVITY, self._source_activity(cells, roles.flow, times), strict=True)
-        return Batch(
-            readings=pd.DataFrame(readings),
-            lines=cells.lines,
-            times=times,
-            devices=to_text(cells[roles.device]) if roles.device else None,
+        self.admit_new_columns(cells)
+        batch = self.times_and_devices(cells)
+        if batch.times is not None and (is_bad := np.isnan(batch.times)).any():
+            self._count_bad(roles.time[0], self._time_cells(cells), cells.lines, is_bad)
+        batch = replace(
+            batch,
             labels=self._labels(cells),
             nodes=to_text(cells[roles.node]) if roles.node else None,
             unread=cells.unread,
-            are_flows=roles.is_flow_log,
+        )
+        if roles.long:
+            return self._with_long_readings(batch, cells, roles.long)
+        readings = {name: self._reading(name, cells[name], cells.lines) for name in roles.readings}
+        if roles.flow and batch.times is not None:
+            activity = self._source_activity(cells, roles.flow, batch.times)
+            readings |= zip(ACTIVITY, activity, strict=True)
+        return replace(batch, readings=pd.DataFrame(readings, index=batch.readings.index))
+
+    def times_and_devices(self, cells: Cells) -> Batch:
+        """The rows without their readings and labels."""
+        roles, devices = self.roles, self._devices(cells)
+        times = offsets = None
+        if roles.time:
+            times, offsets = read_times(self._time_cells(cells), roles.time_format)
+        if times is not None and offsets is not None:
+            if self._wall_clock:
+                series = [*roles.device_columns, *(roles.long or ())[:1]]
+                named = [cells[name].to_numpy(zero_copy_only=False) for name in series]
+                local = self._wall_clock.offsets(times, named)
+                offsets = np.where(np.isnan(offsets), local, offsets)
+            times = times - np.nan_to_num(offsets)
+            offsets = None if np.isnan(offsets).all() else offsets
+        no_readings = pd.DataFrame(index=pd.RangeIndex(len(cells.lines)))
+        return Batch(
+            no_readings,
+            cells.lines,
+            times,
+            devices,
+            are_flows=bool(roles.flow),
+            utc_offsets=offsets,
         )
 
     def try_times(self, cells: Cells) -> None:
         """Learn the order of day and month from these rows, or raise AmbiguousDates."""
-        clock = self.roles.clock
-        if self.roles.time and not clock.order:
-            trial = replace(clock)
-            trial.read(self._time_cells(cells))
-            clock.order = trial.order
+        spelling = self.roles.time_format
+        if self.roles.time and not spelling.order:
+            trial = replace(spelling)
+            read_times(self._time_cells(cells), trial)
+            spelling.order = trial.order
 
-    def _admit_new_columns(self, cells: Cells) -> None:
-        roles = self.roles
-        for name in [name for name in cells.columns if not roles.knows(name)]:
-            known = (spelling.decimal for spelling in roles.readings.values() if spelling)
-            column = Column(name, cells[name], next(known, "."))
-            wants_label = not roles.label and not self._overrides.label
-            if wants_label and clues.is_label(column, alone=False) and clues.label_rank(column):
+    def admit_new_columns(self, cells: Cells) -> None:
+        """Give a kind to each column, or metric of a long table, that has its first values."""
+        roles, columns = self.roles, cells.columns
+        if roles.long:
+            values = cells[roles.long.value]
+            columns = {
+                name: values.take(rows) for name, rows in _metrics(cells, roles.long).items()
+            }
+        new = [name for name in columns if not roles.knows(name)]
+        context = table_context(roles, columns) if new else None
+        for name in new:
+            column = self._column(name, columns[name])
+            wants_label = not (roles.label or roles.long or self._overrides.label)
+            wants_label &= not self._overrides.overrules(name)
+            if wants_label and kinds.is_label(column) and kinds.label_rank(column):
                 roles.label = name
             else:
-                roles.admit(column)
+                admit(roles, column, self._overrides, context)
         if len(roles.readings) + len(roles.ignored) > MAX_COLUMNS:
             raise ValueError(f"its keys make {TOO_WIDE}")
 
-    def _reading(self, cells: Cells, name: str) -> Floats | pd.Categorical:
-        spelling = self.roles.readings[name]
-        if spelling is None:
-            return to_text(cells[name])
-        values, bad = to_numbers(cells[name], spelling)
-        if bad is not None:
-            self._count_bad(cells, name, cells[name], bad)
-        return values
+    def _column(self, name: str, values: pa.Array) -> TableColumn:
+        known = (spelling.decimal for spelling in self.roles.readings.values() if spelling)
+        return TableColumn(name, values, next(known, "."))
 
-    def _times(self, cells: Cells) -> Floats:
-        written = self._time_cells(cells)
-        times = self.roles.clock.read(written)
-        self._count_bad(cells, self.roles.time[0], written, np.isnan(times))
-        return times
+    def _reading(self, name: str, values: pa.Array, lines: Integers) -> Floats | pd.Categorical:
+        spelling = self.roles.readings[name]
+        numbers, bad = to_numbers(values, spelling) if spelling else (None, None)
+        if self._revisions or numbers is None or (bad is not None and bad.any()):
+            kind = self._revisions.revised(spelling or kinds.TEXT, self._column(name, values))
+            if kind != (spelling or kinds.TEXT):
+                self.roles.assign(name, kind)
+                return self._reading(name, values, lines)
+        if bad is not None and bad.any():
+            self._count_bad(name, values, lines, bad)
+        return to_text(values) if numbers is None else numbers
+
+    def _with_long_readings(self, batch: Batch, cells: Cells, long: Long) -> Batch:
+        """The rows of the metrics that are readings, each with its name and its value."""
+        metrics, words = (np.full(len(batch), None, object) for _ in range(2))
+        numbers = np.full(len(batch), np.nan)
+        for name, rows in _metrics(cells, long).items():
+            if name in self.roles.readings:
+                values = self._reading(name, cells[long.value].take(rows), cells.lines[rows])
+                is_text = isinstance(values, pd.Categorical)
+                (words if is_text else numbers)[rows] = values
+                is_own_device = long.metric == self.roles.device
+                metrics[rows] = ("state" if is_text else NAMELESS) if is_own_device else name
+        readings = {
+            long_tables.METRIC: to_text(pa.array(metrics, pa.string()), str),
+            long_tables.NUMBER: numbers,
+            long_tables.WORD: to_text(pa.array(words, pa.string(), from_pandas=True)),
+        }
+        kept = replace(batch, readings=pd.DataFrame(readings)).take(metrics.astype(bool))
+        return replace(kept, unread=batch.unread)
+
+    def _devices(self, cells: Cells) -> pd.Categorical | None:
+        parts = [to_text(cells[name], _device_name) for name in self.roles.device_columns]
+        if len(parts) < 2:
+            return parts[0] if parts else None
+        texts = [pa.array(part, from_pandas=True).cast(pa.string()) for part in parts]
+        joined = pc.binary_join_element_wise(*texts, "/", null_handling="replace")
+        return to_text(joined, lambda name: "/".join(filter(None, name.split("/"))))
 
     def _time_cells(self, cells: Cells) -> pa.Array:
-        parts = [cells[name] for name in self.roles.time]
-        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, " ")
+        """The cells of the time, joined if it is spread over several columns."""
+        whole = cells[self.roles.time[0]]
+        for place, name in enumerate(self.roles.time):
+            part = cells[name]
+            field = [names.is_named(name, pattern) for pattern in names.TIME_FIELDS]
+            if self.roles.time_format.ends_in_clock and name == self.roles.time[-1]:
+                part = pc.replace_substring_regex(part.cast(pa.string()), _DOTTED, r"\1:\2:\3")
+            if place:
+                joint = "-" if any(field[:3]) else ":" if any(field[4:]) else " "
+                part = pc.utf8_lpad(pc.utf8_trim_whitespace(part.cast(pa.string())), 2, "0")
+                part = pc.binary_join_element_wise(whole.cast(pa.string()), part, joint)
+            whole = part
+        return whole
 
-    def _count_bad(self, cells: Cells, name: str, values: pa.Array, bad: NDArray[np.bool_]) -> None:
-        if bad.any():
-            row = int(bad.argmax())
-            value = str(values[row].as_py() or "")
-            self.problems.count_cells(name, int(bad.sum()), int(cells.lines[row]), value)
+    def _count_bad(
+        self, name: str, values: pa.Array, lines: Integers, is_bad: NDArray[np.bool_]
+    ) -> None:
+        row = int(is_bad.argmax())
+        value = str(values[row].as_py() or "")
+        self.problems.count_cells(name, int(is_bad.sum()), int(lines[row]), value)
 
     def _labels(self, cells: Cells) -> pd.Categorical | None:
         roles, normal = self.roles, self._overrides.normal
@@ -132,3 +192,14 @@ class Converter:
         ends = [cells[name or ""].cast(pa.string()).fill_null("").to_pylist() for name in flow]
         activity = list(map(self._activity.observe, times.tolist(), *ends))
         return np.array(activity).reshape(-1, len(ACTIVITY)).T
+
+
+def _metrics(cells: Cells, long: Long) -> dict[str, Integers]:
+    """The rows of each metric in a long table."""
+    metrics = pd.Series(to_text(cells[long.metric]))
+    groups = metrics.groupby(metrics, observed=True).indices
+    return {str(name): np.asarray(rows, np.int64) for name, rows in groups.items()}
+
+
+def _device_name(cell: str) -> str | None:
+    return None if is_missing(cell) else tidy(cell)

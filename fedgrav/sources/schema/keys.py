@@ -10,6 +10,8 @@ from fedgrav.features.labels import NORMAL_WORDS, label_key
 from fedgrav.sources.formats.json_records import Record
 from fedgrav.sources.readings import Reading
 from fedgrav.sources.schema import names
+from fedgrav.sources.schema.column import Column as Named
+from fedgrav.sources.schema.kinds import _IP, _MAC, _STATES
 from fedgrav.sources.schema.numbers import NumberFormat, is_placeholder
 
 NUMBER, TEXT, TIME, IGNORED = "number", "text", "time", "ignored"
@@ -78,18 +80,18 @@ def _first_role(name: str, value: str | float) -> str:
         return _role_of_number(name, 6.3e8 < number < 4.1e18, number % 1 == 0)
     if not math.isnan(_seconds(value)):
         return TIME if _role_of_number(name, True, True) == TIME else IGNORED
-    key, text = names.Named(name), _as_text(value)
+    key, text = Named(name, []), _as_text(value)
     is_label = key.is_named(names.OUTCOME) and label_key(text) in NORMAL_WORDS
     # A bare `pump` may be on or off, and `unit` degrees.
     is_thing = key.is_named(f"(?!unit$)({names.THINGS}|{names.PLACES})")
-    is_thing &= label_key(text) not in names.STATES
-    is_when_or_where = re.fullmatch(names.ADDRESS, text) or _CLOCK.search(text)
+    is_thing &= label_key(text) not in _STATES
+    is_when_or_where = re.fullmatch(f"{_IP}|{_MAC}", text) or _CLOCK.search(text)
     return IGNORED if is_label or is_thing or is_when_or_where or _is_a_name(key) else TEXT
 
 
 @lru_cache(maxsize=4096)
 def _role_of_number(name: str, may_be_date: bool, is_whole: bool) -> str:
-    key = names.Named(name)
+    key = Named(name, [])
     if may_be_date and key.is_named(f"{_DATING}|last_seen|t|.*_at"):
         return TIME
     is_time = key.is_named(_DATING) or (may_be_date and key.is_named(names.TIME_LIKE))
@@ -97,7 +99,7 @@ def _role_of_number(name: str, may_be_date: bool, is_whole: bool) -> str:
     return IGNORED if is_time or is_count else NUMBER
 
 
-def _is_a_name(key: names.Named) -> bool:
+def _is_a_name(key: Named) -> bool:
     """Whether a word or a whole number under this key is a label or an identifier."""
     is_id = key.is_named(names.ID) and not key.is_named(names.CODED_STATE)
     return is_id or key.is_named(f"{names.LABEL}|{_IDENTIFYING}")

@@ -18,6 +18,7 @@ _SPELLINGS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
     for mark, groups in {".": ", '\u2019", ",": ". '\u2019"}.items()
 }
+_DEGREES = re.compile(r"(°[CF]?|%)\s*$")  # a column with no unit of its own may show these
 _GROUPING = re.compile(r"\D")
 _FAULT = re.compile(r"#.*[!?]|err|bad", re.IGNORECASE)
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}
@@ -33,8 +34,8 @@ class NumberFormat:
 
     def parse(self, text: str) -> float | None:
         """The value of one cell: NaN if it is missing, None if it is not a number."""
-        text = text.strip().removesuffix(self.unit)
-        if text.casefold() in _MISSING:
+        text = text.strip().removesuffix(self.unit) if self.unit else _DEGREES.sub("", text)
+        if is_missing(text):
             return math.nan
         sign, digits = _split_sign(text)
         if digits in _WORDS:
@@ -47,9 +48,13 @@ class NumberFormat:
         return None
 
 
+def is_missing(text: str) -> bool:
+    return text.strip().casefold() in _MISSING
+
+
 def is_placeholder(text: str) -> bool:
     """Whether a cell only says that its value is lacking, and so shows nothing of its column."""
-    return text.casefold() in _MISSING or bool(_FAULT.fullmatch(text))
+    return is_missing(text) or bool(_FAULT.fullmatch(text))
 
 
 def decimal_mark(values: Iterable[str]) -> str | None:

@@ -1,99 +1,187 @@
-"""Gives each column its role, from the user's word and the first rows."""
+"""Gives each column of a table its role, from the user's word and the first rows."""
 
+import math
+import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, takewhile
+from statistics import mode
 
-from fedgrav.features.labels import label_key, tidy
-from fedgrav.sources.schema import clues, names
-from fedgrav.sources.schema.column import Column
-from fedgrav.sources.schema.numbers import NumberFormat
-from fedgrav.sources.schema.roles import Flow, Overrides, Roles
-from fedgrav.sources.schema.times import Clock
+from fedgrav.features.labels import label_key
+from fedgrav.sources.batch import Floats
+from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.schema import clues, kinds, names
+from fedgrav.sources.schema.column import TableColumn
+from fedgrav.sources.schema.housekeeping import Context, context_of, housekeeping
+from fedgrav.sources.schema.long_tables import find_long_table
+from fedgrav.sources.schema.numbers import AMBIGUOUS_COMMA, NumberFormat
+from fedgrav.sources.schema.overrides import NO_COLUMN, Overrides, is_same_name, matches
+from fedgrav.sources.schema.roles import Flow, Roles
+from fedgrav.sources.schema.times import AmbiguousDates, TimeFormat, offset_in, read_times, tick_of
 from fedgrav.text import listed
 
-_NO_COLUMN = "none"
+Columns = list[TableColumn]
+
+_DECIMAL_VOTES = 5
+
+
+def sample_columns(cells: Cells, separator: str | None) -> Columns:
+    """The columns of a file's first rows, each told the decimal mark of the file as a whole."""
+    columns = [TableColumn(name, values) for name, values in cells.columns.items()]
+    marks = list(islice(filter(None, (column.own_decimal for column in columns)), _DECIMAL_VOTES))
+    decimal = mode(marks) if marks else _assumed_decimal(columns, separator)
+    for column in columns:
+        column.decimal = decimal
+    return columns
 
 
 def recognise(
-    columns: list[Column], overrides: Overrides, has_header: bool, like: Roles | None = None
+    columns: Columns, overrides: Overrides, has_header: bool, like: Roles | None = None
 ) -> Roles:
     """The roles of a file's columns. Those that `like` also has stay what they are there."""
     roles = Roles()
     for name in overrides.ignore:
-        roles.ignored |= {c.name: "on request" for c in _named(columns, name, lenient=bool(like))}
-    time, _, order = (overrides.time or "").rpartition(":")
-    if order not in ("dmy", "mdy"):
-        time, order = overrides.time or "", ""
+        roles.ignored |= {c.name: kinds.ON_REQUEST for c in _named(columns, name, lenient=True)}
+    time, order = overrides.time_and_order()
     times, devices = _named(columns, time), _named(columns, overrides.device)
     labels = _named(columns, overrides.label, lenient=bool(like))
     nodes = _named(columns, overrides.node)
     if like:
         _inherit(roles, like, columns)
-        devices = devices or _named(columns, like.device, lenient=True)
+        devices = devices or [c for n in like.device_columns for c in _named(columns, n, True)]
 
-    def free() -> list[Column]:
+    def free() -> Columns:
         return [c for c in columns if not roles.knows(c.name) and c not in times + devices]
 
     _take_flow(roles, columns)
-    known_labels = (like.label, like.classes) if like else ()
-    found = [c for c in free() if c.name in known_labels or clues.is_label(c, not has_header)]
-    if overrides.label:
-        roles.label = _first_name(labels)
-    else:
-        _take_labels(roles, found, overrides.normal)
-    _take_echoes(roles, labels or found, free(), as_classes=not overrides.label)
-    roles.ignored |= {column.name: "label" for column in found if not roles.knows(column.name)}
-
+    _take_labels(roles, free(), labels, overrides, has_header, like)
     times = times if time else _find_time(free())
-    devices = devices or ([] if overrides.device else _find_device(roles, free(), times))
-    if times and not time and not roles.flow and clues.numbers_rounds(times[0], devices + nodes):
+    if times and not roles.flow:
+        chosen = devices if devices or overrides.device else None
+        others = [column for column in free() if column not in nodes]
+        roles.long, devices = find_long_table(others, times, chosen) or (None, devices)
+    if not (devices or overrides.device or roles.long):
+        devices = _find_device(roles, free(), times)
+    is_in_rounds = times and clues.numbers_rounds(times[0], devices + nodes)
+    if is_in_rounds and not (time or roles.flow or roles.long):
         # Rows that are in no order make no streams, so a mere `id` names no device.
-        times, devices = [], [d for d in devices if overrides.device or clues.device_rank(d) > 1]
+        times, devices = [], [d for d in devices if overrides.device or kinds.device_rank(d) > 1]
     if devices and not (times or time or roles.flow):
         times = [column for column in free() if clues.counts_readings(column, devices[0])][:1]
     roles.device, roles.node = _first_name(devices), _first_name(nodes)
-    _take_time(roles, times, order or (like.clock.order if like else None))
-    for column in free():
-        roles.admit(column, next(iter(devices + nodes), None))
+    roles.device_parts = tuple(column.name for column in devices[1:])
+    _take_time(roles, times, order or (like.time_format.order if like else None))
+    if roles.long:
+        roles.ignored |= {column.name: "not the value" for column in free() if column.values}
+    else:
+        context = table_context(roles, [column.name for column in columns])
+        device, moments = next(iter(devices + nodes), None), _first_times(roles, times)
+        _take_readings(roles, free(), overrides, context, device, moments)
     return roles
 
 
-def _inherit(roles: Roles, like: Roles, columns: list[Column]) -> None:
+def check_patterns(overrides: Overrides, known: list[str]) -> None:
+    """Refuse a name or a pattern to ignore or to watch that fits none of the `known` columns."""
+    for pattern in (*overrides.ignore, *overrides.watch):
+        if not any(matches(name, pattern) for name in known):
+            raise _no_such_column(pattern, known)
+
+
+def table_context(roles: Roles, siblings: Iterable[str]) -> Context | None:
+    """The context of a table's columns; None for a flow log, which has no housekeeping."""
+    return None if roles.flow else context_of(siblings)
+
+
+def admit(
+    roles: Roles,
+    column: TableColumn,
+    overrides: Overrides,
+    context: Context | None,
+    device: TableColumn | None = None,
+    times: Floats | None = None,
+) -> None:
+    """Take a column that has no special role as a reading, or leave it out."""
+    if overrides.ignores(column.name):
+        roles.assign(column.name, kinds.ON_REQUEST)
+    elif column.values:
+        reason = not overrides.watches(column.name) and (
+            kinds.why_left_out(column, context, roles.timed)
+            or clues.why_left_out(column, device, times)
+        )
+        roles.assign(column.name, reason or kinds.reading_kind(column))
+
+
+def _take_readings(
+    roles: Roles,
+    columns: Columns,
+    overrides: Overrides,
+    context: Context | None,
+    device: TableColumn | None,
+    times: Floats | None,
+) -> None:
+    # A file of nothing but signal strengths or battery levels is about those.
+    wanted = [c for c in columns if c.format and not kinds.why_left_out(c, None, roles.timed)]
+    if context is not None and not roles.readings and all(housekeeping(c, context) for c in wanted):
+        is_all = not any(c.is_text and not kinds.why_left_out(c, context, True) for c in columns)
+        context = None if is_all else context
+    for column in columns:
+        admit(roles, column, overrides, context, device, times)
+
+
+def _assumed_decimal(columns: Columns, separator: str | None) -> str:
+    """The decimal mark of a file in which no number proves it."""
+    for column in columns:
+        if unclear := next(filter(AMBIGUOUS_COMMA.fullmatch, column.values), None):
+            if separator in (",", ";"):
+                return "," if separator == ";" else "."
+            raise ValueError(
+                f"the comma of {unclear!r} in {column.name!r} could mark decimals or thousands;"
+                " write the numbers with a decimal point and no grouping"
+            )
+    return "."
+
+
+def _inherit(roles: Roles, like: Roles, columns: Columns) -> None:
     for column in columns:
         if column.name in like.readings:
             spelling = like.readings[column.name]
             if spelling and spelling.decimal != column.decimal:
                 spelling = column.format or NumberFormat(column.decimal)
             roles.readings[column.name] = spelling
-        elif like.ignored.get(column.name, "label") not in ("label", "time"):
+        elif like.ignored.get(column.name, kinds.LABEL) not in (kinds.LABEL, kinds.TIME):
             roles.ignored[column.name] = like.ignored[column.name]
 
 
-def _first_name(columns: list[Column]) -> str | None:
+def _first_name(columns: Columns) -> str | None:
     return columns[0].name if columns else None
 
 
-def _named(columns: list[Column], name: str | None, lenient: bool = False) -> list[Column]:
+def _named(columns: Columns, name: str | None, lenient: bool = False) -> Columns:
     """The column that the user means, as a list that is empty if they mean none."""
     if not name:
         return []
     found = [column for column in columns if column.name == name] or [
-        column for column in columns if column.name.casefold() == tidy(name).casefold()
+        column for column in columns if is_same_name(column.name, name)
     ]
-    if not found and not lenient and name.casefold() != _NO_COLUMN:
-        known = listed([column.name for column in columns], 20)
-        raise ValueError(f"there is no column {name!r}; the columns are {known}")
+    if not found and not lenient and name.casefold() != NO_COLUMN:
+        raise _no_such_column(name, [column.name for column in columns])
     return found[:1]
 
 
-def _best(columns: Iterable[Column], rank: Callable[[Column], float]) -> list[Column]:
+def _no_such_column(name: str, known: list[str]) -> ValueError:
+    return ValueError(f"there is no column {name!r}; the columns are {listed(known, 20)}")
+
+
+def _best(columns: Iterable[TableColumn], rank: Callable[[TableColumn], float]) -> Columns:
     """The first column of the highest rank, if any ranks above 0."""
     best = max(columns, key=rank, default=None)
     return [best] if best and rank(best) else []
 
 
-def _take_flow(roles: Roles, columns: list[Column]) -> None:
+def _take_flow(roles: Roles, columns: Columns) -> None:
     source, destination = (
-        next((c.name for c in columns if c.is_named(end) and clues.is_address(c)), None)
+        next((c.name for c in columns if c.is_named(end) and kinds.is_address(c)), None)
         for end in (names.SOURCE, names.DESTINATION)
     )
     if source and destination:
@@ -101,55 +189,92 @@ def _take_flow(roles: Roles, columns: list[Column]) -> None:
         roles.flow = Flow(source, destination, port)
 
 
-def _take_labels(roles: Roles, labels: list[Column], normal: str | None) -> None:
-    def rank(column: Column) -> int:
-        return clues.label_rank(column) + 4 * bool(normal and label_key(normal) in column.keys)
+def _take_labels(
+    roles: Roles,
+    free: Columns,
+    chosen: Columns,
+    overrides: Overrides,
+    has_header: bool,
+    like: Roles | None,
+) -> None:
+    """Choose the label and the classes, and leave out whatever else gives the label away."""
+    known, normal = (like.label, like.classes) if like else (), overrides.normal
+    free = [column for column in free if not overrides.watches(column.name)]
+    found = [c for c in free if c.name in known or kinds.is_label(c, has_header)]
 
-    roles.label = _first_name(_best(labels, rank))
-    others = [c for c in labels if c.name != roles.label and not c.format and rank(c)]
-    roles.classes = _first_name(others)
+    def rank(column: TableColumn) -> int:
+        return kinds.label_rank(column) + 4 * bool(normal and label_key(normal) in column.keys)
 
-
-def _take_echoes(roles: Roles, labels: list[Column], free: list[Column], as_classes: bool) -> None:
-    """Keep out of the readings whatever gives the label away."""
-    for label in [column for column in labels if column.name == roles.label]:
-        for echo in [column for column in free if clues.repeats_label(column, label)]:
-            if as_classes and not roles.classes:
-                roles.classes = echo.name
-            else:
-                roles.ignored[echo.name] = "label"
-
-
-def _find_time(columns: list[Column]) -> list[Column]:
-    best = _best(columns, clues.time_rank)
-    if best and best[0].spelt in ("date", "clock"):
-        dates, clocks, both = (
-            _best((column for column in columns if column.spelt == kind), clues.time_rank)
-            for kind in ("date", "clock", "datetime")
-        )
-        return dates + clocks if dates and clocks else both or best
-    return best
+    label = chosen if overrides.label else _best(found, rank)
+    rest = [column for column in free if column not in label]
+    echoes = [column for column in rest if label and clues.repeats_label(column, label[0])]
+    roles.label = _first_name(label)
+    if not overrides.label:
+        second = [column for column in rest if column in found and not column.format]
+        roles.classes = _first_name([*filter(rank, second), *echoes])
+    roles.ignored |= {c.name: kinds.LABEL for c in echoes + found if not roles.knows(c.name)}
 
 
-def _take_time(roles: Roles, times: list[Column], order: str | None) -> None:
+def _find_time(columns: Columns) -> Columns:
+    best = _best(columns, kinds.time_rank)
+    if best and best[0].spelt not in ("date", "clock") and kinds.time_rank(best[0]) > 1:
+        return best
+    dates, clocks, both = (
+        _best((column for column in columns if column.spelt == kind), kinds.time_rank)
+        for kind in ("date", "clock", "datetime")
+    )
+    fields = [
+        [c for c in columns if c.is_named(field) and _counts_up_to(c, largest)][:1]
+        for field, largest in zip(names.TIME_FIELDS, (2100, 12, 31, 24, 59, 60), strict=True)
+    ]
+    if not dates and all(fields[:3]) and fields[0][0].mostly(r"(19|20)\d\d"):
+        dates = [column for (column,) in fields[:3]]
+    clocks = clocks or [column for (column,) in takewhile(bool, fields[3:])]
+    return dates + clocks if dates and clocks else both or dates or best
+
+
+def _counts_up_to(column: TableColumn, largest: int) -> bool:
+    values = column.finite
+    return len(values) > 0 and column.is_discrete and 0 <= values.min() <= values.max() <= largest
+
+
+def _take_time(roles: Roles, times: Columns, order: str | None) -> None:
     roles.time = tuple(column.name for column in times)
-    if times and not times[0].spelt and times[0].values:
+    if len(times) == 1 and not times[0].spelt and times[0].values:
         if not times[0].format:
             raise ValueError(f"{times[0].values[0]!r} in {times[0].name!r} is not a known time")
-        roles.clock = Clock(times[0].format, clues.tick(times[0]))
-    roles.clock.order = order
+        roles.time_format = TimeFormat(times[0].format, tick_of(times[0].name, times[0].finite))
+    roles.time_format.order = order
+    roles.time_format.ends_in_clock = bool(times) and times[-1].spelt == "clock"
+    for name in roles.time:
+        if re.search(r"(GMT|UTC)\s*([-+][\d:]+)?\W*$", name) and not math.isnan(offset_in(name)):
+            roles.time_format.offset = offset_in(name)
 
 
-def _find_device(roles: Roles, columns: list[Column], times: list[Column]) -> list[Column]:
+def _first_times(roles: Roles, times: Columns) -> Floats | None:
+    """The wall-clock times of the first rows, where one column plainly gives them."""
+    with suppress(AmbiguousDates):
+        if len(times) == 1 and roles.timed:
+            head = times[0].cells[: len(times[0].numbers)]
+            return read_times(head, replace(roles.time_format))[0]
+    return None
+
+
+def _find_device(roles: Roles, columns: Columns, times: Columns) -> Columns:
+    """The columns that together name a device."""
     if roles.flow:
         return [column for column in columns if column.name == roles.flow.source]
+    if keys := kinds.naming_keys([column.name for column in columns + times]):
+        return [column for key in keys for column in _named(columns, key)]
 
-    def rank(column: Column) -> float:
-        by_name = clues.device_rank(column)
-        splits = bool(times) and clues.tells_rows_apart(column, times[-1])
-        total = 5 * splits + by_name
+    def rank(column: TableColumn) -> float:
+        by_name = kinds.device_rank(column)
+        total = 5 * (bool(times) and clues.tells_rows_apart(column, times)) + by_name
         # What is new in nearly every row names a message or a product, whatever it is called.
         is_unique = total and by_name < 4 and len(column.text) >= 50 and column.variety > 0.9
-        return 0 if is_unique else total
+        return 0 if is_unique or kinds.is_unreadable_time(column) else total
 
-    return _best(columns, rank)
+    first = _best(columns, rank)
+    # Sensor 1 of one site is not sensor 1 of the next.
+    named = [column for column in columns if times and first and kinds.device_rank(column)]
+    return first + [c for c in named if clues.tells_rows_apart(c, times + first)][:1]

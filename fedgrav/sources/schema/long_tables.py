@@ -1,0 +1,150 @@
+"""Long tables, which have a row for each value: how to tell one, and how to make it wide."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fedgrav.sources.batch import Batch, Integers, concatenate
+from fedgrav.sources.limits import MAX_BATCH_CELLS
+from fedgrav.sources.schema import clues, kinds, names
+from fedgrav.sources.schema.column import TableColumn
+from fedgrav.sources.schema.roles import Long
+
+# The columns of a batch that is still long: a reading's name, and its value if numeric or if text.
+METRIC, NUMBER, WORD = "metric", "number", "word"
+
+_SIMULTANEOUS = 1.0  # seconds between the values that one poll of a device gives
+
+Columns = list[TableColumn]
+
+
+def find_long_table(
+    columns: Columns, times: Columns, chosen: Columns | None
+) -> tuple[Long, Columns] | None:
+    """The roles of a long table, and the columns of its devices if none are `chosen`."""
+    value = next((c for c in columns if c.is_named(names.VALUE) and c.format), None)
+    value = value or next((c for c in columns if c.is_named(names.VALUE) and c.values), None)
+    if value is None:
+        return None
+    others = [column for column in columns if column is not value and column.values]
+    naming = [column for column in others if _may_name_series(column)]
+    metric = next((c for c in naming if c.is_named(names.SURE_METRIC)), None)
+    if metric is None:
+        if any(c.format and not kinds.why_left_out(c, None, True) for c in others):
+            return None
+        metric = _likely_metric(naming, chosen or [])
+    if metric is None:
+        return _series_table(value, chosen or naming)
+    if chosen is not None:
+        return Long(metric.name, value.name), chosen
+    # Whatever text InfluxDB exports beside `_field` is a tag, though the first rows show one value.
+    devices = [c for c in naming if metric.name == "_field" or kinds.device_rank(c) > 1]
+    for column in sorted(naming, key=kinds.device_rank, reverse=True):
+        known = [*times, metric, *devices]
+        is_only_name = not devices and kinds.device_rank(column)
+        if (
+            is_only_name
+            or clues.repeated_share([*known, column]) < clues.repeated_share(known) - 0.1
+        ):
+            devices.append(column)
+    return Long(metric.name, value.name), [c for c in naming if c in devices and c is not metric]
+
+
+def widen(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Long batches as wide ones, with a row for each moment of each device.
+
+    A row has the line and the label of its first value. The last moment of a batch waits for the
+    next, which may hold more of it.
+    """
+    held: list[Batch] = []
+    for batch in batches:
+        batch = concatenate([*held, batch])
+        assert batch.times is not None
+        is_recent = np.abs(batch.times - batch.times[-1:]) <= _SIMULTANEOUS
+        is_open = np.logical_and.accumulate(is_recent[::-1])[::-1] & (len(batch) < MAX_BATCH_CELLS)
+        held = [batch.take(is_open)]
+        yield from _wide(replace(batch.take(~is_open), unread=batch.unread))
+    for batch in filter(len, held):
+        yield from _wide(batch)
+
+
+def _may_name_series(column: TableColumn) -> bool:
+    if column.is_named("units?|unit_of_measure(ment)?|uom") and not kinds.device_rank(column):
+        return False
+    is_name = column.is_text and not column.spelt and not column.is_named("quality|status|result")
+    is_coded = column.is_discrete and column.is_named(f"{names.SURE_METRIC}|{names.LIKELY_METRIC}")
+    is_unique = len(column.text) >= 50 and column.variety > 0.9
+    return (is_name or is_coded or kinds.device_rank(column) > 0) and not is_unique
+
+
+def _likely_metric(naming: Columns, chosen: Columns) -> TableColumn | None:
+    """The column with a name such as `sensor` or `type` that varies within a device."""
+    devices = chosen or sorted(filter(kinds.device_rank, naming), key=kinds.device_rank)[::-1]
+    for column in sorted(naming, key=kinds.device_rank):
+        device = next((other for other in devices if other is not column), None)
+        if device and column.is_named(names.LIKELY_METRIC) and not column.is_named(names.SERIES):
+            is_minor = kinds.device_rank(column) <= max(kinds.device_rank(device), 2)
+            if is_minor and clues.repeated_share([device, column]) < clues.repeated_share([device]):
+                return column
+    return None
+
+
+def _series_table(value: TableColumn, naming: Columns) -> tuple[Long, Columns] | None:
+    """A table of series that are each a device, and may each be numeric or text."""
+    is_numeric = value.format and all(value.format.parse(v) is not None for v in value.values)
+    is_mixed = not is_numeric and any(text[-1].isdigit() for text in value.values)
+    for column in naming:
+        if column.is_named(names.SERIES) or (is_mixed and _sorts_values(column, value)):
+            return Long(column.name, value.name), [column]
+    return None
+
+
+def _sorts_values(column: TableColumn, value: TableColumn) -> bool:
+    """Whether some of the column's series hold only words, and others numbers."""
+    has_digit = pd.Series(value.text).str.contains(r"\d", na=True).astype(bool)
+    numeric = has_digit.groupby(column.text.codes).any()
+    return bool(numeric.any() and not numeric.all())
+
+
+def _wide(long: Batch) -> Iterator[Batch]:
+    rows = _row_numbers(long)
+    order = np.argsort(rows, kind="stable")
+    n_rows = int(rows.max(initial=0)) + 1
+    step = MAX_BATCH_CELLS // max(long.readings[METRIC].nunique(), 1)
+    for start in range(0, n_rows, step):
+        low, high = np.searchsorted(rows[order], [start, start + step])
+        part = _spread(long.take(order[low:high]), rows[order[low:high]] - start)
+        yield replace(part, unread=() if start else long.unread)
+
+
+def _row_numbers(long: Batch) -> Integers:
+    """The wide row of each value, numbered in the order of their first values."""
+    devices = 0 if long.devices is None else long.devices.codes
+    metrics = long.readings[METRIC].cat.codes
+    frame = pd.DataFrame({"device": devices, "time": long.times, "metric": metrics})
+    is_apart = ~(frame.groupby("device")["time"].diff().abs() <= _SIMULTANEOUS)
+    frame["poll"] = is_apart.groupby(frame["device"]).cumsum()
+    # Where a reading repeats within a poll, the device is too fast for any but equal times to join.
+    repeats = frame.duplicated(["device", "poll", "metric"])
+    is_fast = repeats.groupby([frame["device"], frame["poll"]]).transform("any")
+    frame["time"] = frame["time"].where(is_fast, 0).fillna(0)
+    moment = ["device", "poll", "time"]
+    frame["copy"] = frame.groupby([*moment, "metric"]).cumcount()
+    return np.asarray(frame.groupby([*moment, "copy"], sort=False).ngroup(), np.int64)
+
+
+def _spread(long: Batch, rows: Integers) -> Batch:
+    """The wide batch of values that are sorted by their `rows`."""
+    firsts = long.take(np.flatnonzero(np.diff(rows, prepend=-1)))
+    numbers, words = long.readings[NUMBER].to_numpy(), pd.Categorical(long.readings[WORD])
+    columns: dict[str, np.ndarray | pd.Categorical] = {}
+    for name, at in long.readings.groupby(METRIC, observed=True).indices.items():
+        is_text = bool((words.codes[at] >= 0).any())
+        cells = np.full(len(firsts), -1 if is_text else np.nan)
+        cells[rows[at]] = words.codes[at] if is_text else numbers[at]
+        columns[str(name)] = (
+            pd.Categorical.from_codes(cells, words.categories) if is_text else cells
+        )
+    return replace(firsts, readings=pd.DataFrame(columns, index=pd.RangeIndex(len(firsts))))
