@@ -126,7 +126,7 @@ class Mosquitto(Child):
 
         It writes the packets itself, since paho would be slower than what is being measured.
         """
-        packets = (_publish_packet(*message, qos, retain) for message in messages)
+        packets = (publish_packet(*message, qos, retain) for message in messages)
         with (
             socket.create_connection(("127.0.0.1", self.port)) as link,
             link.makefile("rb") as replies,
@@ -151,7 +151,7 @@ class Mosquitto(Child):
         return client, inbox
 
 
-def _publish_packet(topic: str, payload: Any, qos: int, retain: bool) -> bytes:
+def publish_packet(topic: str, payload: Any, qos: int, retain: bool) -> bytes:
     text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
     name, data = topic.encode(), text.encode() if isinstance(text, str) else text
     body = len(name).to_bytes(2) + name + b"\x00\x01" * qos + data

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from fedgrav.cli.commands import fedgrav
-from fedgrav.gateway.config import Config, Mqtt, Webhook
+from fedgrav.gateway.config import Alert, Config, Ecs, Mqtt, Webhook
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/README.md"]
@@ -67,9 +67,9 @@ def options_of(command):
 def test_the_manual_has_every_option_and_config_key():
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "deployment.md"))
     options = {name for name in options_of(fedgrav) if name.startswith("--")} - {"--version"}
-    keys = {*Config.model_fields} - {"mqtt", "webhook"}
-    keys |= {f"mqtt.{key}" for key in Mqtt.model_fields}
-    keys |= {f"webhook.{key}" for key in Webhook.model_fields}
+    keys = {*Config.model_fields} - {"mqtt", "webhook", "alerts", "ecs"}
+    for name, section in {"mqtt": Mqtt, "webhook": Webhook, "alerts": Alert, "ecs": Ecs}.items():
+        keys |= {f"{name}.{key}" for key in section.model_fields}
 
     assert "--position" in options
     assert options | keys <= {*re.findall(r"--[\w-]+", manual), *re.findall(r"`([\w.]+)`", manual)}

@@ -1,13 +1,31 @@
-"""`fedgrav gateway`: its options."""
+"""`fedgrav gateway` and `fedgrav test-alert`: their options."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from click import UsageError, command, option
 
 from fedgrav.cli import options
 from fedgrav.cli.process import keep_blas_to_one_thread, loading, log_to_stderr
 from fedgrav.gateway import startup
+
+if TYPE_CHECKING:
+    from fedgrav.gateway.config import Config
+
+_OUTPUT_OPTIONS = [
+    option("--webhook", metavar="URL", help="Post incidents here, as JSON."),
+    option("--alert", metavar="URL", multiple=True, help="An Apprise address. May be repeated."),
+    option("--ecs", metavar="FILE", help="Append incidents here, for a SIEM."),
+    option("--site", metavar="NAME", help="Names this gateway in events."),
+    option("--config", metavar="FILE", type=options.PATH, help="A TOML file of any options."),
+]
+
+
+def _output_options(function: Callable[..., None]) -> Callable[..., None]:
+    for add in reversed(_OUTPUT_OPTIONS):
+        function = add(function)
+    return function
 
 
 @command()
@@ -16,7 +34,6 @@ from fedgrav.gateway import startup
 @option("--topic", metavar="FILTER", multiple=True, help="Topics to watch. May be repeated.")
 @option("--follow", metavar="FILE", multiple=True, help="A growing file to watch. May be repeated.")
 @option("--join", metavar="BUNDLE", help="Federate, with a file from `fedgrav fleet add`.")
-@option("--webhook", metavar="URL", help="Post incidents here.")
 @option(
     "--metrics",
     metavar="HOST:PORT",
@@ -25,12 +42,8 @@ from fedgrav.gateway import startup
 @options.time
 @options.device
 @options.ignore
-@option(
-    "--config", metavar="FILE", type=options.PATH, help="A TOML file, which can hold every option."
-)
-def gateway(
-    config: Path | None, mqtt: str | None, topic: tuple[str, ...], webhook: str | None, **given: Any
-) -> None:
+@_output_options
+def gateway(config: Path | None, **given: Any) -> None:
     """Watch a site's readings until stopped, and report incidents.
 
     \b
@@ -38,10 +51,9 @@ def gateway(
     """
     if not (config or given["state"]):
         raise UsageError("Give a folder with --state, or a file with --config.")
-    if topic and not (config or mqtt):
+    if given["topic"] and not (config or given["mqtt"]):
         raise UsageError("--topic needs a broker: add --mqtt mqtt://HOST:PORT.")
-    given |= {"mqtt.url": mqtt, "mqtt.topics": topic, "webhook.url": webhook}
-    unchecked = startup.gather(config, given)
+    unchecked = startup.gather(config, _as_keys(given))
     keep_blas_to_one_thread()
     with loading():
         startup.prepare(reads_files=bool(unchecked.get("follow")))
@@ -50,9 +62,49 @@ def gateway(
 
     settings = check(unchecked, config)
     log_to_stderr()
-    if settings.join:
-        from fedgrav.deploy.uplink import Uplink
+    if not settings.join:
+        return service.run(settings)
+    from fedgrav.deploy.uplink import Uplink
 
-        service.run(settings, Uplink(settings.join))
-    else:
-        service.run(settings, None)
+    return service.run(_named_in_fleet(settings), Uplink(settings.join))
+
+
+@command("test-alert")
+@_output_options
+def test_alert(config: Path | None, **given: Any) -> None:
+    """Send a test event to each webhook, alert and ECS file.
+
+    Example: fedgrav test-alert --alert ntfys://ntfy.example.com/plant
+    """
+    from fedgrav.gateway.config import check
+    from fedgrav.gateway.outputs import Rejected
+    from fedgrav.gateway.outputs.configured import configured_outputs, sample_event
+
+    settings = check({"state": "."} | startup.gather(config, _as_keys(given)), config)
+    if not (outputs := list(configured_outputs(settings))):
+        raise UsageError("Name a receiver with --alert, --webhook or --ecs, or in --config.")
+    event, failures = sample_event(_named_in_fleet(settings).site), []
+    for output in outputs:
+        try:
+            output.send(event)
+            print(f"{output.name}: sent")
+        except (OSError, Rejected) as error:
+            failures.append(f"{output.name}: {error}")
+    if failures:
+        raise ValueError("; ".join(failures))
+
+
+def _as_keys(given: dict[str, Any]) -> dict[str, Any]:
+    """The command line's options under their keys in the TOML file."""
+    keys = {"mqtt": "mqtt.url", "topic": "mqtt.topics", "webhook": "webhook.url", "ecs": "ecs.file"}
+    alerts = [{"url": url} for url in given.pop("alert")]
+    return {keys.get(name, name): value for name, value in given.items()} | {"alerts": alerts}
+
+
+def _named_in_fleet(settings: "Config") -> "Config":
+    """Unless the site is named, a gateway in a fleet goes by its name there."""
+    if not settings.join or "site" in settings.model_fields_set:
+        return settings
+    from fedgrav.deploy.bundle import Bundle
+
+    return settings.model_copy(update={"site": Bundle.read(settings.join).name})

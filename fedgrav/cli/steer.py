@@ -18,7 +18,7 @@ _NOTES = {
     "qos0": "came at QoS 0, which a broker may drop unseen; publish at QoS 1",
     "lost_sessions": "times the broker lost the session, and any readings that waited in it",
     "file_gaps": "times a followed file was replaced, and lines may have gone unread",
-    "undelivered": "events were given up on, because too many waited",
+    "undelivered": "events were given up on: a receiver rejected them, or too many waited",
     "redelivered": "came again, and were counted once",
     "bad_values": "bad values were taken as missing",
 }
@@ -104,6 +104,9 @@ def _status_lines(found: dict[str, Any]) -> Iterator[str]:
             yield f"waiting    {count:,} for {output}"
     for heading in "refused", "skipped":
         yield from (f"{heading:<10} {count:,}: {cause}" for cause, count in found[heading].items())
+    for entry in found["set_aside"]:
+        yield f"set aside  {entry['cause']}; last from {entry['origin']}: {entry['content'][:80]}"
+    yield from (f"note       {_safe(notice)}" for notice in found["notices"])
     yield from (f"note       {found[key]:,} {text}" for key, text in _NOTES.items() if found[key])
 
 

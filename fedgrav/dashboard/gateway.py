@@ -49,10 +49,12 @@ class GatewayPages:
         attacks = status["fleet"]["attacks"] if status["fleet"] else []
         refused = status["refused"].items()
         refusals = [f"{counted(count, 'reading')} refused: {why}" for why, count in refused]
+        if lost := status["undelivered"]:
+            refusals.append(f"{counted(lost, 'event')} not delivered; see `fedgrav status`")
         return Page(
             title=f"gateway {self._state}",
             verdict=_verdict(status, cards),
-            warnings=[*status["problems"], *refusals],
+            warnings=[*status["problems"], *refusals, *status["notices"]],
             facts=[
                 (f"{status['rows']:,}", "readings"),
                 (f"{status['devices']:,}", "devices"),

@@ -12,7 +12,7 @@ from pathlib import Path
 STOP_SECONDS = 8
 MAX_LOG_BYTES = 1 << 20
 
-_PACKAGES = {"nginx": "nginx-light", "setpriv": "util-linux"}
+_PACKAGES = {"nginx": "nginx", "setpriv": "util-linux"}
 
 
 def keep_flower_home(home: Path) -> None:

@@ -5,11 +5,13 @@ only the routes that a SuperNode needs are passed on, and only for enrolled keys
 """
 
 import math
+import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import CHECK_ROUTE, KEY_HEADER, key_header
+from fedgrav.deploy.children import program
 from fedgrav.deploy.files import write_private
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.settings import Settings
@@ -81,6 +83,16 @@ http {{
     }}
 }}
 """
+
+
+def check_nginx() -> None:
+    """Raise ValueError if nginx is missing, or was built without a module that is needed."""
+    built = subprocess.run([program("nginx"), "-V"], capture_output=True, text=True).stderr
+    if "--without-http_limit_req_module" in built:
+        raise ValueError(
+            "this nginx was built without the limit_req module, as nginx-light is on some systems;"
+            " install the package nginx or nginx-core in its place"
+        )
 
 
 def configure(

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from fedgrav.deploy import metrics
 from fedgrav.deploy.children import keep_flower_home, program
 from fedgrav.deploy.fleet import Fleet
+from fedgrav.deploy.front import check_nginx
 from fedgrav.deploy.history import Round, ServerHistory
 from fedgrav.deploy.link import Link
 from fedgrav.deploy.settings import RUN_SECONDS, Settings
@@ -27,8 +28,8 @@ def serve(fleet: Fleet) -> None:
     settings = fleet.settings()
     with locked(fleet.root / "server.lock", f"another server is running on {fleet.root}"):
         keep_flower_home(fleet.flower)
-        for name in "nginx", "setpriv":
-            program(name)
+        check_nginx()
+        program("setpriv")
         _check_ports(fleet, settings)
         fleet.certify(settings.public)
         if settings.metrics_address:

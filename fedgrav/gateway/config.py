@@ -2,9 +2,10 @@
 
 import os
 import re
+import socket
 from itertools import combinations, zip_longest
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -21,6 +22,7 @@ from fedgrav.pipeline.settings import MAX_DEVICES, Settings
 
 DEFAULT_METRICS = "127.0.0.1:9464"
 NONE = "none"
+SHARED = re.compile(r"^\$share/[^/]+/")  # what makes a subscription a shared one
 
 
 def _like(pattern: str, advice: str) -> AfterValidator:
@@ -45,20 +47,25 @@ _WEB = r"https?://[^\s/]+\S*"
 Filter = Annotated[str, _like(_FILTER, "+ must fill a level of a topic, and # the last one")]
 Topic = Annotated[str, _like(r"[^+#\0]+", "it must be one topic, with no + or #")]
 Address = Annotated[str, _like(rf"{NONE}|\S+:{_PORT}", 'write it as HOST:PORT, or "none"')]
-ProfileName = Annotated[str, _like(r"[\w .-]{1,64}", "use 1 to 64 letters, digits or dashes")]
 BrokerAddress = Annotated[
     str,
     _like("[^@]*", "give the user as mqtt.user, and the password as mqtt.password_file"),
     _like(_BROKER, "write it as mqtt://HOST:PORT, or as mqtts://HOST:PORT for TLS"),
 ]
 WebAddress = Annotated[str, _like(_WEB, "it must start with http:// or https://")]
+Severity = Literal["notice", "low", "medium", "high"]
+Name = Annotated[str, _like(r"[\w .-]{1,64}", "use 1 to 64 letters, digits or dashes")]
 
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Mqtt(_Section):
+class _Output(_Section):
+    min_severity: Severity = "notice"
+
+
+class Mqtt(_Output):
     url: BrokerAddress
     topics: list[Filter] = []
     incidents_topic: Topic = "fedgrav/incidents"
@@ -73,7 +80,7 @@ class Mqtt(_Section):
         if (self.ca_file or self.cert_file) and not self.url.startswith("mqtts"):
             raise ValueError("certificates need a url that starts with mqtts://")
         for one, other in combinations(self.topics, 2):
-            if _overlap(one, other):
+            if _overlap(SHARED.sub("", one), SHARED.sub("", other)):
                 raise ValueError(
                     f"the topics {one} and {other} overlap, so readings would come twice"
                 )
@@ -85,7 +92,7 @@ class Mqtt(_Section):
         return _secret(self.password_file, "FEDGRAV_MQTT_PASSWORD")
 
 
-class Webhook(_Section):
+class Webhook(_Output):
     url: WebAddress | None = Field(default=None, repr=False)
     url_file: FilePath | None = None
     token_file: FilePath | None = None
@@ -103,10 +110,32 @@ class Webhook(_Section):
         return _secret(self.token_file, "FEDGRAV_WEBHOOK_TOKEN")
 
 
+class Alert(_Output):
+    """A service that Apprise reaches."""
+
+    url: SecretStr | None = None
+    url_file: FilePath | None = None
+    name: Name | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.url) == bool(self.url_file):
+            raise ValueError("give each alert either a url or a url_file")
+        return self
+
+    def address(self) -> SecretStr:
+        return self.url or SecretStr(self.url_file.read_text().strip() if self.url_file else "")
+
+
+class Ecs(_Output):
+    file: Path
+
+
 class Config(_Section):
     """clients/gateway.toml explains each key."""
 
     state: Path
+    site: Name = Field(default_factory=socket.gethostname)
     follow: list[Path] = []
     join: FilePath | None = None
     time: str | None = None
@@ -116,9 +145,11 @@ class Config(_Section):
     window: Annotated[str | int, AfterValidator(_check_window)] = "auto"
     max_devices: int = Field(MAX_DEVICES, ge=1)
     metrics: Address = DEFAULT_METRICS
-    profiles: dict[Filter, ProfileName] = {}
+    profiles: dict[Filter, Name] = {}
     mqtt: Mqtt | None = None
     webhook: Webhook = Field(default_factory=Webhook)
+    alerts: list[Alert] = []
+    ecs: Ecs | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -144,7 +175,9 @@ def check(options: dict[str, Any], file: Path | None) -> Config:
         return Config.model_validate(options)
     except ValidationError as errors:
         first = errors.errors()[0]
-        key = ".".join(part for part in first["loc"][:2] if isinstance(part, str))
+        key = ".".join(
+            part for part in first["loc"][:3] if isinstance(part, str) and part != "[key]"
+        )
         causes = {"extra_forbidden": "there is no such option", "missing": "it is required"}
         causes["path_not_file"] = f"{first['input']} is no file; check the path"
         cause = causes.get(first["type"]) or first["msg"].removeprefix("Value error, ")

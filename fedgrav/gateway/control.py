@@ -28,8 +28,8 @@ class Control:
         self._state, self._view = state, View(state)
 
     def status(self) -> Json:
-        is_live = self._view.is_running()
-        return self._call("Status", pb.StatusRequest()) if is_live else self._view.status()
+        stored = self._view.status()  # it has every key, even if an older gateway still runs
+        return stored | self._call("Status", pb.StatusRequest()) if stored["running"] else stored
 
     def incidents(self, limit: int = 100, only_open: bool = False) -> list[Json]:
         if not self._view.is_running():

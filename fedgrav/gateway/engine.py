@@ -1,7 +1,6 @@
 """The one thread that changes anything: it takes a group, scores it, commits, then answers."""
 
 import ctypes
-import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -10,16 +9,17 @@ from fedgrav.gateway.group import Group
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.inputs.inbox import (
     CAPACITY,
-    Command,
     Connected,
     Inbox,
     Lines,
     Published,
+    Request,
     Submitted,
+    Undeliverable,
 )
 from fedgrav.gateway.inputs.intake import Intake
 from fedgrav.gateway.state import Result, Step
-from fedgrav.gateway.store.database import Store, Unwritable
+from fedgrav.gateway.store.database import Database, Unwritable
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.store.records import Records
 from fedgrav.sources.readings import Reading, tabulate
@@ -37,11 +37,11 @@ class Engine:
     """`can_hear` says whether a device's silence is its own, and not the broker's."""
 
     def __init__(
-        self, config: Config, store: Store, health: Health, outputs: Sequence[str]
+        self, config: Config, store: Database, inbox: Inbox, health: Health, outputs: Sequence[str]
     ) -> None:
-        self.inbox = Inbox()
+        self.inbox = inbox
         self.can_hear: Callable[[], bool] = lambda: True
-        self.has_news = {name: threading.Event() for name in outputs}
+        self.on_events: Callable[[], None] = lambda: None
         self.last_commit = time.monotonic()
         self._store, self._health = store, health
         self._journal = Journal(store, health)
@@ -50,6 +50,7 @@ class Engine:
         self._intake = Intake(config, store, self._brain.pipeline)
         self._line = store.notes.get("lines", self._brain.pipeline.n_rows)
         self._next_tick = 0.0
+        self._last_turn, self._could_hear = time.time(), True
         self._journal.take(Step(time.time(), config.settings, resume=True))
 
     def run(self) -> None:
@@ -65,16 +66,19 @@ class Engine:
     def turn(self) -> None:
         now = time.time()
         group = self._gather(now)
+        self._excuse_gap(now, self.can_hear())
         group.answer_askers(self._score(group, now) if group.readings or group.flows else Result())
-        for step, answer in group.commands:
-            group.answers.append((answer, self._take(step)))
+        for work, answer in group.requests:
+            if isinstance(work, Undeliverable):
+                self._intake.counts["undelivered"] += 1
+                self._intake.set_aside.add(work.cause, work.output, work.event)
+            group.answers.append((answer, self._take(work) if isinstance(work, Step) else Result()))
         self._intake.flush()
-        if group.commands or time.monotonic() > self._next_tick:
+        if group.requests or time.monotonic() > self._next_tick:
             self._tick(now)
         self._commit()
         if self.records.announce():
-            for event in self.has_news.values():
-                event.set()
+            self.on_events()
         group.release()
 
     def drain(self) -> None:
@@ -109,10 +113,18 @@ class Engine:
                     self._number(item.readings, group.flows if item.are_flows else group.readings)
                 case Connected():
                     intake.connected(item)
-                    self._take(Step(now, resume=True))
-                case Command():
-                    group.commands.append(item)
+                case Request():
+                    group.requests.append(item)
         return group
+
+    def _excuse_gap(self, now: float, can_hear: bool) -> None:
+        """Time in which the gateway stood still, or could not hear, is no device's silence.
+
+        The wall clock also shows a suspended machine, and a clock that was set.
+        """
+        if abs(now - self._last_turn) > STALL or (can_hear and not self._could_hear):
+            self._take(Step(now, resume=True))
+        self._last_turn, self._could_hear = now, can_hear
 
     def _number(self, readings: list[Reading], numbered: list[tuple[int, Reading]]) -> None:
         numbered += enumerate(readings, self._line + 1)
@@ -152,29 +164,23 @@ class Engine:
 
     def _tick(self, now: float) -> None:
         self._next_tick = time.monotonic() + TICK
-        # After a stall, what waits in the inbox would be taken for silence.
-        if self.can_hear() and time.monotonic() - self.last_commit < STALL:
+        if self._could_hear:
             self._take(Step(now, tick=True))
         self._intake.forget(self.records.refresh())
         self._store.bound()
         _give_back_memory(0)
         self._store.notes |= {"updated": now, "problems": self._health.problems()}
+        self._store.notes["notices"] = self._health.notices()
 
     def _commit(self) -> None:
-        """Leaves no step unrecorded, since a model file may be begun next."""
-        self._insist()
-        if time.monotonic() - self.last_commit > STALL:
-            self._take(Step(time.time(), resume=True))
-            self._insist()
-        self._health.clear("disk")
-        self.last_commit = time.monotonic()
-
-    def _insist(self) -> None:
-        """With a full disk, hold everything and keep trying to commit."""
+        """With a full disk, hold everything and keep trying."""
         while True:
             try:
-                return self._store.commit()
+                self._store.commit()
+                break
             except Unwritable as error:
                 self._health.report("disk", f"{error}; readings wait at their source meanwhile")
                 if self.inbox.stopping.wait(0.5):
                     raise
+        self._health.clear("disk")
+        self.last_commit = time.monotonic()

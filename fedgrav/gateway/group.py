@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedgrav.gateway.inputs.inbox import Acknowledger, Command
+from fedgrav.gateway.inputs.inbox import Acknowledger, Request
 from fedgrav.gateway.inputs.intake import UNREAD
 from fedgrav.gateway.state import FAILED, Result
 from fedgrav.sources.readings import Reading
@@ -23,7 +23,7 @@ class Group:
     flows: list[tuple[int, Reading]] = field(default_factory=list)
     packets: dict[Acknowledger, list[int]] = field(default_factory=lambda: defaultdict(list))
     askers: list[tuple[Future[Any], list[int | str]]] = field(default_factory=list)
-    commands: list[Command] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
     answers: list[tuple[Future[Any], Any]] = field(default_factory=list)
 
     def weed(self, result: Result, devices: Container[str]) -> None:

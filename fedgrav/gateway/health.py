@@ -1,4 +1,4 @@
-"""What is wrong right now."""
+"""The problems and notices of a running gateway."""
 
 import logging
 
@@ -6,10 +6,14 @@ log = logging.getLogger("fedgrav.gateway")
 
 
 class Health:
-    """One problem for each part, logged when it starts and when it ends. Any thread may report."""
+    """One problem and one notice for each part, logged as they change. Any thread may report.
+
+    A problem is a failure, and makes the health check fail. A notice is a limit that lasts.
+    """
 
     def __init__(self) -> None:
         self._problems: dict[str, str] = {}
+        self._notices: dict[str, str] = {}
 
     def report(self, part: str, problem: str) -> None:
         if self._problems.get(part) != problem:
@@ -20,8 +24,17 @@ class Health:
         if self._problems.pop(part, None):
             log.info("%s: working again", part)
 
+    def note(self, part: str, notice: str) -> None:
+        """Replace the part's notice. An empty one removes it."""
+        if notice and self._notices.get(part) != notice:
+            log.warning("%s: %s", part, notice)
+        self._notices[part] = notice
+
     def problems(self) -> list[str]:
         return [f"{part}: {problem}" for part, problem in self._problems.copy().items()]
+
+    def notices(self) -> list[str]:
+        return [f"{part}: {notice}" for part, notice in self._notices.copy().items() if notice]
 
     def __contains__(self, part: str) -> bool:
         return part in self._problems

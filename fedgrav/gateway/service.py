@@ -5,36 +5,39 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from fedgrav.gateway.config import NONE, Config, Mqtt
+from fedgrav.gateway.config import NONE, Config
 from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inputs import fleet, rpc
+from fedgrav.gateway.inputs.inbox import Inbox
 from fedgrav.gateway.inputs.mqtt import Broker
-from fedgrav.gateway.outputs import delivery, metrics
-from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.outputs import Output, metrics
+from fedgrav.gateway.outputs.configured import configured_outputs
+from fedgrav.gateway.outputs.delivery import Delivery
+from fedgrav.gateway.outputs.mqtt import MqttOutput
+from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import Json, View
+from fedgrav.pipeline.incidents import SEVERITIES
 
 STALLED = 120.0  # seconds without a commit
-EVENTS_AT_ONCE = 20  # over MQTT
+RESTART = 5.0  # seconds before a thread that failed is started again
 
 Uplink = Callable[[Folder, Health, threading.Event], None]  # serves the spool until the event
 
 
 def run(config: Config, uplink: Uplink | None = None) -> None:
-    """Serve until SIGTERM or SIGINT. Raises ValueError or OSError if it cannot."""
-    folder = Folder(config.state)
-    with folder.claim(), closing(Store(folder.database)) as store:
-        service = Service(config, folder, store)
-        _stop_on_signals(service.stop)
-        # What is loaded stays, and a group's readings die young: collecting either is time lost.
-        gc.freeze()
-        gc.set_threshold(100_000)
-        service.run(uplink)
+    """Serve as the whole process, until SIGTERM or SIGINT. Raises as `Service.run` does."""
+    service = Service(config, uplink=uplink)
+    _stop_on_signals(service.stop)
+    # What is loaded stays, and a group's readings die young: collecting either is time lost.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    service.run()
 
 
 def _stop_on_signals(stop: Callable[[], None]) -> None:
@@ -50,52 +53,52 @@ def _stop_on_signals(stop: Callable[[], None]) -> None:
 
 
 class Service:
-    def __init__(self, config: Config, folder: Folder, store: Store) -> None:
-        self._config, self._folder, self._store = config, folder, store
-        self._health, self._view = Health(), View(folder.root)
-        self._webhook = delivery.webhook(config.webhook)
-        names = [
-            name for name, is_on in [("mqtt", config.mqtt), ("webhook", self._webhook)] if is_on
-        ]
-        self._engine = Engine(config, store, self._health, names)
-        self._inbox = self._engine.inbox
-        self._threads: list[threading.Thread] = []
-        self._failure: Exception | None = None
+    """A gateway. `outputs` get its events, beside those that `config` names."""
 
-    def run(self, uplink: Uplink | None = None) -> None:
-        broker = self._broker(self._config.mqtt) if self._config.mqtt else None
-        self._engine.turn()  # the client's name is stored before the broker hears it
-        with ExitStack() as stack:
-            self._serve_metrics(stack)
-            calls = rpc.Calls(self._inbox, self._view, self.status, self._config.false_alarm_rate)
-            server = rpc.serve(stack.enter_context(self._folder.socket_path()), calls)
-            stack.callback(lambda: server.stop(0.5).wait())
-            if broker:
-                broker.start()
-                stack.callback(broker.stop)
-            stack.callback(self.stop)
-            self._start_threads(broker)
-            if uplink:
-                self._start(uplink, self._folder, self._health, self._inbox.stopping)
-            log.info("running on %s", self._folder.root)
-            if not (broker or self._config.follow):
-                log.info("with no --mqtt and no --follow, readings can only come over gRPC")
-            self._engine.run()
-            self._engine.drain()
-        for thread in self._threads:
-            thread.join(1)
-        self._engine.drain()
-        self._engine.finish()
-        if self._failure:
-            raise self._failure
+    def __init__(
+        self, config: Config, outputs: Iterable[Output] = (), uplink: Uplink | None = None
+    ) -> None:
+        self._config, self._folder, self._uplink = config, Folder(config.state), uplink
+        self._health, self._inbox = Health(), Inbox()
+        self._outputs = [*configured_outputs(config), *outputs]
+        self._threads: list[threading.Thread] = []
+        self._deliveries: list[Delivery] = []
+
+    def run(self) -> None:
+        """Serve until `stop` is called. Raises ValueError or OSError if it cannot."""
+        with self._folder.claim(), closing(Database(self._folder.database)) as store:
+            self._view = View(self._folder.root)
+            broker = self._broker(store)
+            self._engine = engine = Engine(
+                self._config, store, self._inbox, self._health, _names(self._outputs)
+            )
+            if broker and broker.options.topics:
+                engine.can_hear = broker.is_listening
+            engine.on_events = self._wake_outputs
+            engine.turn()  # the client's name is stored before the broker hears it
+            with ExitStack() as stack:
+                self._serve_metrics(stack)
+                self._serve_calls(stack)
+                if broker:
+                    stack.callback(broker.close)
+                stack.callback(self.stop)
+                self._start_threads(store, broker)
+                log.info("running on %s", self._folder.root)
+                engine.run()
+                engine.drain()
+            deadline = time.monotonic() + 2
+            for thread in self._threads:
+                thread.join(max(deadline - time.monotonic(), 0))
+            engine.drain()
+            engine.finish()
         log.info("stopped")
 
     def stop(self) -> None:
+        """Make `run` store the readings in hand and return. Any thread may call it."""
         if not self._inbox.stopping.is_set():
             log.info("stopping, once the readings in hand are stored; Ctrl-C again stops at once")
         self._inbox.stopping.set()
-        for has_news in self._engine.has_news.values():
-            has_news.set()
+        self._wake_outputs()
 
     def status(self) -> Json:
         """The stored counters, with the problems of this moment, which a full disk cannot store."""
@@ -104,13 +107,23 @@ class Service:
             problems.append(f"engine: nothing has been stored for {waited:.0f} s")
         return self._view.status() | {"problems": problems}
 
-    def _broker(self, options: Mqtt) -> Broker:
+    def _wake_outputs(self) -> None:
+        for delivery in self._deliveries:
+            delivery.has_news.set()
+
+    def _broker(self, store: Database) -> Broker | None:
+        if not (options := self._config.mqtt):
+            return None
         new = {"name": f"fedgrav{secrets.token_hex(8)}", "topics": []}
-        session = self._store.notes.setdefault("session", new)
-        broker = Broker(options, session, self._inbox, self._health)
-        if options.topics:
-            self._engine.can_hear = broker.is_connected
+        broker = Broker(options, store.notes.setdefault("session", new), self._inbox, self._health)
+        if options.incidents_topic != NONE:
+            self._outputs.insert(0, MqttOutput(broker))
         return broker
+
+    def _serve_calls(self, stack: ExitStack) -> None:
+        calls = rpc.Calls(self._inbox, self._view, self.status, self._config.false_alarm_rate)
+        server = rpc.serve(stack.enter_context(self._folder.socket_path()), calls)
+        stack.callback(lambda: server.stop(0.5).wait())
 
     def _serve_metrics(self, stack: ExitStack) -> None:
         if (address := self._config.metrics) == NONE:
@@ -123,32 +136,54 @@ class Service:
                 raise ValueError(f"metrics: {cause}; name another address with --metrics") from None
             log.warning("no metrics: %s is taken; name another address with --metrics", address)
             return
-        self._start(server.serve_forever, 0.1)
+        self._start("metrics", server.serve_forever, 0.1)
         stack.callback(server.shutdown)
 
-    def _start_threads(self, broker: Broker | None) -> None:
-        inbox, health = self._inbox, self._health
-        bookmarks = dict(self._store.ask("SELECT * FROM bookmarks"))
-        for path in dict.fromkeys(path.absolute() for path in self._config.follow):
+    def _start_threads(self, store: Database, broker: Broker | None) -> None:
+        config, inbox, health = self._config, self._inbox, self._health
+        if broker:
+            self._start("broker", broker.run)
+        elif not config.follow:
+            log.info("with no --mqtt and no --follow, readings can only come over gRPC")
+        bookmarks = dict(store.ask("SELECT * FROM bookmarks"))
+        for path in dict.fromkeys(path.absolute() for path in config.follow):
             from fedgrav.gateway.inputs.files import follow  # see startup.prepare
 
-            self._start(follow, path, bookmarks.get(str(path)), self._config, inbox, health)
-        self._start(fleet.serve_spool, self._folder.spool, inbox, health)
-        shared = self._engine, self._view, health
-        if broker:
-            self._start(delivery.deliver, "mqtt", broker.publish, EVENTS_AT_ONCE, *shared)
-        if self._webhook:
-            self._start(delivery.deliver, "webhook", self._webhook, 1, *shared)
+            self._start(str(path), follow, path, bookmarks.get(str(path)), config, inbox, health)
+        self._start("spool", fleet.serve_spool, self._folder.spool, inbox, health)
+        if self._uplink:
+            self._start("server", self._uplink, self._folder, health, inbox.stopping)
+        for output in self._outputs:
+            sent = self._engine.records.sent
+            self._deliveries.append(Delivery(output, config.site, sent, self._view, inbox, health))
+            self._start(f"{output.name} output", self._deliveries[-1].run)
 
-    def _start(self, work: Callable[..., None], *arguments: Any) -> None:
-        """A thread that fails stops the gateway, which would otherwise look well and be deaf."""
+    def _start(self, part: str, work: Callable[..., None], *arguments: Any) -> None:
+        """Run `work` on a thread. If it fails, that is reported and it is started again."""
 
-        def guarded() -> None:
-            try:
-                work(*arguments)
-            except Exception as error:
-                self._failure = error
-                self.stop()
+        def supervised() -> None:
+            while True:
+                try:
+                    return work(*arguments)
+                except Exception as error:
+                    if self._inbox.stopping.is_set():
+                        return None
+                    if part not in self._health:
+                        log.exception("%s has failed", part)
+                    self._health.report(part, f"it failed with {type(error).__name__}; see the log")
+                if self._inbox.stopping.wait(RESTART):
+                    return None
 
-        self._threads.append(threading.Thread(target=guarded, daemon=True))
+        self._threads.append(threading.Thread(target=supervised, daemon=True))
         self._threads[-1].start()
+
+
+def _names(outputs: list[Output]) -> list[str]:
+    """The outputs' names. Raises ValueError if two share one, or a severity is unknown."""
+    names = [output.name for output in outputs]
+    for output in outputs:
+        if names.count(output.name) > 1:
+            raise ValueError(f"two outputs are named {output.name}; give each a name of its own")
+        if output.min_severity not in SEVERITIES:
+            raise ValueError(f"{output.name}: min_severity must be one of {', '.join(SEVERITIES)}")
+    return names

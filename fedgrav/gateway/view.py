@@ -9,7 +9,7 @@ from typing import Any
 
 from fedgrav.gateway.store.folder import Folder
 
-FORMAT = 1
+FORMAT = 2  # of the database
 COUNTERS = "rows", "qos0", "redelivered", "bad_values", "lost_sessions", "file_gaps", "undelivered"
 
 Json = dict[str, Any]
@@ -47,8 +47,20 @@ class View:
             "incidents": notes.get("incidents", 0),
             "waiting": {name: max(last_event - n, 0) for name, n in notes.get("sent", {}).items()},
             "fleet": notes.get("fleet"),
+            "set_aside": [
+                entry | {"content": entry["content"][:200]} for entry in self.set_aside()
+            ],
+            "notices": notes.get("notices", []),
             "problems": notes.get("problems", []) if is_running else [],
         }
+
+    def set_aside(self, cause: str | None = None) -> list[Json]:
+        """The latest refused readings or undeliverable events of a cause, or one of each cause."""
+        names = "time", "cause", "origin", "content"
+        latest = "SELECT max(n) FROM set_aside GROUP BY cause"
+        query = f"""SELECT {", ".join(names)} FROM set_aside
+            WHERE cause = ?1 OR (?1 IS NULL AND n IN ({latest})) ORDER BY n DESC"""
+        return [dict(zip(names, row, strict=True)) for row in self._ask(query, cause, since=2)]
 
     def devices(self) -> list[Json]:
         """Each device by name, with the rows that it has sent and that its warm-up still needs."""
@@ -89,7 +101,7 @@ class View:
         return self._ask(query, limit)
 
     def events(self, after: int, limit: int) -> list[tuple[int, bytes]]:
-        """The numbered openings and closings of incidents, as the outputs send them."""
+        """The numbered events that an output has yet to deliver, as JSON."""
         return self._ask("SELECT n, body FROM events WHERE n > ? ORDER BY n LIMIT ?", after, limit)
 
     def is_running(self) -> bool:
@@ -97,11 +109,13 @@ class View:
             probe.settimeout(1)
             return not probe.connect_ex(str(path))
 
-    def _ask(self, query: str, *values: object) -> list[Any]:
+    def _ask(self, query: str, *values: object, since: int = 0) -> list[Any]:
+        """The rows of a query, or none if the database is older than format `since`."""
         path = self._folder.database
         try:
             with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-                check_format(db, path)
+                if read_format(db, path) < since:
+                    return []
                 return db.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
@@ -111,6 +125,11 @@ def _reading(line: int, time: float, score: float | None, record: bytes) -> Json
     return {"line": line, "time": time, "score": score, "values": json.loads(record)}
 
 
-def check_format(db: sqlite3.Connection, path: Path) -> None:
-    if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
-        raise ValueError(f"{path} has format {found}, and this fedgrav reads format {FORMAT}")
+def read_format(db: sqlite3.Connection, path: Path) -> int:
+    """The database's format. Raises VersionError if that is newer than this fedgrav's."""
+    found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if found > FORMAT:
+        from fedgrav.storage.codec import VersionError  # it loads NumPy, which looking does without
+
+        raise VersionError(path, found, FORMAT)
+    return found

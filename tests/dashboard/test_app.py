@@ -14,7 +14,7 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import Gateway, ProfileFigures, Round, record
 from fedgrav.federation.messages.summary import Health
-from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.folder import Folder
 
 TOKEN = "0123456789abcdef"
@@ -30,7 +30,7 @@ def fleet(tmp_path):
 def stopped_gateway(tmp_path):
     folder = Folder(tmp_path)
     folder.private.mkdir()
-    with closing(Store(folder.database)):
+    with closing(Database(folder.database)):
         return tmp_path
 
 

@@ -1,5 +1,5 @@
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import count
 
 import numpy as np
@@ -9,7 +9,6 @@ from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.service import Service
-from fedgrav.gateway.store.database import Store
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import View
 from tests.rig import Mosquitto, until
@@ -22,12 +21,12 @@ class Site:
         self.state, self.folder, self._thread = state, Folder(state), None
         self._rng = np.random.default_rng(0)
 
-    def start(self, **options):
+    def start(self, outputs=(), **options):
         config = Config(**{"state": self.state, "metrics": "none"} | options)
-        self.service = self._error = None
-        self._thread = threading.Thread(target=self._run, args=[config])
+        self.service, self._error = Service(config, outputs), None
+        self._thread = threading.Thread(target=self._run)
         self._thread.start()
-        until(lambda: self._error or (self.service and self.view.is_running()))
+        until(lambda: self._error or self.view.is_running())
         if self._error:
             self.stop()
         return self
@@ -35,17 +34,14 @@ class Site:
     def stop(self):
         if thread := self._thread:
             self._thread = None
-            if self.service:
-                self.service.stop()
+            self.service.stop()
             thread.join()
             if self._error:
                 raise self._error
 
-    def _run(self, config):
+    def _run(self):
         try:
-            with self.folder.claim(), closing(Store(self.folder.database)) as store:
-                self.service = Service(config, self.folder, store)
-                self.service.run()
+            self.service.run()
         except Exception as error:
             self._error = error
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fedgrav.gateway.config import Config, Mqtt, Webhook, check
+from fedgrav.gateway.config import Alert, Config, Ecs, Mqtt, Webhook, check
 from fedgrav.gateway.startup import gather
 
 SAMPLE = Path(__file__).parents[2] / "clients" / "gateway.toml"
@@ -17,10 +17,12 @@ def load(file, given):
 
 def test_the_sample_loads_and_shows_every_option():
     assert load(SAMPLE, {}).mqtt.topics == ["plant/#"]
-    options = tomllib.loads(re.sub(r"(?m)^# (\S+ = )", r"\1", SAMPLE.read_text()))
+    options = tomllib.loads(re.sub(r"(?m)^# (\S+ = |\[)", r"\1", SAMPLE.read_text()))
     assert options.keys() >= Config.model_fields.keys()
     assert options["mqtt"].keys() == Mqtt.model_fields.keys()
     assert options["webhook"].keys() == Webhook.model_fields.keys()
+    assert options["alerts"][0].keys() == Alert.model_fields.keys()
+    assert options["ecs"].keys() == Ecs.model_fields.keys()
 
 
 def test_the_command_line_wins():
@@ -45,6 +47,9 @@ def test_the_command_line_wins():
         (BROKER + 'password = "hunter2"', "mqtt.password: there is no such option"),
         (BROKER + 'topics = ["a/#/b"]', "mqtt.topics: "),
         (BROKER + 'topics = ["a/+/c", "b/#", "a/b/#"]', r"mqtt: .*a/\+/c and a/b/# overlap"),
+        (BROKER + 'topics = ["$share/g/a/#", "a/b"]', "overlap"),
+        ('state = "s"\n[[alerts]]\nname = "x"', "alerts: .* either a url or a url_file"),
+        ('state = "s"\n[[alerts]]\nurl = "hunter2"\nmin_severity = "bad"', "alerts.min_sev.*high"),
         (BROKER + 'password_file = "nowhere"', "mqtt.password_file: "),
     ],
 )

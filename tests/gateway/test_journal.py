@@ -1,4 +1,5 @@
 import errno
+import json
 from contextlib import closing
 
 import numpy as np
@@ -7,10 +8,12 @@ import pytest
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health
+from fedgrav.gateway.inputs.bulk_client import Message
+from fedgrav.gateway.inputs.inbox import Inbox, Published
 from fedgrav.gateway.state import Step
 from fedgrav.gateway.store import journal as journal_module
 from fedgrav.gateway.store import model_file
-from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.sources.readings import Reading, tabulate
 from fedgrav.storage import codec
@@ -18,7 +21,7 @@ from fedgrav.storage import codec
 
 @pytest.fixture
 def store(tmp_path):
-    with closing(Store(tmp_path / "gateway.db")) as store:
+    with closing(Database(tmp_path / "gateway.db")) as store:
         yield store
 
 
@@ -66,8 +69,30 @@ def test_a_model_file_that_fails_halfway_is_reported_and_leaves_nothing(store, m
     assert "model file" not in health and store.path.with_name("model-2.zip").exists()
 
 
-def test_after_a_stall_no_step_is_left_for_a_model_file_to_get_ahead_of(store, tmp_path):
-    engine = Engine(Config(state=tmp_path), store, Health(), [])
-    engine.last_commit -= 60
-    engine.turn()
-    assert store.last("journal") == store.notes["steps"] == 2
+@pytest.mark.parametrize("cause", ["pause", "outage"])
+def test_time_in_which_the_gateway_could_not_listen_is_no_silence(store, monkeypatch, cause):
+    def second(*devices):
+        clock[0] += 1
+        messages = [Message(name, b"1.5", 0, False, False) for name in devices]
+        engine.inbox.put(Published(messages, None))
+        engine.turn()
+
+    clock = [1.8e9]
+    monkeypatch.setattr("time.time", lambda: clock[0])
+    monkeypatch.setattr("fedgrav.gateway.engine.TICK", 0)
+    engine = Engine(Config(state=store.path.parent), store, Inbox(), Health(), ["any"])
+    for _ in range(60):
+        second("stays", "leaves")
+    if cause == "pause":
+        clock[0] += 42
+    else:
+        engine.can_hear = lambda: False
+        for _ in range(42):
+            second()
+        engine.can_hear = lambda: True
+    second(*["stays", "leaves"] * 42)
+    assert store.last("events") == 0
+    for _ in range(40):
+        second("stays")
+    found = [json.loads(body) for _, body in store.ask("SELECT * FROM events")]
+    assert [(one["device"], one["kind"]) for one in found] == [("leaves", "silence")]

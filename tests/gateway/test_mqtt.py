@@ -1,10 +1,10 @@
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.publish import multiple
@@ -12,7 +12,8 @@ from paho.mqtt.publish import multiple
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.control import Control
-from fedgrav.gateway.inputs.bulk_client import BulkClient, Message, cut_packets
+from fedgrav.gateway.inputs.bulk_client import BulkClient
+from fedgrav.gateway.inputs.inbox import CAPACITY, Inbox
 from fedgrav.gateway.store import spool
 from fedgrav.sources.formats.payloads import TOO_LARGE, UNKNOWN
 from fedgrav.sources.limits import TOO_DEEP
@@ -120,17 +121,48 @@ def test_tls_and_passwords(make_broker, watch, site, program, tmp_path, caplog):
     site.status(lambda status: status["rows"] == 300)
 
 
-@given(st.integers(1, 400))
-def test_packets_are_the_same_wherever_the_stream_is_cut(size):
-    pong, plain = b"\xd0\x00", b"\x30\x05\x00\x01a\x007"
-    long = b"\x3a\xd0\x01\x00\x01b\x01\x02\x02\x01\x01" + b"9" * 200
-    stream, waiting, found = plain + long + pong + plain, bytearray(), []
-    for start in range(0, len(stream), size):
-        waiting += stream[start : start + size]
-        for part in cut_packets(waiting):
-            found += part if isinstance(part, list) else [part]
-    first = Message("a", b"7", 0, False, False)
-    assert found == [first, Message("b", b"9" * 200, 258, True, False), pong, first]
+def test_a_stop_during_a_backlog_keeps_every_reading_and_their_order(broker, watch):
+    n_messages = 30_000
+    watch(broker).stop()
+    broker.publish(
+        (f"plant/{n % 3}", {"ts": 1.8e9 + n, "turns": n + 0.5}) for n in range(n_messages)
+    )
+    site = watch(broker)
+    site.status(lambda status: status["rows"])
+    site.stop()
+    watch(broker).status(lambda status: status["rows"] >= n_messages)
+    site.stop()
+    rows = [row for n in range(3) for row in site.view.readings(f"plant/{n}", limit=n_messages)]
+    rows.sort(key=lambda row: row["line"])
+    assert [int(row["values"]["turns"]) for row in rows] == list(range(n_messages))
+    assert "silence" not in [incident["kind"] for incident in site.view.incidents()]
+
+
+def test_once_a_stopping_inbox_has_left_an_item_it_takes_no_later_one():
+    inbox = Inbox()
+    inbox.put("first", CAPACITY)
+    inbox.stopping.set()
+    inbox.put("left")
+    assert inbox.take() == "first"
+    inbox.put("later")
+    assert inbox.take() is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("paused", ["gateway", "broker"])
+def test_a_long_pause_is_no_silence(broker, tmp_path, paused):
+    def report(seconds):
+        for _ in range(2 * seconds):
+            broker.publish((f"plant/{n}", "1.5") for n in range(5))
+            time.sleep(0.5)
+
+    with Gateway(tmp_path, "--mqtt", broker.url, "--topic", "plant/#") as gateway:
+        report(25)
+        with {"gateway": gateway, "broker": broker}[paused].paused():
+            report(42) if paused == "gateway" else time.sleep(42)
+        report(10)
+        gateway.wait_for_rows(10 * (77 if paused == "gateway" else 35))
+        assert gateway.view.incidents() == []
 
 
 def test_a_gateway_with_no_files_needs_neither_arrow_nor_scikit_learn(broker, tmp_path):

@@ -3,20 +3,16 @@ import signal
 import stat
 import subprocess
 import sys
-import threading
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import httpx
 import pytest
 
 from fedgrav.cli import main
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.store import database as store
-from fedgrav.gateway.store import records
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.pipeline import Pipeline
-from tests.rig import free_port, until
+from tests.rig import until
 
 Band = pb.Verdict.Band
 
@@ -31,26 +27,6 @@ def cli(site, monkeypatch, capsys):
         return err if stop.value.code else out
 
     return run
-
-
-@pytest.fixture
-def hook():
-    """A webhook that answers with `status`, and keeps what it has taken."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if (status := server.status) == 200:
-                server.taken.append((self.headers["Authorization"], body))
-            self.send_response(status)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.taken = 500, []
-        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
 
 
 def test_each_reading_gets_its_verdict_in_order(site):
@@ -125,35 +101,6 @@ def test_a_second_gateway_on_the_folder_is_refused(site):
     with pytest.raises(ValueError, match="already running"), Folder(site.state).claim():
         pass
     assert len(site.send(1)) == 1
-
-
-def test_incidents_wait_on_disk_for_a_dead_webhook(site, hook, monkeypatch, caplog):
-    monkeypatch.setenv("FEDGRAV_WEBHOOK_TOKEN", "secret-token")
-    address = f"127.0.0.1:{free_port()}"
-    site.start(webhook={"url": hook.url}, metrics=address).raise_incident()
-    site.control.accept(1)
-    status = site.status(lambda status: status["problems"])
-    assert "127.0.0.1 answers with status 500; incidents wait on disk" in status["problems"][0]
-    assert httpx.get(f"http://{address}/health").status_code == 503
-    figures = httpx.get(f"http://{address}/metrics").text
-    assert 'fedgrav_waiting{output="webhook"} 2.0' in figures and "rows_total 480.0" in figures
-    site.stop()
-    hook.status = 200
-    site.start(webhook={"url": hook.url}, metrics=address)
-    site.status(lambda status: not status["waiting"]["webhook"])
-    assert [(token, body["change"]) for token, body in hook.taken] == [
-        ("Bearer secret-token", change) for change in ("opened", "closed")
-    ]
-    assert httpx.get(f"http://{address}/health").text == "ok\n"
-    assert "secret" not in caplog.text + json.dumps(status)
-
-
-def test_events_that_an_output_will_never_get_are_counted(site, monkeypatch):
-    monkeypatch.setattr(records, "KEPT_EVENTS", 1)
-    site.start(webhook={"url": f"http://127.0.0.1:{free_port()}"}).raise_incident()
-    site.control.accept(1)
-    status = site.status(lambda status: status["problems"])
-    assert status["undelivered"] == 1 and "cannot be reached" in status["problems"][0]
 
 
 def test_the_oldest_readings_make_room(site, monkeypatch):

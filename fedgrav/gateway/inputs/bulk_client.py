@@ -1,25 +1,28 @@
 """paho's client, with incoming messages taken off the socket and acknowledged in bulk.
 
 For each message paho reads the socket three times, builds a table of all MQTT 5 properties and
-sends an acknowledgement by itself. Together that costs more than scoring the reading. This is the
-only code that leans on paho's private names, which are `_sock_recv` and `_packet_queue`.
+sends an acknowledgement by itself. Together that costs as much as scoring and storing the reading.
+This is the only code that uses paho's private names, `_sock_recv` and `_packet_queue`, and the
+reason that pyproject.toml pins paho to the versions tested.
 """
 
 import io
 import struct
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from paho.mqtt.client import PINGRESP, PUBACK, PUBLISH, Client
-from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.client import PINGREQ, PINGRESP, PUBACK, PUBLISH, Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 
 READ_BYTES = 1 << 16
+KEPT_BYTES = 1 << 17  # of one packet: more than the longest topic and the largest payload allowed
 _KIND, _DUP, _QOS, _RETAIN = 0xF0, 0b1000, 0b0110, 0b0001
-_SIGN_OF_LIFE = bytes([PINGRESP, 0])  # for paho, which sees no messages and may wait for a pong
+_PONG = bytes([PINGRESP, 0])
 
 
 class Message(NamedTuple):
-    """At QoS 0 its `packet_id` is 0."""
+    """One PUBLISH packet. At QoS 0 its `packet_id` is 0."""
 
     topic: str
     payload: bytes
@@ -29,33 +32,48 @@ class Message(NamedTuple):
 
 
 class BulkClient(Client):
-    """For MQTT 5 subscriptions of QoS 1 at most. Packets other than messages are left to paho."""
+    """For one connection, with subscriptions of QoS 1 at most. Other packets are left to paho.
+
+    `last_heard` is when the broker last sent anything, by `time.monotonic`.
+    """
 
     on_messages: Callable[[list[Message]], None]
+
+    def __init__(self, name: str, version: MQTTProtocolVersion) -> None:
+        is_5 = version == MQTTProtocolVersion.MQTTv5
+        super().__init__(
+            CallbackAPIVersion.VERSION2,
+            name,
+            clean_session=None if is_5 else False,
+            protocol=version,
+            reconnect_on_failure=False,
+        )
+        self.last_heard = time.monotonic()
+        self._framer = Framer(has_properties=is_5)
 
     def acknowledge(self, packet_ids: list[int]) -> None:
         packets = (PUBACK << 24 | 2 << 16 | number for number in packet_ids)
         self._packet_queue(PUBACK, struct.pack(f">{len(packet_ids)}I", *packets), packet_ids[-1], 1)
 
-    def reconnect(self) -> MQTTErrorCode:
-        self._received = bytearray()
-        return super().reconnect()
+    def ping(self) -> None:
+        self._packet_queue(PINGREQ, bytes([PINGREQ, 0]), 0, 0)
 
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         try:
             if not (data := super()._sock_recv(READ_BYTES)):
                 return self._hand_over(None)
-            self._received += data
-            for part in cut_packets(self._received):
+            self.last_heard = time.monotonic()
+            for part in self._framer.feed(data):
                 if isinstance(part, list):
                     self.on_messages(part)
                 elif code := self._hand_over(part):
                     return code
         except BlockingIOError:
             return MQTTErrorCode.MQTT_ERR_SUCCESS
-        except (OSError, Malformed):
+        except Exception:  # whatever the broker sent, paho's thread must end by disconnecting
             return self._hand_over(None)
-        return self._hand_over(_SIGN_OF_LIFE) if self.is_connected() else MQTTErrorCode(0)
+        # paho sees no messages, and would take a busy broker for a dead one.
+        return self._hand_over(_PONG) if self.is_connected() else MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _hand_over(self, packet: bytes | None) -> MQTTErrorCode:
         """Have paho read one packet, or, with None, find that the connection is lost."""
@@ -74,43 +92,60 @@ class Malformed(Exception):
     """The broker has broken the protocol."""
 
 
-def cut_packets(data: bytearray) -> list[list[Message] | bytes]:
-    """Take the whole packets off the front of `data`: runs of messages, and others as they are."""
-    parts: list[list[Message] | bytes] = []
-    start = 0
-    while (found := _span(data, start + 1)) and found[1] <= len(data):
-        body, end = found
-        if data[start] & _KIND != PUBLISH:
-            parts.append(bytes(data[start:end]))
-        elif parts and isinstance(parts[-1], list):
-            parts[-1].append(_message(data[start], data[body:end]))
-        else:
-            parts.append([_message(data[start], data[body:end])])
-        start = end
-    del data[:start]
-    return parts
+class Framer:
+    """Cuts a stream of bytes into MQTT packets, holding little more than KEPT_BYTES at a time."""
 
+    def __init__(self, has_properties: bool) -> None:
+        self._has_properties = has_properties
+        self._data = bytearray()
+        self._next = 0  # where the next packet starts, which may be past the end of the data
 
-def _message(flags: int, body: bytearray) -> Message:
-    try:
-        at = 2 + (body[0] << 8 | body[1])
-        topic, packet_id = body[2:at].decode(), 0
-        if flags & _QOS:
-            packet_id, at = body[at] << 8 | body[at + 1], at + 2
-    except (IndexError, UnicodeDecodeError):
-        raise Malformed from None
-    if not (properties := _span(body, at)):
-        raise Malformed
-    payload = bytes(body[properties[1] :])
-    return Message(topic, payload, packet_id, flags & _DUP > 0, flags & _RETAIN > 0)
+    def feed(self, more: bytes) -> list[list[Message] | bytes]:
+        """The packets that `more` completes: runs of messages, and other packets as they are."""
+        parts: list[list[Message] | bytes] = []
+        data, start = self._data, self._next
+        data += more
+        while found := _span(data, start + 1):
+            body, end = found
+            if (kept := min(end, body + KEPT_BYTES)) > len(data):
+                break
+            if data[start] & _KIND == PUBLISH:
+                if not (parts and isinstance(run := parts[-1], list)):
+                    parts.append(run := [])
+                run.append(self._message(data[start], data[body:kept], is_whole=kept == end))
+            elif kept == end:
+                parts.append(bytes(data[start:end]))
+            else:
+                raise Malformed
+            start = end
+        self._next = max(start - len(data), 0)
+        del data[:start]
+        return parts
+
+    def _message(self, flags: int, body: bytearray, is_whole: bool) -> Message:
+        """A message that is cut short keeps enough of its payload to be refused as too large."""
+        try:
+            at = 2 + (body[0] << 8 | body[1])
+            topic, packet_id = body[2:at].decode(errors="replace"), 0
+            if flags & _QOS:
+                packet_id, at = body[at] << 8 | body[at + 1], at + 2
+        except IndexError:
+            raise Malformed from None
+        if self._has_properties and is_whole:
+            if not (properties := _span(body, at)):
+                raise Malformed
+            at = properties[1]
+        return Message(topic, bytes(body[at:]), packet_id, flags & _DUP > 0, flags & _RETAIN > 0)
 
 
 def _span(data: bytearray, at: int) -> tuple[int, int] | None:
-    """Where the part lies whose length is written `at`, seven bits to a byte, if that is whole."""
-    length = shift = 0
-    while at < len(data):
+    """The start and end of the part whose length is written at `at`, or None if that is cut off."""
+    length = 0
+    for shift in 0, 7, 14, 21:
+        if at >= len(data):
+            return None
         byte, at = data[at], at + 1
-        length, shift = length | (byte & 127) << shift, shift + 7
+        length |= (byte & 127) << shift
         if byte < 128:
             return at, at + length
-    return None
+    raise Malformed

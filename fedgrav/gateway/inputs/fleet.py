@@ -33,7 +33,7 @@ def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
     """The step is durable before its summary is seen, so no row is ever summarised twice."""
     try:
         model = codec.decode(encoded, FleetModel, spool.MAX_BYTES)
-        result = inbox.wait_for(inbox.ask(Step(time.time(), model=model)))
+        result = inbox.ask(Step(time.time(), model=model))
         if result.error:
             raise ValueError(result.error)
     except ValueError as error:

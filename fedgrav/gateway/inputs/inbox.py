@@ -55,12 +55,22 @@ class Lines(NamedTuple):
     is_taken: threading.Event
 
 
-class Command(NamedTuple):
-    step: Step
+class Undeliverable(NamedTuple):
+    """An event that an output has given up on."""
+
+    output: str
+    cause: str
+    event: str
+
+
+class Request(NamedTuple):
+    """Work for the engine. `answer` gets the result once that is durable."""
+
+    work: Step | Undeliverable
     answer: Future[Result]
 
 
-Item = Published | Connected | Submitted | Lines | Command
+Item = Published | Connected | Submitted | Lines | Request
 
 
 class Inbox:
@@ -70,23 +80,28 @@ class Inbox:
         self.stopping = threading.Event()
         self._items: deque[tuple[Item, int]] = deque()
         self._size = 0
+        self._is_closed = False
         self._changed = threading.Condition()
 
     def put(self, item: Item, n_readings: int = 1, n_bytes: int = 0) -> None:
-        """Once the gateway is stopping, the item is left unacknowledged."""
-        size = n_readings + n_bytes // USUAL_BYTES
-        while self._size >= CAPACITY:
-            if self.stopping.wait(0.005):
-                return
-        with self._changed:
-            self._items.append((item, size))
-            self._size += size
-            self._changed.notify()
+        """If it is full while the gateway stops, this item and all later ones are left untaken.
 
-    def ask(self, step: Step) -> Future[Result]:
-        """Have the engine take a step. The answer comes once that is durable."""
-        self.put(command := Command(step, Future()))
-        return command.answer
+        They stay unacknowledged at their source, which sends them again in order.
+        """
+        size = n_readings + n_bytes // USUAL_BYTES
+        while self._size >= CAPACITY and not self._is_closed:
+            if self.stopping.wait(0.005):
+                self._is_closed = True
+        with self._changed:
+            if not self._is_closed:
+                self._items.append((item, size))
+                self._size += size
+                self._changed.notify()
+
+    def ask(self, work: Step | Undeliverable) -> Result:
+        """Have the engine do this, and wait until it is durable. Raises as `wait_for` does."""
+        self.put(request := Request(work, Future()))
+        return self.wait_for(request.answer)
 
     def wait_for(self, answer: Future[Answer]) -> Answer:
         """Raises InterruptedError if the gateway stops first."""

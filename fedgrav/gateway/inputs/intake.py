@@ -13,7 +13,8 @@ from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import log
 from fedgrav.gateway.inputs.bulk_client import Message
 from fedgrav.gateway.inputs.inbox import Connected, Lines
-from fedgrav.gateway.store.database import Store
+from fedgrav.gateway.store.database import Database
+from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources.formats.json_records import Record
 from fedgrav.sources.formats.payloads import HOUSEKEEPING, parse_payload
@@ -30,7 +31,8 @@ UNREAD: dict[str, float] = {}
 class Intake:
     """Its state is stored in the same commit as the readings that it has let through."""
 
-    def __init__(self, config: Config, store: Store, pipeline: Pipeline) -> None:
+    def __init__(self, config: Config, store: Database, pipeline: Pipeline) -> None:
+        self.set_aside = SetAside(store)
         self._store, self._ignore, self._pipeline = store, config.ignore, pipeline
         self._own_topic = config.mqtt.incidents_topic if config.mqtt else None
         self.counts, self.refused, self._skipped = (
@@ -70,6 +72,7 @@ class Intake:
             except ValueError as error:
                 del readings[n_earlier:]
                 self.refuse(str(error), topic)
+                self.set_aside.add(str(error), topic, message.payload)
         return readings
 
     def record(self, device: str, time: float, record: Record) -> Reading:
@@ -120,6 +123,7 @@ class Intake:
 
     def flush(self) -> None:
         """Hand what has changed to the store, once the pipeline has seen the readings."""
+        self.set_aside.flush()
         if new := self._receipts[self._n_stored :]:
             self._n_receipts += len(new)
             self._store.put("receipts", [(self._n_receipts, new.tobytes())])

@@ -1,157 +1,244 @@
-"""The gateway's MQTT 5 client: a lasting session, and acknowledgements only for what is stored."""
+"""The gateway's MQTT client: a lasting session, and acknowledgements only for what is stored."""
 
 import socket
-import sys
+import ssl
 import threading
+import time
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import Client, ConnectFlags
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.client import Client, ConnectFlags, DisconnectFlags
+from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from fedgrav.gateway.config import Mqtt
+from fedgrav.gateway.config import SHARED, Mqtt
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inputs.bulk_client import BulkClient, Message
 from fedgrav.gateway.inputs.inbox import CAPACITY, Connected, Inbox, Published
+from fedgrav.gateway.outputs import Rejected
+from fedgrav.pipeline.wording import duration
+from fedgrav.text import printable
 
-MAX_PACKET = 1 << 24  # a whole packet is held in memory, so the broker must not send larger
+PART = "broker"
 SESSION_SECONDS = 30 * 86_400
 KEEPALIVE = 30
-LONGEST_RETRY = 5
+PING = 2.0  # seconds; a dead link must show well before any device could be called silent
+FIRST_RETRY, LONGEST_RETRY = 1.0, 5.0
+PUBLISH_TIMEOUT = 30.0
+PUBLISH_OVERHEAD = 10  # bytes in a packet, beside its topic and payload
+
+V5, V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
+
+
+class Broker:
+    """Keeps a connection open, with MQTT 5 if the broker speaks it and otherwise with 3.1.1.
+
+    `session` is stored by the caller: the client's name, and the topics it ever asked for.
+    """
+
+    def __init__(
+        self, options: Mqtt, session: dict[str, Any], inbox: Inbox, health: Health
+    ) -> None:
+        self.options, self.inbox, self.health = options, inbox, health
+        self.client_name: str = session["name"]
+        self.old_topics = sorted(set(session["topics"]) - set(options.topics))
+        session["topics"] = self.old_topics + options.topics
+        self.tls = _tls_context(options) if options.url.startswith("mqtts") else None
+        self.connection = Connection(self, V5)
+        self.is_closed = False
+
+    def close(self) -> None:
+        """Disconnect. Until then a gateway that is stopping can still acknowledge."""
+        self.is_closed = True
+
+    def is_listening(self) -> bool:
+        """Whether readings that are published now would reach the gateway."""
+        return self.connection.is_open and self.connection.quiet_seconds < 3 * PING
+
+    def run(self) -> None:
+        """Connect, and connect again, until the gateway stops."""
+        pause = FIRST_RETRY
+        while not self.inbox.stopping.is_set():
+            for version in V5, V311:
+                self.connection = connection = Connection(self, version)
+                problem = connection.serve()
+                if not connection.wants_older_version or self.inbox.stopping.is_set():
+                    break
+            if not self.inbox.stopping.is_set():
+                self.health.report(PART, problem)
+            pause = FIRST_RETRY if connection.was_accepted else min(2 * pause, LONGEST_RETRY)
+            self.inbox.stopping.wait(pause)
 
 
 class Connection:
-    """A packet id means nothing on a later connection, where the packet comes again."""
+    """One attempt to connect, and all that follows. A packet id means nothing on another one."""
 
-    def __init__(self, client: BulkClient) -> None:
-        self.is_open, self._client = True, client
+    def __init__(self, broker: Broker, version: MQTTProtocolVersion) -> None:
+        self.is_open = self.was_accepted = self.wants_older_version = False
+        self._broker, self._options, self._is_5 = broker, broker.options, version == V5
+        self._limits = Properties(PacketTypes.CONNACK)
+        self._qos = 1  # the highest that the broker takes
+        self._problem = ""
+        self._ended = threading.Event()
+        self._verdict: Future[ReasonCode | None] | None = None  # of the last message published
+        self._client = client = BulkClient(broker.client_name, version)
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
+        client.on_messages, client.on_socket_open = self._on_messages, _send_at_once
+
+    @property
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self._client.last_heard
+
+    def serve(self) -> str:
+        """Connect, and return the cause once the connection has ended or the broker is closed."""
+        try:
+            self._connect()
+        except OSError as error:
+            advice = "trying again; start the broker, or check --mqtt"
+            return f"cannot reach {self._options.url} ({error.strerror or error}); {advice}"
+        self._client.loop_start()
+        next_ping = 0.0
+        while not (self._broker.is_closed or self._ended.wait(0.05)):
+            if self.is_open and time.monotonic() > next_ping:
+                next_ping = time.monotonic() + PING
+                self._client.ping()
+        self._client.disconnect()
+        self._client.loop_stop()
+        return self._problem
 
     def acknowledge(self, packet_ids: list[int]) -> None:
         if self.is_open:
             self._client.acknowledge(packet_ids)
 
+    def publish(self, topic: str, body: bytes) -> None:
+        """Return once the broker has the message.
 
-class Broker:
-    """`session` is stored by the caller: the client's name, and the topics it ever asked for."""
-
-    def __init__(
-        self, options: Mqtt, session: dict[str, Any], inbox: Inbox, health: Health
-    ) -> None:
-        self._options, self._inbox, self._health = options, inbox, health
-        self._old_topics = sorted(set(session["topics"]) - set(options.topics))
-        session["topics"] = self._old_topics + options.topics
-        self._client = client = _client(options, session["name"])
-        self._connection = Connection(client)
-        self._connection.is_open = False
-        self._verdicts: dict[int, ReasonCode] = {}
-        self._answered = threading.Condition()
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_connect_fail, client.on_subscribe = self._on_failure, self._on_subscribe
-        client.on_messages, client.on_publish = self._on_messages, self._on_publish
-        client.on_socket_open = _send_at_once
-
-    def is_connected(self) -> bool:
-        return self._connection.is_open
-
-    def start(self) -> None:
-        url, wishes = urlsplit(self._options.url), Properties(PacketTypes.CONNECT)
-        wishes.SessionExpiryInterval = SESSION_SECONDS
-        wishes.ReceiveMaximum = CAPACITY
-        wishes.MaximumPacketSize = MAX_PACKET
-        port = url.port or (8883 if url.scheme == "mqtts" else 1883)
-        self._client.connect_async(
-            url.hostname or "", port, KEEPALIVE, clean_start=False, properties=wishes
-        )
-        self._client.loop_start()
-
-    def stop(self) -> None:
-        self._client.disconnect()
-        self._client.loop_stop()
-
-    def publish(self, bodies: list[bytes]) -> None:
-        """Returns once the broker has them all. Raises OSError if it will not take them."""
-        if not self.is_connected():
+        Only one is ever in flight, which is within any broker's Receive Maximum. Raises
+        ConnectionResetError if the broker hangs up instead, and otherwise as `Output.send` does.
+        """
+        if not self.is_open:
             raise OSError("the broker is not connected")
-        topic = self._options.incidents_topic
-        packet_ids = {self._client.publish(topic, body, qos=1).mid for body in bodies}
-        with self._answered:
-            while not self._answered.wait_for(lambda: packet_ids <= self._verdicts.keys(), 0.2):
-                if self._inbox.stopping.is_set():
-                    raise InterruptedError
-            verdicts, self._verdicts = self._verdicts, {}
-        for verdict in verdicts.values():
-            if verdict.is_failure:
-                raise OSError(f"the broker refuses to publish on {topic}: {verdict}")
+        size = len(topic.encode()) + len(body) + PUBLISH_OVERHEAD
+        if size > (most := getattr(self._limits, "MaximumPacketSize", size)):
+            raise Rejected(f"the broker takes no packet over {most:,} bytes")
+        if self._verdict and not self._verdict.done():
+            raise OSError(f"the broker does not acknowledge what is published on {topic}")
+        self._verdict = verdict = Future[ReasonCode | None]()
+        self._client.publish(topic, body, self._qos)
+        try:
+            reason = verdict.result(PUBLISH_TIMEOUT)
+        except TimeoutError:
+            raise OSError(f"the broker does not acknowledge what is published on {topic}") from None
+        if reason is None:
+            raise ConnectionResetError(f"the broker hangs up when {topic} is published on")
+        if reason.is_failure:
+            raise OSError(f"the broker refuses to publish on {topic}: {reason}")
+
+    def _connect(self) -> None:
+        client, options, url = self._client, self._options, urlsplit(self._options.url)
+        if options.user:
+            password = options.password()
+            client.username_pw_set(options.user, password.get_secret_value() if password else None)
+        if self._broker.tls:
+            client.tls_set_context(self._broker.tls)
+        address = url.hostname or "", url.port or (8883 if self._broker.tls else 1883)
+        if self._is_5:
+            wishes = Properties(PacketTypes.CONNECT)
+            wishes.SessionExpiryInterval, wishes.ReceiveMaximum = SESSION_SECONDS, CAPACITY
+            client.connect(*address, KEEPALIVE, clean_start=False, properties=wishes)
+        else:
+            client.connect(*address, KEEPALIVE)
 
     def _on_connect(
-        self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any
+        self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, limits: Any
     ) -> None:
         if reason.is_failure:
-            self._health.report("broker", f"{self._options.url} refuses the gateway: {reason}")
+            self._problem = f"{self._options.url} refuses the gateway: {_explain(reason, limits)}"
+            self.wants_older_version = reason == "Unsupported protocol version"
             return
-        self._connection = Connection(self._client)
-        self._inbox.put(Connected(flags.session_present))
-        self._health.clear("broker")
-        if self._old_topics:
-            client.unsubscribe(self._old_topics)
+        self._limits, self._qos = limits, min(getattr(limits, "MaximumQoS", 1), 1)
+        self._broker.inbox.put(Connected(flags.session_present))
+        self.is_open = self.was_accepted = True
+        self._broker.health.clear(PART)
+        self._note_limits()
+        if self._broker.old_topics:
+            client.unsubscribe(self._broker.old_topics)
         if self._options.topics:
-            fresh = SubscribeOptions(
-                qos=1, noLocal=True, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND
-            )
-            client.subscribe([(topic, fresh) for topic in self._options.topics])
+            client.subscribe([(topic, self._wishes_for(topic)) for topic in self._options.topics])
+
+    def _wishes_for(self, topic: str) -> Any:
+        if not self._is_5:
+            return 1
+        # No Local on a shared subscription is a protocol error.
+        is_own, no_retained = not SHARED.match(topic), SubscribeOptions.RETAIN_DO_NOT_SEND
+        return SubscribeOptions(qos=1, noLocal=is_own, retainHandling=no_retained)
+
+    def _note_limits(self) -> None:
+        kept, notice = getattr(self._limits, "SessionExpiryInterval", SESSION_SECONDS), ""
+        if not self._qos:
+            notice = "it allows only QoS 0, so readings sent while the gateway is away may be lost"
+        elif not self._is_5:
+            notice = "it speaks only MQTT 3.1.1, and does not say how long it keeps readings"
+        elif kept < SESSION_SECONDS:
+            notice = f"it keeps readings for only {duration(kept)} while the gateway is away"
+        self._broker.health.note(PART, notice)
 
     def _on_subscribe(
         self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], *____: Any
     ) -> None:
+        if not self._is_5 and any(reason.value == 0 for reason in reasons):
+            self._qos = 0
+            self._note_limits()
         for topic, reason in zip(self._options.topics, reasons, strict=False):
             if reason.is_failure:
-                self._health.report("broker", f"it refuses a subscription to {topic}: {reason}")
+                self._broker.health.report(PART, f"it refuses a subscription to {topic}: {reason}")
             else:
                 log.info("watching %s on %s", topic, self._options.url)
 
-    def _on_disconnect(self, *_: Any) -> None:
-        was_open, self._connection.is_open = self._connection.is_open, False
-        if not self._inbox.stopping.is_set() and (was_open or "broker" not in self._health):
-            self._health.report("broker", f"{self._options.url} hung up; trying again")
-
-    def _on_failure(self, *_: Any) -> None:
-        # paho calls this while it handles the error, and passes it no other way.
-        error = sys.exception()
-        cause = getattr(error, "strerror", None) or error or "no answer"
-        advice = "trying again; start the broker, or check --mqtt"
-        self._health.report("broker", f"cannot reach {self._options.url} ({cause}); {advice}")
+    def _on_disconnect(
+        self, _: Client, __: Any, flags: DisconnectFlags, reason: ReasonCode, details: Any
+    ) -> None:
+        if not self._problem:
+            is_told = flags.is_disconnect_packet_from_server or reason == "Keep alive timeout"
+            cause = _explain(reason, details) if is_told else "it gave no reason"
+            self._problem = f"{self._options.url} hung up ({cause}); trying again"
+            # Some older brokers close the connection on a version that they do not know.
+            self.wants_older_version = not self.was_accepted
+        self.is_open = False
+        self._on_publish(self._client, None, 0, None)
+        self._ended.set()
 
     def _on_messages(self, messages: list[Message]) -> None:
         n_bytes = sum(len(message.topic) + len(message.payload) for message in messages)
-        self._inbox.put(Published(messages, self._connection), len(messages), n_bytes)
+        self._broker.inbox.put(Published(messages, self), len(messages), n_bytes)
 
     def _on_publish(
-        self, _: Client, __: Any, packet_id: int, reason: ReasonCode, *___: Any
+        self, _: Client, __: Any, ___: int, reason: ReasonCode | None, *____: Any
     ) -> None:
-        with self._answered:
-            self._verdicts[packet_id] = reason
-            self._answered.notify()
+        if self._verdict and not self._verdict.done():
+            self._verdict.set_result(reason)
 
 
-def _client(options: Mqtt, name: str) -> BulkClient:
-    client = BulkClient(CallbackAPIVersion.VERSION2, name, protocol=MQTTProtocolVersion.MQTTv5)
-    client.reconnect_delay_set(1, LONGEST_RETRY)
-    if options.user:
-        password = options.password()
-        client.username_pw_set(options.user, password.get_secret_value() if password else None)
-    if options.url.startswith("mqtts"):
-        files = options.ca_file, options.cert_file, options.key_file
-        ca, certificate, key = (str(path) if path else None for path in files)
-        try:
-            client.tls_set(ca, certificate, key)
-        except OSError as error:
-            raise ValueError(f"mqtt: a certificate or key cannot be used ({error})") from None
-    return client
+def _explain(reason: ReasonCode, details: Properties) -> str:
+    """A reason code's name, with the broker's own words if it sent any."""
+    words = getattr(details, "ReasonString", "")
+    return f"{reason}: {printable(words[:200])}" if words else str(reason)
+
+
+def _tls_context(options: Mqtt) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=options.ca_file)
+        if options.cert_file:
+            context.load_cert_chain(options.cert_file, options.key_file)
+    except OSError as error:
+        raise ValueError(f"mqtt: a certificate or key cannot be used ({error})") from None
+    return context
 
 
 def _send_at_once(_: Client, __: Any, connection: Any) -> None:

@@ -26,7 +26,7 @@ _BANDS = pb.Verdict.NORMAL, pb.Verdict.REVIEW, pb.Verdict.ANOMALY
 
 
 class Calls:
-    """One method for each call."""
+    """One method for each call of the gRPC service."""
 
     def __init__(self, inbox: Inbox, view: View, status: Callable[[], Json], rate: float) -> None:
         self._inbox, self._view, self._status = inbox, view, status
@@ -38,7 +38,7 @@ class Calls:
         for message in messages:
             item = Submitted(list(map(_record, message.readings)), Future())
             self._inbox.put(item, len(item.records), message.ByteSize())
-            outcomes = self._durable(item.answer, context)
+            outcomes = _unless_stopping(context, self._inbox.wait_for, item.answer)
             yield pb.Verdicts(verdicts=map(self._verdict, outcomes))
 
     def status(self, _: pb.StatusRequest, __: grpc.ServicerContext) -> pb.Document:
@@ -61,16 +61,17 @@ class Calls:
         return pb.Verdict(band=_BANDS[bisect_left(self._cuts, outcome)], score=outcome)
 
     def _steer(self, step: Step, context: grpc.ServicerContext) -> pb.Document:
-        result = self._durable(self._inbox.ask(step), context)
+        result = _unless_stopping(context, self._inbox.ask, step)
         if result.error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, result.error)
         return _document(self._view.incident(result.incident.id))
 
-    def _durable(self, answer: Future[Any], context: grpc.ServicerContext) -> Any:
-        try:
-            return self._inbox.wait_for(answer)
-        except InterruptedError as error:
-            context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+
+def _unless_stopping(context: grpc.ServicerContext, wait: Callable[[Any], Any], item: Any) -> Any:
+    try:
+        return wait(item)
+    except InterruptedError as error:
+        context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
 
 def serve(socket: Path, calls: Calls) -> grpc.Server:

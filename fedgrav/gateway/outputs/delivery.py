@@ -1,62 +1,93 @@
-"""Delivers the stored events of incidents, in order and at least once."""
+"""Delivers the stored events to one output, in order and at least once."""
 
-from collections.abc import Callable
-from urllib.parse import urlsplit
+import json
+import threading
+from collections.abc import Iterator
 
-from fedgrav.gateway.config import Webhook
-from fedgrav.gateway.engine import Engine
-from fedgrav.gateway.health import Health
-from fedgrav.gateway.view import View
+from fedgrav.gateway.health import Health, log
+from fedgrav.gateway.inputs.inbox import Inbox, Undeliverable
+from fedgrav.gateway.outputs import Output, Rejected, RetryLater
+from fedgrav.gateway.view import Json, View
+from fedgrav.pipeline.incidents import SEVERITIES
 
 FIRST_RETRY, LONGEST_RETRY = 0.5, 60.0  # seconds
-WEBHOOK_TIMEOUT = 10.0
-
-Send = Callable[[list[bytes]], None]
-
-
-def deliver(
-    name: str, send: Send, at_once: int, engine: Engine, view: View, health: Health
-) -> None:
-    """Until the gateway stops. An event stays in the store until `send` has returned for it."""
-    sent, has_news, stopping = engine.records.sent, engine.has_news[name], engine.inbox.stopping
-    pause, part = FIRST_RETRY, f"{name} output"
-    while not stopping.is_set():
-        has_news.clear()
-        if not (events := view.events(sent[name], at_once)):
-            has_news.wait()
-            continue
-        try:
-            send([body for _, body in events])
-        except InterruptedError:
-            return
-        except OSError as error:
-            health.report(part, f"{error}; incidents wait on disk")
-            stopping.wait(pause)
-            pause = min(2 * pause, LONGEST_RETRY)
-        else:
-            sent[name], pause = events[-1][0], FIRST_RETRY
-            health.clear(part)
+LONGEST_WAIT = 3_600.0  # that a receiver can ask for
+PATIENCE = 8  # failures in a row, after which the event is suspected rather than the receiver
+PAGE = 100  # events read at a time
 
 
-def webhook(options: Webhook) -> Send | None:
-    """Posts JSON. Its errors name the host alone, since the rest of the address may be a secret."""
-    if not (address := options.address()):
-        return None
-    import httpx
+class Delivery:
+    """`sent[output.name]` is the number of the last event dealt with, which the engine stores."""
 
-    url, headers = address.get_secret_value(), {"Content-Type": "application/json"}
-    if token := options.token():
-        headers["Authorization"] = f"Bearer {token.get_secret_value()}"
-    client, host = httpx.Client(timeout=WEBHOOK_TIMEOUT), urlsplit(url).hostname
+    def __init__(
+        self,
+        output: Output,
+        site: str,
+        sent: dict[str, int],
+        view: View,
+        inbox: Inbox,
+        health: Health,
+    ) -> None:
+        self.has_news = threading.Event()
+        self._output, self._site, self._sent, self._view = output, site, sent, view
+        self._inbox, self._health, self._part = inbox, health, f"{output.name} output"
 
-    def send(bodies: list[bytes]) -> None:
-        for body in bodies:
+    def run(self) -> None:
+        """Until the gateway stops."""
+        while not self._inbox.stopping.is_set():
+            self.has_news.clear()
+            for event in self._events_after(self._sent[self._output.name]):
+                if self._is_wanted(event):
+                    self._deliver(event)
+                self._sent[self._output.name] = event["event"]
+            self.has_news.wait(1)
+
+    def _deliver(self, event: Json) -> None:
+        """Return once the event is delivered or set aside. Raises InterruptedError at a stop."""
+        pause, n_failures, takes_others = FIRST_RETRY, 0, False
+        while not self._inbox.stopping.is_set():
             try:
-                with client.stream("POST", url, content=body, headers=headers) as response:
-                    status = response.status_code
-            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-                raise OSError(f"{host} cannot be reached ({type(error).__name__})") from None
-            if not httpx.codes.is_success(status):
-                raise OSError(f"{host} answers with status {status}")
+                self._output.send(dict(event))
+            except RetryLater as error:
+                self._health.report(self._part, f"{error}; incidents wait on disk")
+                self._inbox.stopping.wait(min(max(error.seconds, pause), LONGEST_WAIT))
+                takes_others = False
+            except OSError as error:
+                if takes_others:
+                    return self._set_aside(event, f"{error}, though it takes other events")
+                self._health.report(self._part, f"{error}; incidents wait on disk")
+                self._inbox.stopping.wait(pause)
+                n_failures += 1
+                takes_others = n_failures >= PATIENCE and self._try_another(event)
+            except Rejected as error:
+                return self._set_aside(event, str(error))
+            except Exception as error:
+                log.exception("%s: event %d could not be sent", self._part, event["event"])
+                return self._set_aside(event, f"it fails with {type(error).__name__}")
+            else:
+                return self._health.clear(self._part)
+            pause = min(2 * pause, LONGEST_RETRY)
+        raise InterruptedError
 
-    return send
+    def _try_another(self, stuck: Json) -> bool:
+        """Whether the receiver takes the next event of another device. It is sent again in turn."""
+        for event in self._events_after(stuck["event"]):
+            if event["device"] != stuck["device"] and self._is_wanted(event):
+                try:
+                    self._output.send(event)
+                except Exception:
+                    return False
+                return True
+        return False
+
+    def _set_aside(self, event: Json, cause: str) -> None:
+        self._health.report(self._part, f"{cause}; event {event['event']} is set aside")
+        self._inbox.ask(Undeliverable(self._part, cause, json.dumps(event)))
+
+    def _is_wanted(self, event: Json) -> bool:
+        return SEVERITIES.index(event["severity"]) >= SEVERITIES.index(self._output.min_severity)
+
+    def _events_after(self, number: int) -> Iterator[Json]:
+        while page := self._view.events(number, PAGE):
+            yield from ({"site": self._site, **json.loads(body)} for _, body in page)
+            number = page[-1][0]

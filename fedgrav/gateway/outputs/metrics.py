@@ -18,7 +18,7 @@ _COUNTERS = {
     "bad_values": "Values that were taken as missing",
     "lost_sessions": "Times that the broker lost the gateway's session",
     "file_gaps": "Times that a followed file was replaced with no copy left",
-    "undelivered": "Events given up on because too many waited",
+    "undelivered": "Events given up on: rejected, or too many waited",
     "incidents": "Incidents opened",
 }
 _GAUGES = {

@@ -6,26 +6,35 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fedgrav.gateway.view import FORMAT, check_format
+from fedgrav.gateway.view import read_format
 
 MAX_BYTES = 1 << 28  # past this, the oldest readings go
 KEPT_INCIDENTS = 10_000
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE journal (n INTEGER PRIMARY KEY, entry BLOB);
-CREATE TABLE receipts (n INTEGER PRIMARY KEY, receipts BLOB);
-CREATE TABLE readings (line INTEGER PRIMARY KEY, device TEXT, time REAL, score REAL, record BLOB);
-CREATE TABLE devices (name TEXT PRIMARY KEY, rows INT, rows_needed INT, heard REAL, score REAL);
-CREATE TABLE roles (device TEXT PRIMARY KEY, roles TEXT);
-CREATE TABLE incidents (id INTEGER PRIMARY KEY, open INT, record BLOB);
-CREATE INDEX open_incidents ON incidents (open, id);
-CREATE TABLE events (n INTEGER PRIMARY KEY, body BLOB);
-CREATE TABLE bookmarks (path TEXT PRIMARY KEY, bookmark BLOB);
-CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# _MIGRATIONS[n] takes a database of format n to n + 1, and an empty file has format 0.
+_MIGRATIONS = [
+    """
+    CREATE TABLE journal (n INTEGER PRIMARY KEY, entry BLOB);
+    CREATE TABLE receipts (n INTEGER PRIMARY KEY, receipts BLOB);
+    CREATE TABLE readings
+        (line INTEGER PRIMARY KEY, device TEXT, time REAL, score REAL, record BLOB);
+    CREATE TABLE devices (name TEXT PRIMARY KEY, rows INT, rows_needed INT, heard REAL, score REAL);
+    CREATE TABLE roles (device TEXT PRIMARY KEY, roles TEXT);
+    CREATE TABLE incidents (id INTEGER PRIMARY KEY, open INT, record BLOB);
+    CREATE INDEX open_incidents ON incidents (open, id);
+    CREATE TABLE events (n INTEGER PRIMARY KEY, body BLOB);
+    CREATE TABLE bookmarks (path TEXT PRIMARY KEY, bookmark BLOB);
+    CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);
+    """,
+    """
+    CREATE TABLE set_aside
+        (n INTEGER PRIMARY KEY, time REAL, cause TEXT, origin TEXT, content TEXT);
+    CREATE INDEX causes ON set_aside (cause, n);
+    UPDATE events SET body = CAST(json_set(CAST(body AS TEXT),
+        '$.event_id', lower(hex(randomblob(16))),
+        '$.time', strftime('%Y-%m-%dT%H:%M:%SZ')) AS BLOB);
+    """,
+]
 _PASSING = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
 
 
@@ -33,7 +42,7 @@ class Unwritable(OSError):
     """The disk is full or failing. What was to be written is still held."""
 
 
-class Store:
+class Database:
     """For one thread. `notes` is a dict of small JSON values, stored with each commit."""
 
     def __init__(self, path: Path) -> None:
@@ -94,15 +103,15 @@ class Store:
         self._db.close()
 
     def _prepare(self) -> None:
+        found = read_format(self._db, self.path)
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             f"PRAGMA journal_size_limit = {MAX_BYTES // 16}"
         )
-        if not next(self.ask("SELECT count(*) FROM sqlite_master"))[0]:
-            self._db.executescript(_SCHEMA)
-        check_format(self._db, self.path)
         if next(self.ask("PRAGMA quick_check(1)"))[0] != "ok":
             raise damaged(self.path, "it fails its integrity check")
+        for version, script in enumerate(_MIGRATIONS[found:], found + 1):
+            self._db.executescript(f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT")
 
     def _explain(self, error: sqlite3.Error) -> Exception:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -9,7 +9,7 @@ from pathlib import Path
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.state import Brain, Result, Step
 from fedgrav.gateway.store import model_file
-from fedgrav.gateway.store.database import Store, damaged
+from fedgrav.gateway.store.database import Database, damaged
 from fedgrav.storage import codec
 
 SHORTEST_REPLAY = 5.0  # seconds of work that are not yet worth a model file
@@ -21,7 +21,7 @@ RETRY = 30.0  # seconds after a failed save
 class Journal:
     """The last two model files are kept, with the steps since the older, so one may be damaged."""
 
-    def __init__(self, store: Store, health: Health) -> None:
+    def __init__(self, store: Database, health: Health) -> None:
         self._store, self._health = store, health
         self._work = self._save_time = self._not_before = 0.0
         self._bytes = self._saving = 0
