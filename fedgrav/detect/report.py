@@ -55,16 +55,26 @@ class Report:
     warm_up: Stretch = field(default_factory=Stretch)
     confusion: Array = field(default_factory=lambda: np.zeros(4, int))  # 2 * anomalous + alarmed
     severities: Counter[str] = field(default_factory=Counter)
+    unusable: dict[str, dict[str, None]] = field(default_factory=dict)  # devices, by the cause
     worst: list[tuple[tuple[int, int, int], Incident]] = field(default_factory=list)
 
     def count_history(self, batch: Batch) -> None:
         self.taught.add(batch, np.ones(len(batch), bool))
+        self._note_unusable(batch)
+
+    def _note_unusable(self, batch: Batch) -> None:
+        for row, cause in self.pipeline.set_aside.items():
+            name = None if batch.devices is None else batch.devices[row]
+            self.unusable.setdefault(cause, {})[name if isinstance(name, str) else "(no name)"] = (
+                None
+            )
 
     def count(self, batch: Batch, scores: Array) -> None:
         is_scored = ~np.isnan(scores)
         self.n_scored += int(is_scored.sum())
         self.n_alarms += int(np.count_nonzero(scores > 0.5))
         self.warm_up.add(batch, ~is_scored)
+        self._note_unusable(batch)
         if batch.labels is not None:
             cells = 2 * _is_anomalous(batch) + (scores > 0.5)
             self.confusion += np.bincount(cells[is_scored & ~batch.labels.isna()], minlength=4)
@@ -89,6 +99,7 @@ class Report:
 
     def _problems(self) -> list[str]:
         lines = self.source.problems.describe() + self.pipeline.notices()
+        lines += [f"not watched: {listed(list(who))}: {why}" for why, who in self.unusable.items()]
         if self.history:
             lines += [f"{self.history.name}: {line}" for line in self.history.problems.describe()]
         if disorder := self.pipeline.disorder():

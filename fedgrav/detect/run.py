@@ -57,6 +57,8 @@ def run(request: Request) -> None:
             for batch in _prefetched(batches) if source.size else batches:
                 _feed(batch, max(request.train_rows - report.n_rows, 0), report, outputs)
                 advance()
+        if pipeline.refused and not report.n_scored:
+            raise ValueError(f"{source.name}: {next(iter(pipeline.refused))}")
         if (now := pipeline.latest_time()) is not None:
             outputs.tell(pipeline.tick(now))
         page = outputs.finish()
@@ -142,7 +144,7 @@ def _teach(pipeline: Pipeline, history: FileSource, source: FileSource, report: 
         for batch in history:
             pipeline.teach(batch)
             report.count_history(batch)
-            _check_refusals(pipeline, history)
+            _check_device_limit(pipeline, history)
             advance()
     report.history = history
     pipeline.resume()
@@ -155,17 +157,19 @@ def _feed(batch: Batch, n_taught: int, report: Report, outputs: Outputs) -> None
         pipeline.teach(taught)
         report.count_history(taught)
     scores, events = pipeline.feed(rest)
-    _check_refusals(pipeline, report.source)
+    _check_device_limit(pipeline, report.source)
     report.count(rest, scores)
     report.n_rows += len(batch)
     outputs.add(batch, scores)
     outputs.tell(events)
 
 
-def _check_refusals(pipeline: Pipeline, source: FileSource) -> None:
+def _check_device_limit(pipeline: Pipeline, source: FileSource) -> None:
+    """Too many devices end the run. Any other refusal is of one device, and the report tells it."""
     for cause in pipeline.refused:
-        hint = f"; if {source.roles.device!r} names no devices, pass --device none"
-        raise ValueError(f"{source.name}: {cause}{hint if cause.endswith('devices') else ''}")
+        if cause.endswith("devices"):
+            hint = f"if {source.roles.device!r} names no devices, pass --device none"
+            raise ValueError(f"{source.name}: {cause}; {hint}")
 
 
 @contextmanager

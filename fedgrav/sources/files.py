@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from itertools import chain
@@ -18,7 +18,7 @@ from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.delimited import DelimitedParser
 from fedgrav.sources.formats.json_lines import is_json_lines, parse_lines
 from fedgrav.sources.formats.layout import find_layout
-from fedgrav.sources.formats.lines import LineReader
+from fedgrav.sources.formats.lines import BLOCK_BYTES, LineReader, excerpts
 from fedgrav.sources.limits import MAX_BATCH_CELLS
 from fedgrav.sources.schema.convert import Converter
 from fedgrav.sources.schema.long_tables import widen
@@ -31,6 +31,7 @@ from fedgrav.text import printable
 STANDARD_INPUT = "-"
 
 _MOST_UNREAD_AT_START = 200_000
+_LONGEST_STRIDE = 12  # one line in so many shows whether a large file is in order
 
 
 def open_source(
@@ -93,7 +94,7 @@ class FileSource:
         self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
         self._origin = self._file.tell() if self.size else 0
         self._reader, rest, parser = _read_cells(self._file)
-        layout = parser.layout if parser else None
+        self._layout = layout = parser.layout if parser else None
         first = _first_rows(rest)
         self._cells = chain([first], rest)
         self.roles = Roles()
@@ -119,7 +120,7 @@ class FileSource:
         except AmbiguousDates:
             if not self.size:
                 raise
-            with self._reading_again(self.roles.time) as again:
+            with self._reading_again(stride=1) as again:
                 for cells in again:
                     with suppress(AmbiguousDates):
                         self._converter.try_times(cells)
@@ -134,25 +135,31 @@ class FileSource:
             return batches
         survey = Converter(deepcopy(roles), self._overrides)
         part_rows = 2 * MAX_BATCH_CELLS // (8 + (0 if roles.long else len(roles.readings)))
-        with self._reading_again(roles.time + roles.device_columns + (roles.long or ())) as again:
-            cuts = sorting.find_cuts(map(survey.times_and_devices, again), part_rows)
-        if cuts is None:
+        is_text = isinstance(self._reader, LineReader)
+        stride = min(self.size // BLOCK_BYTES + 1, _LONGEST_STRIDE) if is_text else 1
+        with self._reading_again(stride) as again:
+            plan = sorting.plan_sort(map(survey.times_and_devices, again), stride, part_rows)
+        if plan is None:
             return batches
         self._notes.append("its rows were out of order, and were sorted by time")
-        return sorting.in_time_order(batches, cuts)
+        return sorting.in_time_order(batches, plan)
 
     @contextmanager
-    def _reading_again(self, columns: Sequence[str]) -> Iterator[Iterator[Cells]]:
-        """At least these columns from the file's start, after which the first reader goes on."""
-        with io.FileIO(self._file.fileno(), closefd=False) as file:
-            position = file.tell()
-            file.seek(self._origin)
-            again: io.BufferedReader = io.BufferedReader(file)
-            _, cells, parser = _read_cells(again)
-            if parser:
-                parser.read_only(columns)
+    def _reading_again(self, stride: int) -> Iterator[Iterator[Cells]]:
+        """One part in `stride` of the rows, after which the first reader goes on."""
+        with io.FileIO(self._file.fileno(), closefd=False) as raw:
+            position = raw.tell()
+            raw.seek(self._origin)
+            file: io.BufferedReader = io.BufferedReader(raw)
+            blocks = excerpts(file, stride) if stride > 1 else LineReader(file)
+            if self._layout:
+                cells = DelimitedParser(self._layout).read(blocks)
+            elif isinstance(self._reader, LineReader):
+                cells = map(parse_lines, blocks)
+            else:
+                cells = iter(parquet.ParquetReader(file))
             yield (some for some in cells if len(some.lines))
-            file.seek(position)
+            raw.seek(position)
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,38 +12,57 @@ import pandas as pd
 from fedgrav.sources.batch import Batch, Floats, StoredBatch, concatenate
 from fedgrav.storage import codec
 
-# Fewer rows than this that go back in time are a few wrong clocks, which sorting would believe.
+# Fewer rows than this that go back in time are no reason to sort a file.
 FEWEST_LATE_ROWS = 20
 
-_SAMPLES_IN_A_PART = 16
+_SAMPLE_STEP = 16
+_YEAR = 365 * 86_400
 _MOST_DEVICES = 100_000  # whose latest times are remembered
 _LONGEST_RUN = 1e8  # seconds; smaller times count from the start of a run, and start again
 
 
-def find_cuts(batches: Iterable[Batch], part_rows: int) -> Floats | None:
-    """The times that cut the rows into parts of about `part_rows`; None if they are in order.
+class SortPlan(NamedTuple):
+    """`cuts` are the times between parts that fit in memory.
 
-    Rows are in order if each device's are, so one device may come after another.
+    A time outside `earliest` and `latest` is of a wrong clock, such as one that starts at 1970.
     """
-    latest, samples, n_late, is_dated = pd.Series(dtype=float), [np.empty(0)], 0, False
-    step = max(part_rows // _SAMPLES_IN_A_PART, 1)
+
+    cuts: Floats
+    earliest: float
+    latest: float
+
+    def keys(self, batch: Batch) -> Floats:
+        """The times, in which a missing or wrong one is replaced by that of the row before."""
+        times = pd.Series(batch.times)
+        return times.where(times.between(self.earliest, self.latest)).ffill().bfill().to_numpy()
+
+
+def plan_sort(batches: Iterable[Batch], stride: int, part_rows: int) -> SortPlan | None:
+    """How to sort the rows in parts of about `part_rows`, or None if they are in order.
+
+    `batches` hold one row in every `stride`. Rows are in order if each device's are, so one device
+    may come after another.
+    """
+    latest, samples, n_late = pd.Series(dtype=float), [np.empty(0)], 0
     for batch in batches:
         assert batch.times is not None
         late, latest = _count_late(batch.times, batch.devices, latest)
-        n_late += late
-        is_dated |= bool((np.abs(batch.times) > _LONGEST_RUN).any())
-        samples.append(np.sort(batch.times)[::step].copy())
-    if n_late < FEWEST_LATE_ROWS or not is_dated:
+        n_late += late * stride
+        samples.append(np.sort(batch.times[np.isfinite(batch.times)])[::_SAMPLE_STEP].copy())
+    times = np.sort(np.concatenate(samples))
+    if n_late < FEWEST_LATE_ROWS or np.abs(times).max() < _LONGEST_RUN:
         return None
-    return np.unique(np.sort(np.concatenate(samples))[_SAMPLES_IN_A_PART::_SAMPLES_IN_A_PART])
+    low, high = times[len(times) // 10], times[-1 - len(times) // 10]
+    margin, step = max(10 * (high - low), _YEAR / 2), max(part_rows // stride // _SAMPLE_STEP, 1)
+    return SortPlan(np.unique(times[step::step]), low - margin, high + margin)
 
 
-def in_time_order(batches: Iterable[Batch], cuts: Floats) -> Iterator[Batch]:
-    """The rows by time, through a temporary file. One with no time stays after the one before."""
+def in_time_order(batches: Iterable[Batch], plan: SortPlan) -> Iterator[Batch]:
+    """The rows by time, through a temporary file."""
     pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)  # each part's offsets and sizes
     with tempfile.TemporaryFile() as file:
         for batch in batches:
-            parts = pd.Series(np.searchsorted(cuts, _sort_keys(batch)))
+            parts = pd.Series(np.searchsorted(plan.cuts, plan.keys(batch)))
             for part, rows in parts.groupby(parts).indices.items():
                 piece = codec.encode(StoredBatch.of(batch.take(np.asarray(rows))))
                 pieces[int(str(part))].append((file.tell(), file.write(piece)))
@@ -54,11 +74,7 @@ def in_time_order(batches: Iterable[Batch], cuts: Floats) -> Iterator[Batch]:
                 file.seek(offset)
                 stored.append(codec.decode(file.read(size), StoredBatch).batch())
             whole = concatenate(stored)
-            yield whole.take(np.argsort(_sort_keys(whole), kind="stable"))
-
-
-def _sort_keys(batch: Batch) -> Floats:
-    return pd.Series(batch.times).ffill().bfill().to_numpy(np.float64)
+            yield whole.take(np.argsort(plan.keys(whole), kind="stable"))
 
 
 def _count_late(

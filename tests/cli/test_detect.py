@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -166,3 +167,24 @@ def test_bad_input_gets_one_line(detect, arguments, cause):
 def test_a_history_that_takes_every_row_is_not_called_a_warm_up(detect):
     _, out, _ = detect(write(pumps()), "--train-rows", "999999")
     assert "no row is left after the history" in out
+
+
+def test_a_device_with_no_readings_costs_no_other_its_incident(detect):
+    frame = pumps(names=("dead", "south"))
+    frame.loc[frame["pump"] == "dead", frame.columns.difference(["time", "pump", "label"])] = None
+    write(frame)
+    status, output, _ = detect("in.csv")
+    assert status == 0
+    assert "not watched: dead: a device with no readings" in output
+    assert "south" in output
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(tmp_path):
+    write(pumps(names=("north", "ポンプ")), tmp_path / "in.csv")
+    done = subprocess.run(
+        [Path(sys.executable).with_name("fedgrav"), "detect", tmp_path / "in.csv"],
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        check=True,
+    )
+    assert rb"\u30dd" in done.stdout

@@ -1,6 +1,6 @@
 import pytest
 
-from fedgrav.sources import Overrides, concatenate, open_source
+from fedgrav.sources import Overrides, concatenate, files, open_source
 from fedgrav.sources.formats import lines
 
 
@@ -23,6 +23,7 @@ def small_blocks(monkeypatch):
 
     def shrink(size=600):
         monkeypatch.setattr(lines, "BLOCK_BYTES", size)
+        monkeypatch.setattr(files, "MAX_BATCH_CELLS", size)
         monkeypatch.setattr(lines, "_READ_BYTES", 97)
 
     return shrink

@@ -137,3 +137,48 @@ def test_a_role_can_be_switched_off(read):
 def test_an_unknown_column_is_refused_with_the_known_ones(read, option):
     with pytest.raises(ValueError, match="no column 'x'; the columns are level"):
         read(table(), **option)
+
+
+def test_patterns_leave_out_and_keep_columns(read):
+    columns = {"flow [l/s]": FLOATS, "Spare A": FLOATS, "spare_b": FLOATS, "rssi": -COUNTS}
+    text = table(time=TIMES, **columns)
+    _, rows = read(text, ignore=["flow [l/s]", "spare*"], watch=["*_b", "RSSI"])
+    assert list(rows.readings) == ["level", "spare_b", "rssi"]
+    _, rows = read(text, ignore=["*"], watch=["level"])
+    assert (list(rows.readings), rows.times[0]) == (["level"], TIMES[0].timestamp())
+
+
+def test_housekeeping_is_read_where_it_is_the_subject(read):
+    radio = pd.DataFrame({"time": TIMES, "rssi": -COUNTS, "snr": FLOATS})
+    assert list(read(radio.to_csv(index=False))[1].readings) == ["rssi", "snr"]
+    bank = table(battery_voltage=FLOATS, battery_current=FLOATS)
+    assert list(read(bank)[1].readings) == ["level", "battery_voltage", "battery_current"]
+
+
+def test_a_count_since_midnight_restates_the_time(read):
+    times = pd.date_range("2024-03-01", periods=N, freq="30min")
+    source, _ = read(table(time=times, NSM=times.hour * 3600 + times.minute * 60))
+    assert source.roles.ignored == {"NSM": "calendar"}
+
+
+def test_an_attack_flag_is_a_label_that_may_be_unknown(read):
+    _, rows = read(table(ATT_FLAG=cycle(0, 1, -999)))
+    assert (list(rows.readings), list(rows.labels[:2])) == (["level"], ["normal", "1"])
+    assert pd.isna(rows.labels[2])
+
+
+def test_a_missing_name_is_no_device(read):
+    devices = read(table(time=TIMES, device=cycle("a", "b", "NA")))[1].devices
+    assert list(devices.categories) == ["a", "b"]
+
+
+def test_a_device_may_be_named_by_two_columns(read):
+    text = table(time=TIMES[np.arange(N) // 4], site=cycle(*"nnss"), sensor_id=cycle(1, 2))
+    assert list(read(text)[1].devices[:4]) == ["1/n", "2/n", "1/s", "2/s"]
+
+
+@pytest.mark.parametrize("word", ["offline", "priming"])
+def test_a_column_that_starts_with_a_word_is_not_text_for_good(read, small_blocks, word):
+    small_blocks()
+    _, rows = read("bar,rpm\n" + f"{word},1\n" * 300 + "".join(f"{v},1\n" for v in FLOATS) * 3)
+    assert rows.readings["bar"][-2 * N :].tolist() == FLOATS.tolist() * 2

@@ -82,3 +82,69 @@ def test_the_next_day_far_down_the_file_settles_the_order(read, small_blocks, sp
     small_blocks(200)
     times = pd.date_range("2024-04-03 20:00", periods=300, freq="min")
     assert read(table(times.strftime(spelling)))[1].times[0] == times[0].timestamp()
+
+
+HOURS = pd.date_range("2024-01-30", periods=60, freq="h")
+HOUR_SECONDS = [moment.timestamp() for moment in HOURS]
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        {"DATETIME": "%d/%m/%y %H"},
+        {"when": "%m/%d/%Y %I %p"},
+        {"when": "%Y-%m-%d %H.%M.%S"},
+        {"when": "%d.%m.%Y %H.%M"},
+        {"when": "%Y-%m-%d_%H-%M-%S"},
+        {"Date": "%d/%m/%Y", "Time": "%H.%M.%S"},
+        {"Datum": "%d.%m.%y", "Uhrzeit": "%H.%M.%S"},
+        {"Date": "%Y-%m-%d", "Hour": "%-H"},
+        {"year": "%Y", "month": "%-m", "day": "%-d", "hour": "%-H"},
+        {"Year": "%Y", "Month": "%-m", "Day": "%-d", "Hour": "%-H", "Minute": "%-M"},
+        {"Year": "%Y", "Month": "%m", "Day": "%d", "Time": "%H:%M"},
+    ],
+    ids=str,
+)
+def test_bare_hours_dots_and_times_in_several_columns(read, spellings):
+    frame = pd.DataFrame({name: HOURS.strftime(how) for name, how in spellings.items()})
+    _, rows = read(frame.assign(level=1.5).to_csv(index=False))
+    assert (rows.times.tolist(), list(rows.readings), rows.devices) == (
+        HOUR_SECONDS,
+        ["level"],
+        None,
+    )
+
+
+def test_a_time_that_cannot_be_read_is_told(read):
+    source, rows = read(table([f"2024-W05-{day} 08h" for day in range(1, 8)] * 9))
+    assert (rows.times, rows.devices, list(rows.readings)) == (None, None, ["level"])
+    assert source.describe()[-1].startswith("warning: timestamp looks like a time")
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+@pytest.mark.parametrize("period", ["10min", "h"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_named_zone_holds_across_a_change_of_the_clocks(read, day, period, step):
+    local = pd.date_range(day, periods=40, freq=period, tz="Europe/Berlin").repeat(2)
+    frame = pd.DataFrame({"time": local.tz_localize(None), "device": ["a", "b"] * 40, "level": 1.5})
+    _, rows = read(frame[::step].to_csv(index=False), timezone="Europe/Berlin")
+    assert rows.times.tolist() == [moment.timestamp() for moment in local]
+    assert set(rows.utc_offsets) == {3600, 7200}
+
+
+def test_a_time_in_the_skipped_hour_is_of_a_clock_that_was_not_changed(read):
+    _, rows = read(table(["2024-03-31 01:30", "2024-03-31 02:30"]), timezone="Europe/Berlin")
+    assert np.diff(rows.times).tolist() == [3600]
+
+
+def test_offsets_are_kept_where_times_have_them(read):
+    text = table(["2024-03-31T01:30:00+01:00", "2024-03-31T03:30:00.5+02:00"])
+    assert read(text, timezone="Asia/Tokyo")[1].utc_offsets.tolist() == [3600, 7200]
+    assert read(table(TIMES))[1].utc_offsets is None
+    _, rows = read(table(TIMES, "Date Time, GMT-04:00"))
+    assert (rows.times[0] - SECONDS[0], rows.utc_offsets[0]) == (14_400, -14_400)
+
+
+def test_an_unknown_zone_is_refused(read):
+    with pytest.raises(ValueError, match="no time zone 'Mars/Olympus'"):
+        read(table(TIMES), timezone="Mars/Olympus")

@@ -31,15 +31,10 @@ class DelimitedParser:
         self._whole_row = re.compile(rf"{strict}(?:{mark}{strict}){{{len(layout.names) - 1}}}")
         self._empty_rows: list[int] = []
         self._numbers: list[str] = []
-        self._wanted = layout.names
 
     def expect_numbers(self, names: Iterable[str]) -> None:
         """Read these columns straight to floats, which is faster, while all their cells allow."""
         self._numbers = [name for name in names if name not in self.layout.flags]
-
-    def read_only(self, names: Iterable[str]) -> None:
-        """Give just these columns, which is faster."""
-        self._wanted = list(dict.fromkeys(names))
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Cells]:
         held = Block("")
@@ -72,9 +67,9 @@ class DelimitedParser:
         table, lines = self._only_data(table, offsets, text, block.first_line, unread)
         columns = {
             name: cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-            for name, cells in zip(self._wanted, table.columns, strict=True)
+            for name, cells in zip(self.layout.names, table.columns, strict=True)
         }
-        for name in columns.keys() & self.layout.flags:
+        for name in self.layout.flags:
             columns[name] = pc.equal(columns[name], "T")
         return Cells(columns, lines, sorted(unread)), held
 
@@ -125,7 +120,6 @@ class DelimitedParser:
                 null_values=layout.nulls,
                 strings_can_be_null=True,
                 check_utf8=False,
-                include_columns=self._wanted,
             ),
         )
         return table, refused
@@ -169,7 +163,7 @@ class DelimitedParser:
             keep = np.any([np.asarray(column.is_valid()) for column in table.columns], axis=0)
             texts = text.split("\n", offsets[~keep].max(initial=0) + 1)
             self._empty_rows += [int(first_line + i) for i in offsets[~keep] if texts[i]]
-        if self.layout.header and not self._numbers and self._wanted is self.layout.names:
+        if self.layout.header and not self._numbers:
             keep &= ~self._is_header(table)
         for row in np.flatnonzero(keep)[-_SUMMARY_ROWS:]:
             if _SUMMARY.fullmatch(str(table[0][row].as_py())):

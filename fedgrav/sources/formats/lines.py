@@ -8,6 +8,7 @@ import select
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fedgrav.sources.batch import Unread
@@ -19,6 +20,7 @@ BLOCK_BYTES = 1 << 22
 _READ_BYTES = 1 << 18
 # A pipe's first block waits longer, because the roles of the columns are taken from it.
 _FIRST_WAIT, _WAIT = 1.0, 0.05
+_EXCERPT_BYTES = 2048
 _GZIP = b"\x1f\x8b"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _TWO_ROWS = re.compile(r"^[^#\n].*\n+[^#\n].*\n|^\{.*\n", re.MULTILINE)
@@ -43,7 +45,7 @@ class LineReader:
     def __init__(self, file: io.BufferedReader) -> None:
         self.bytes_read = 0
         self._file = file
-        self._stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
+        self._stream = _unpacked(file)
         self._is_pipe = not file.seekable()
         self._decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder("utf-8-sig")("backslashreplace"), translate=True
@@ -110,3 +112,25 @@ class LineReader:
             self.bytes_read = self.bytes_read + len(data) if self._is_pipe else self._file.tell()
             yield self._decoder.decode(data)
         yield self._decoder.decode(b"", final=True)
+
+
+def excerpts(file: io.BufferedReader, stride: int) -> Iterator[Block]:
+    """One part in `stride` of a file's lines, in short runs. Their line numbers mean nothing."""
+    stream, runs = _unpacked(file), []
+    with suppress(EOFError, zlib.error, gzip.BadGzipFile):  # the full reading reports these
+        while run := stream.read(_EXCERPT_BYTES) + stream.readline(MAX_LINE_LENGTH):
+            runs.append(run)
+            stream.seek(len(run) * (stride - 1) - 1, io.SEEK_CUR)
+            stream.readline(MAX_LINE_LENGTH)
+            if len(runs) * len(run) >= BLOCK_BYTES:
+                yield _as_block(runs)
+                runs = []
+    yield _as_block(runs)
+
+
+def _as_block(runs: list[bytes]) -> Block:
+    return Block(b"\n".join([*b"".join(runs).splitlines(), b""]).decode("utf-8-sig", "replace"))
+
+
+def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
+    return gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file

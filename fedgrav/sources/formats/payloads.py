@@ -27,6 +27,7 @@ HOUSEKEEPING = re.compile(
             r"/(LWT|INFO\d)$|(^|/)cmnd/|(^|/)stat/(.*/)?(RESULT|STATUS\d*)$|^tasmota/discovery/",
             # ESPHome and Shelly
             r"/(command|debug|announce|online)$|/command/|(?<!/events)/rpc$|^esphome/(discover|ping)",
+            r"/status/(sys|wifi|cloud|mqtt|ws|ble|eth)$|^shellies/[^/]+/info$",
             # ChirpStack, The Things Stack and rtl_433
             r"/device/[^/]+/event/(?!up$)|/gateway/\w{16}/|/devices/[^/]+/(join$|down/)",
             r"^rtl_433/[^/]+/states$",

@@ -1,7 +1,7 @@
 """A column's name and a sample of its values, from which its kind is recognised."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -39,8 +39,11 @@ class Column:
 
     def __init__(self, name: str, values: Iterable[str], decimal: str = ".") -> None:
         self.name, self.decimal = name, decimal
-        tidied = map(tidy, values)
-        self.values = [v for v in tidied if not (is_placeholder(v) or _NOT_READY.fullmatch(v))]
+        self.values = [
+            value
+            for value in map(tidy, values)
+            if value[-1:].isdigit() or not (is_placeholder(value) or _NOT_READY.fullmatch(value))
+        ]
 
     def is_named(self, pattern: str) -> bool:
         return names.is_named(self.name, pattern)
@@ -72,9 +75,9 @@ class Column:
 
     @cached_property
     def numbers(self) -> Floats:
-        """Consecutive values as numbers; all NaN unless the column is numeric."""
+        """Consecutive values as numbers, with NaN for any that is not a finite one."""
         spelling = self.format
-        return np.array([spelling and spelling.parse(value) for value in self.values], np.float64)
+        return _finite_or_nan([spelling.parse(v) if spelling else None for v in self.values])
 
     @cached_property
     def finite(self) -> Floats:
@@ -129,7 +132,9 @@ class TableColumn(Column):
     @cached_property
     def numbers(self) -> Floats:
         head = self.cells[:_HEAD]
-        return to_numbers(head, self.format)[0] if self.format else np.full(len(head), np.nan)
+        return _finite_or_nan(
+            to_numbers(head, self.format)[0] if self.format else [None] * len(head)
+        )
 
     @cached_property
     def text(self) -> pd.Categorical:
@@ -142,3 +147,8 @@ class TableColumn(Column):
     @property
     def variety(self) -> float:
         return len(self.text.categories) / max(int((self.text.codes >= 0).sum()), 1)
+
+
+def _finite_or_nan(values: Floats | Sequence[float | None]) -> Floats:
+    numbers = np.array(values, np.float64)
+    return np.where(np.abs(numbers) < 1e300, numbers, np.nan)  # so that no difference overflows

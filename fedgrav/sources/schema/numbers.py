@@ -15,7 +15,9 @@ AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 PLAIN = re.compile(r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
-    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}([{groups}])\d{{3}}(?:\2\d{{3}})*)([{mark}]\d*)?(e[-+]?\d+)?"
+    )
     for mark, groups in {".": ", '\u2019", ",": ". '\u2019"}.items()
 }
 _DEGREES = re.compile(r"(°[CF]?|%)\s*$")  # a column with no unit of its own may show these
@@ -42,7 +44,7 @@ class NumberFormat:
             return sign * _WORDS[digits]
         for mark in self.decimal if _AMBIGUOUS.fullmatch(digits) else ".,":
             if match := _SPELLINGS[mark].fullmatch(digits):
-                whole, fraction, exponent = match.groups("")
+                whole, _, fraction, exponent = match.groups("")
                 if whole or fraction[1:]:
                     return sign * float(f"{_GROUPING.sub('', whole)}.{fraction[1:]}{exponent}")
         return None
