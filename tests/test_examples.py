@@ -49,6 +49,10 @@ def test_the_loop_tells_of_the_open_door_and_the_stuck_sensor(python):
     assert set(told) == {("dairy", "temp_c"), ("fish", "current_a")}
 
 
+def test_a_source_of_ones_own_feeds_a_pipeline(python):
+    assert re.findall(r"opened (\w+) (\w+)", python("own_source.py")) == [("south", "temp")]
+
+
 @pytest.mark.parametrize("n_gateways", [4, pytest.param(100, marks=pytest.mark.slow)])
 def test_flwr_run_gives_what_the_simulation_in_process_does(samples, run_offline, n_gateways):
     if not find_spec("ray"):

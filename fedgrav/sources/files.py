@@ -25,7 +25,7 @@ from fedgrav.sources.schema.long_tables import widen
 from fedgrav.sources.schema.overrides import Overrides
 from fedgrav.sources.schema.recognise import check_patterns, recognise, sample_columns
 from fedgrav.sources.schema.roles import Roles
-from fedgrav.sources.schema.times import AmbiguousDates
+from fedgrav.sources.schema.time_cells import AmbiguousDates
 from fedgrav.text import printable
 
 STANDARD_INPUT = "-"

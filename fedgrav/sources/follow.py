@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from fedgrav.sources.batch import Batch, concatenate
+from fedgrav.sources.batch import Batch, Unread, concatenate
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.delimited import DelimitedParser
 from fedgrav.sources.formats.json_lines import is_json_lines, parse_lines
@@ -21,7 +21,7 @@ from fedgrav.sources.schema.long_tables import widen
 from fedgrav.sources.schema.overrides import Overrides
 from fedgrav.sources.schema.recognise import recognise, sample_columns
 from fedgrav.sources.schema.roles import Roles
-from fedgrav.sources.schema.times import AmbiguousDates
+from fedgrav.sources.schema.time_cells import AmbiguousDates
 from fedgrav.storage import codec
 
 READ_BYTES = 1 << 17
@@ -119,17 +119,29 @@ class Follower:
             self._advance(rest + end)
             return Progress(bad_lines=not was_counted)
         data = data[: data.rfind(b"\n") + 1]
-        text = data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
-        if not text or (place.line == 1 and not self._settle_layout(text, is_last)):
+        if not data or (place.line == 1 and not self._settle_layout(_decoded(data), is_last)):
             return None
-        block, layout = Block(text, place.line), self._layout
-        parts = list(DelimitedParser(layout).read([block])) if layout else [parse_lines(block)]
-        batch = concatenate([self._convert(cells) for cells in parts if len(cells.lines)])
-        if self._roles and self._roles.long and len(batch):
-            batch = concatenate(list(widen([batch])))
+        batch, data = self._read_some(data)
         self._advance(data)
-        are_bad = [row.bad for cells in parts for row in cells.unread]
+        are_bad = [row.bad for row in batch.unread]
         return Progress(batch, are_bad.count(True), are_bad.count(False))
+
+    def _read_some(self, data: bytes) -> tuple[Batch, bytes]:
+        """The rows of these lines, and the lines. If they fail, the first half is tried alone."""
+        block, layout = Block(_decoded(data), self._place.line), self._layout
+        try:
+            parts = list(DelimitedParser(layout).read([block])) if layout else [parse_lines(block)]
+            batch = concatenate([self._convert(cells) for cells in parts if len(cells.lines)])
+            if self._roles and self._roles.long and len(batch):
+                batch = concatenate(list(widen([batch])))
+            return replace(batch, unread=[row for cells in parts for row in cells.unread]), data
+        except Exception as error:  # no line may hold up those after it
+            if isinstance(error, ValueError) and not self._roles:
+                raise  # the file as a whole is not understood
+            if end := data.rfind(b"\n", 0, len(data) // 2) + 1 or data.find(b"\n", 0, -1) + 1:
+                return self._read_some(data[:end])
+            unread = Unread(block.first_line, str(error) or type(error).__name__)
+            return replace(concatenate([]), unread=[unread]), data
 
     def _settle_layout(self, text: str, is_last: bool) -> bool:
         """Learn the layout from a file's first lines, if they are enough to show it."""
@@ -228,6 +240,10 @@ def _without_overruled(roles: Roles, overrides: Overrides) -> Roles:
     return replace(
         roles, time_format=replace(roles.time_format), readings=readings, ignored=ignored
     )
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
 
 
 def _mark(file: BinaryIO, offset: int) -> int:

@@ -60,12 +60,10 @@ def workbook_as_csv(file: io.BufferedReader) -> tuple[io.BufferedReader, str] | 
         file.seek(0)
         return None
     try:
-        sheets = [
-            sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).height
-        ]
+        every = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except calamine.CalamineError as error:
         raise ValueError(f"the workbook cannot be read ({error})") from None
-    if not sheets:
+    if not (sheets := [sheet for sheet in every if sheet.height]):
         raise ValueError("it is empty")
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     text = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115

@@ -6,7 +6,7 @@ import pandas as pd
 from fedgrav.features.labels import NORMAL, NORMAL_WORDS
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.schema import kinds, names
-from fedgrav.sources.schema.column import TableColumn
+from fedgrav.sources.schema.table_column import TableColumn
 from fedgrav.sources.schema.times import DAY
 from fedgrav.sources.schema.values import to_labels, to_text
 

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from fedgrav.features.labels import label_key, tidy
 from fedgrav.sources.batch import Floats
@@ -19,10 +17,7 @@ from fedgrav.sources.schema.numbers import (
     shared_unit,
 )
 from fedgrav.sources.schema.times import spelling_of
-from fedgrav.sources.schema.values import to_numbers, to_text
 
-_SPREAD = 300
-_HEAD = 5000
 _NOT_READY = re.compile(
     r"init(iali[sz]ing)?|start(ing|up)|boot(ing)?|offline|disconnected|unknown|undefined|pending"
     r"|waiting|calibrating|warm(ing)?[ _-]?up|no[ _-]?data|error",
@@ -77,7 +72,7 @@ class Column:
     def numbers(self) -> Floats:
         """Consecutive values as numbers, with NaN for any that is not a finite one."""
         spelling = self.format
-        return _finite_or_nan([spelling.parse(v) if spelling else None for v in self.values])
+        return finite_or_nan([spelling.parse(v) if spelling else None for v in self.values])
 
     @cached_property
     def finite(self) -> Floats:
@@ -114,41 +109,7 @@ class Column:
         return self.values[:: len(self.values) // 30 + 1]
 
 
-class TableColumn(Column):
-    """A column of a table. `numbers` and `text` hold its first rows, in step with other columns."""
-
-    def __init__(self, name: str, cells: pa.Array, decimal: str = ".") -> None:
-        known = cells.drop_null()
-        picks = np.unique(np.linspace(0, len(known) - 1, min(len(known), _SPREAD)).astype(int))
-        super().__init__(name, known.take(picks).cast(pa.string()).to_pylist(), decimal)
-        self.cells = cells
-
-    @cached_property
-    def format(self) -> NumberFormat | None:
-        if pa.types.is_string(self.cells.type):
-            return super().format
-        return None if pa.types.is_timestamp(self.cells.type) or not self.values else NumberFormat()
-
-    @cached_property
-    def numbers(self) -> Floats:
-        head = self.cells[:_HEAD]
-        return _finite_or_nan(
-            to_numbers(head, self.format)[0] if self.format else [None] * len(head)
-        )
-
-    @cached_property
-    def text(self) -> pd.Categorical:
-        return to_text(self.cells[:_HEAD])
-
-    @cached_property
-    def keys(self) -> set[str]:
-        return {label_key(value) for value in {*self.values, *self.text.categories[:_SPREAD]}}
-
-    @property
-    def variety(self) -> float:
-        return len(self.text.categories) / max(int((self.text.codes >= 0).sum()), 1)
-
-
-def _finite_or_nan(values: Floats | Sequence[float | None]) -> Floats:
+def finite_or_nan(values: Floats | Sequence[float | None]) -> Floats:
+    """The values, with NaN for None and for any so large that differences could overflow."""
     numbers = np.array(values, np.float64)
-    return np.where(np.abs(numbers) < 1e300, numbers, np.nan)  # so that no difference overflows
+    return np.where(np.abs(numbers) < 1e300, numbers, np.nan)

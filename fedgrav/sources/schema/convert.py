@@ -16,12 +16,12 @@ from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
 from fedgrav.sources.problems import Problems
 from fedgrav.sources.schema import kinds, long_tables, names
-from fedgrav.sources.schema.column import TableColumn
 from fedgrav.sources.schema.numbers import is_missing
 from fedgrav.sources.schema.overrides import Overrides
 from fedgrav.sources.schema.recognise import admit, table_context
 from fedgrav.sources.schema.roles import Flow, Long, Roles
-from fedgrav.sources.schema.times import read_times
+from fedgrav.sources.schema.table_column import TableColumn
+from fedgrav.sources.schema.time_cells import read_times
 from fedgrav.sources.schema.values import to_labels, to_numbers, to_text
 from fedgrav.sources.schema.zones import WallClock
 
@@ -104,6 +104,8 @@ class Converter:
                 name: values.take(rows) for name, rows in _metrics(cells, roles.long).items()
             }
         new = [name for name in columns if not roles.knows(name)]
+        if len(roles.readings) + len(roles.ignored) + len(new) > MAX_COLUMNS:
+            raise ValueError(f"its keys make {TOO_WIDE}")
         context = table_context(roles, columns) if new else None
         for name in new:
             column = self._column(name, columns[name])
@@ -113,8 +115,6 @@ class Converter:
                 roles.label = name
             else:
                 admit(roles, column, self._overrides, context)
-        if len(roles.readings) + len(roles.ignored) > MAX_COLUMNS:
-            raise ValueError(f"its keys make {TOO_WIDE}")
 
     def _column(self, name: str, values: pa.Array) -> TableColumn:
         known = (spelling.decimal for spelling in self.roles.readings.values() if spelling)

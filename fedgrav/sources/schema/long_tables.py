@@ -9,8 +9,8 @@ import pandas as pd
 from fedgrav.sources.batch import Batch, Integers, concatenate
 from fedgrav.sources.limits import MAX_BATCH_CELLS
 from fedgrav.sources.schema import clues, kinds, names
-from fedgrav.sources.schema.column import TableColumn
 from fedgrav.sources.schema.roles import Long
+from fedgrav.sources.schema.table_column import TableColumn
 
 # The columns of a batch that is still long: a reading's name, and its value if numeric or if text.
 METRIC, NUMBER, WORD = "metric", "number", "word"

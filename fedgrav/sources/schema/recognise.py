@@ -12,13 +12,14 @@ from fedgrav.features.labels import label_key
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.schema import clues, kinds, names
-from fedgrav.sources.schema.column import TableColumn
 from fedgrav.sources.schema.housekeeping import Context, context_of, housekeeping
 from fedgrav.sources.schema.long_tables import find_long_table
 from fedgrav.sources.schema.numbers import AMBIGUOUS_COMMA, NumberFormat
 from fedgrav.sources.schema.overrides import NO_COLUMN, Overrides, is_same_name, matches
 from fedgrav.sources.schema.roles import Flow, Roles
-from fedgrav.sources.schema.times import AmbiguousDates, TimeFormat, offset_in, read_times, tick_of
+from fedgrav.sources.schema.table_column import TableColumn
+from fedgrav.sources.schema.time_cells import AmbiguousDates, read_times
+from fedgrav.sources.schema.times import TimeFormat, offset_in, tick_of
 from fedgrav.text import listed
 
 Columns = list[TableColumn]
