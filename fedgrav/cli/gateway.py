@@ -42,6 +42,7 @@ def _output_options(function: Callable[..., None]) -> Callable[..., None]:
 @options.time
 @options.device
 @options.ignore
+@options.watch
 @_output_options
 def gateway(config: Path | None, **given: Any) -> None:
     """Watch a site's readings until stopped, and report incidents.

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from fedgrav.pipeline.settings import MAX_DEVICES, Settings
+from fedgrav.sources.schema.overrides import Overrides
 
 DEFAULT_METRICS = "127.0.0.1:9464"
 NONE = "none"
@@ -38,6 +39,11 @@ def _like(pattern: str, advice: str) -> AfterValidator:
 
 def _check_window(window: str | int) -> str:
     return Settings(window=str(window)).window
+
+
+def _check_zone(name: str) -> str:
+    Overrides(timezone=name)
+    return name
 
 
 _FILTER = r"(?=.)(([^+#/\0]*|\+)/)*([^+#/\0]*|\+|#)"
@@ -141,6 +147,8 @@ class Config(_Section):
     time: str | None = None
     device: str | None = None
     ignore: list[str] = []
+    watch: list[str] = []
+    timezone: Annotated[str, AfterValidator(_check_zone)] | None = None
     false_alarm_rate: float = Field(0.001, gt=0, le=0.5)
     window: Annotated[str | int, AfterValidator(_check_window)] = "auto"
     max_devices: int = Field(MAX_DEVICES, ge=1)
@@ -158,6 +166,12 @@ class Config(_Section):
         if self.mqtt and not (self.mqtt.topics or self.follow):
             raise ValueError("name what to watch with --topic or mqtt.topics, such as 'plant/#'")
         return self
+
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides(
+            self.time, self.device, ignore=self.ignore, watch=self.watch, timezone=self.timezone
+        )
 
     @property
     def settings(self) -> Settings:

@@ -5,53 +5,51 @@ import time
 from collections.abc import Callable, Sequence
 
 from fedgrav.gateway.config import Config
-from fedgrav.gateway.group import Group
-from fedgrav.gateway.health import Health
-from fedgrav.gateway.inputs.inbox import (
-    CAPACITY,
-    Connected,
-    Inbox,
-    Lines,
-    Published,
-    Request,
-    Submitted,
-    Undeliverable,
-)
-from fedgrav.gateway.inputs.intake import Intake
-from fedgrav.gateway.state import Result, Step
+from fedgrav.gateway.health import Health, log
+from fedgrav.gateway.inputs.inbox import CAPACITY, Inbox, Undeliverable
+from fedgrav.gateway.inputs.intake import Group, Intake
+from fedgrav.gateway.steps import Result, Step
 from fedgrav.gateway.store.database import Database, Unwritable
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.store.records import Records
-from fedgrav.sources.readings import Reading, tabulate
+from fedgrav.gateway.store.set_aside import SetAside
+from fedgrav.pipeline.pipeline import FAILED
 
 LONGEST_GATHER = 0.2  # seconds
 SHORTEST_ROUND = 0.01  # from one commit to the next, which spares a flash disk
 TICK = 1.0
-STALL = 5 * TICK
+STALL = 5.0
 
 # A refit leaves holes in the heap, which glibc keeps until it is asked.
 _give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 class Engine:
-    """`can_hear` says whether a device's silence is its own, and not the broker's."""
+    """Loads the stored state, and then works through the inbox.
+
+    `can_hear` says whether a device's silence is its own, and not the broker's. `on_events` is
+    called when new events are durable.
+    """
 
     def __init__(
-        self, config: Config, store: Database, inbox: Inbox, health: Health, outputs: Sequence[str]
+        self,
+        config: Config,
+        database: Database,
+        inbox: Inbox,
+        health: Health,
+        outputs: Sequence[str],
     ) -> None:
-        self.inbox = inbox
+        self.inbox, self._database, self._health = inbox, database, health
         self.can_hear: Callable[[], bool] = lambda: True
         self.on_events: Callable[[], None] = lambda: None
-        self.last_commit = time.monotonic()
-        self._store, self._health = store, health
-        self._journal = Journal(store, health)
-        self._brain = self._journal.brain
-        self.records = Records(store, self._brain, outputs)
-        self._intake = Intake(config, store, self._brain.pipeline)
-        self._line = store.notes.get("lines", self._brain.pipeline.n_rows)
-        self._next_tick = 0.0
+        self._journal = Journal(database, health)
+        self._pipeline, self._set_aside = self._journal.pipeline, SetAside(database)
+        self.records = Records(database, self._pipeline, self._set_aside, outputs)
+        self.records.correct(*self._journal.corrections)
+        self._intake = Intake(config, database, self._pipeline, self._set_aside)
+        self.last_commit, self._next_tick = time.monotonic(), 0.0
         self._last_turn, self._could_hear = time.time(), True
-        self._journal.take(Step(time.time(), config.settings, resume=True))
+        self._take(Step(self._last_turn, config.settings, resume=True))
 
     def run(self) -> None:
         """Until the inbox says to stop."""
@@ -64,16 +62,15 @@ class Engine:
             self._journal.save_some()
 
     def turn(self) -> None:
+        """Take one group from the inbox, all the way to its acknowledgement."""
         now = time.time()
         group = self._gather(now)
-        self._excuse_gap(now, self.can_hear())
-        group.answer_askers(self._score(group, now) if group.readings or group.flows else Result())
+        self._excuse_gap(now, bool(group.packets) or self.can_hear())
+        self._score(group, now)
         for work, answer in group.requests:
-            if isinstance(work, Undeliverable):
-                self._intake.counts["undelivered"] += 1
-                self._intake.set_aside.add(work.cause, work.output, work.event)
-            group.answers.append((answer, self._take(work) if isinstance(work, Step) else Result()))
+            group.answers.append((answer, self._serve(work)))
         self._intake.flush()
+        self._set_aside.flush()
         if group.requests or time.monotonic() > self._next_tick:
             self._tick(now)
         self._commit()
@@ -89,32 +86,19 @@ class Engine:
 
     def finish(self) -> None:
         """Leave a model file, so that the next start has nothing to replay."""
-        self.records.refresh()
+        self._refresh()
         self._commit()
         self._journal.save()
         self._commit()
 
     def _gather(self, now: float) -> Group:
         group, intake, deadline = Group(), self._intake, time.monotonic() + LONGEST_GATHER
-        last_line = self._line + CAPACITY
-        while self._line < last_line and time.monotonic() < deadline:
-            match item := self.inbox.take():
-                case None:
-                    break
-                case Published():
-                    self._number(intake.messages(item.messages, now), group.readings)
-                    if ids := [one.packet_id for one in item.messages if one.packet_id]:
-                        group.packets[item.connection] += ids
-                case Submitted():
-                    self._submit(item, group)
-                case Lines():
-                    intake.lines(item)
-                    item.is_taken.set()
-                    self._number(item.readings, group.flows if item.are_flows else group.readings)
-                case Connected():
-                    intake.connected(item)
-                case Request():
-                    group.requests.append(item)
+        last_line = intake.line + CAPACITY
+        while intake.line < last_line and time.monotonic() < deadline:
+            if (item := self.inbox.take()) is None:
+                break
+            intake.add(item, group, now)
+        intake.complete(group)
         return group
 
     def _excuse_gap(self, now: float, can_hear: bool) -> None:
@@ -126,57 +110,62 @@ class Engine:
             self._take(Step(now, resume=True))
         self._last_turn, self._could_hear = now, can_hear
 
-    def _number(self, readings: list[Reading], numbered: list[tuple[int, Reading]]) -> None:
-        numbered += enumerate(readings, self._line + 1)
-        self._line += len(readings)
-
-    def _submit(self, item: Submitted, group: Group) -> None:
-        lines: list[int | str] = []
-        for device, moment, record in item.records:
+    def _score(self, group: Group, now: float) -> None:
+        result = self._take(Step(now, batches=tuple(group.batches))) if group.batches else Result()
+        for batch in group.batches:
             try:
-                self._number([self._intake.record(device, moment, record)], group.readings)
-                lines.append(self._line)
-            except ValueError as error:
-                self._intake.refuse(str(error), device)
-                lines.append(str(error))
-        group.askers.append((item.answer, lines))
+                self.records.readings(batch, result, now)
+            except Exception:
+                log.exception("%d readings could not be stored", len(batch))
+                self._set_aside.refuse(FAILED, "a batch that was scored", "", len(batch))
+        outcomes = result.scores | result.refused if group.askers else {}
+        for answer, lines in group.askers:
+            own = [line if isinstance(line, str) else outcomes.get(line, FAILED) for line in lines]
+            group.answers.append((answer, own))
 
-    def _score(self, group: Group, now: float) -> Result:
-        readings, flows = tuple(tabulate(group.readings)), tuple(tabulate(group.flows))
-        result = self._take(Step(now, readings=readings, flows=flows))
-        group.weed(result, self._brain.pipeline.devices)
-        for cause, count in result.refused.items():
-            self._intake.refuse(cause, "while scoring", count)
-        self.records.readings(group.readings, result, now, are_flows=False)
-        self.records.readings(group.flows, result, now, are_flows=True)
-        self._intake.counts["rows"] += len(group.readings) + len(group.flows)
-        self._store.notes["lines"] = self._line
+    def _serve(self, work: Step | Undeliverable) -> Result:
+        if isinstance(work, Undeliverable):
+            self._set_aside.give_up(work.cause, work.output, work.event)
+            return Result()
+        result = self._take(work)
+        if work.model and not result.error:
+            attacks = self._pipeline.member.attacks
+            news = {"round": work.model.round, "time": work.now, "attacks": attacks}
+            self._database.notes["fleet"] = news
         return result
 
     def _take(self, step: Step) -> Result:
         result = self._journal.take(step)
         self.records.incidents(result, is_accepted=step.accept is not None)
-        if step.model and not result.error:
-            attacks = self._brain.pipeline.member.attacks
-            news = {"round": step.model.round, "time": step.now, "attacks": attacks}
-            self._store.notes["fleet"] = news
         return result
 
     def _tick(self, now: float) -> None:
         self._next_tick = time.monotonic() + TICK
-        if self._could_hear:
-            self._take(Step(now, tick=True))
-        self._intake.forget(self.records.refresh())
-        self._store.bound()
+        if self._could_hear and (error := self._take(Step(now, tick=True)).error):
+            self._health.report("silences", f"they cannot be looked for ({error})")
+        else:
+            self._health.clear("silences")
+        self._refresh()
+        self._database.bound()
         _give_back_memory(0)
-        self._store.notes |= {"updated": now, "problems": self._health.problems()}
-        self._store.notes["notices"] = self._health.notices()
+        self._database.notes |= {"updated": now, "problems": self._health.problems()}
+
+    def _refresh(self) -> None:
+        """Bring up to date what `status` and the dashboard show. Scoring goes on without it."""
+        try:
+            self._intake.forget(self.records.refresh())
+            notices = self._health.notices() + self._pipeline.notices() + self._intake.notices()
+            self._database.notes["notices"] = notices
+            self._health.clear("status")
+        except Exception:
+            log.exception("the status could not be brought up to date")
+            self._health.report("status", f"it is out of date ({FAILED})")
 
     def _commit(self) -> None:
         """With a full disk, hold everything and keep trying."""
         while True:
             try:
-                self._store.commit()
+                self._database.commit()
                 break
             except Unwritable as error:
                 self._health.report("disk", f"{error}; readings wait at their source meanwhile")

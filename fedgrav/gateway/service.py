@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from fedgrav.gateway.config import NONE, Config
@@ -15,6 +16,7 @@ from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inputs import fleet, rpc
 from fedgrav.gateway.inputs.inbox import Inbox
 from fedgrav.gateway.inputs.mqtt import Broker
+from fedgrav.gateway.inputs.sources import pull
 from fedgrav.gateway.outputs import Output, metrics
 from fedgrav.gateway.outputs.configured import configured_outputs
 from fedgrav.gateway.outputs.delivery import Delivery
@@ -23,6 +25,8 @@ from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.incidents import SEVERITIES
+from fedgrav.sources.batch import Source
+from fedgrav.text import printable
 
 STALLED = 120.0  # seconds without a commit
 RESTART = 5.0  # seconds before a thread that failed is started again
@@ -53,24 +57,28 @@ def _stop_on_signals(stop: Callable[[], None]) -> None:
 
 
 class Service:
-    """A gateway. `outputs` get its events, beside those that `config` names."""
+    """A gateway, with `sources` and `outputs` of the caller's beside those that `config` names."""
 
     def __init__(
-        self, config: Config, outputs: Iterable[Output] = (), uplink: Uplink | None = None
+        self,
+        config: Config,
+        outputs: Iterable[Output] = (),
+        sources: Iterable[Source] = (),
+        uplink: Uplink | None = None,
     ) -> None:
         self._config, self._folder, self._uplink = config, Folder(config.state), uplink
         self._health, self._inbox = Health(), Inbox()
-        self._outputs = [*configured_outputs(config), *outputs]
+        self._outputs, self._sources = [*configured_outputs(config), *outputs], list(sources)
         self._threads: list[threading.Thread] = []
         self._deliveries: list[Delivery] = []
 
     def run(self) -> None:
         """Serve until `stop` is called. Raises ValueError or OSError if it cannot."""
-        with self._folder.claim(), closing(Database(self._folder.database)) as store:
+        with self._folder.claim(), closing(Database(self._folder.database)) as database:
             self._view = View(self._folder.root)
-            broker = self._broker(store)
+            broker, readers = self._broker(database), self._readers(database)
             self._engine = engine = Engine(
-                self._config, store, self._inbox, self._health, _names(self._outputs)
+                self._config, database, self._inbox, self._health, _names(self._outputs)
             )
             if broker and broker.options.topics:
                 engine.can_hear = broker.is_listening
@@ -82,7 +90,7 @@ class Service:
                 if broker:
                     stack.callback(broker.close)
                 stack.callback(self.stop)
-                self._start_threads(store, broker)
+                self._start_threads(broker, readers)
                 log.info("running on %s", self._folder.root)
                 engine.run()
                 engine.drain()
@@ -111,14 +119,30 @@ class Service:
         for delivery in self._deliveries:
             delivery.has_news.set()
 
-    def _broker(self, store: Database) -> Broker | None:
+    def _broker(self, database: Database) -> Broker | None:
         if not (options := self._config.mqtt):
             return None
         new = {"name": f"fedgrav{secrets.token_hex(8)}", "topics": []}
-        broker = Broker(options, store.notes.setdefault("session", new), self._inbox, self._health)
+        broker = Broker(
+            options, database.notes.setdefault("session", new), self._inbox, self._health
+        )
         if options.incidents_topic != NONE:
             self._outputs.insert(0, MqttOutput(broker))
         return broker
+
+    def _readers(self, database: Database) -> dict[str, Callable[[], None]]:
+        """The work of a thread for each followed file and each source, by its name."""
+        readers: dict[str, Callable[[], None]] = {}
+        if self._config.follow:
+            from fedgrav.gateway.inputs import files  # see startup.prepare
+
+            for follower in files.followers(self._config, database):
+                name = printable(str(follower.path))
+                readers[name] = partial(files.follow, follower, self._inbox, self._health)
+        for number, source in enumerate(self._sources, 1):
+            name = f"source {number}"
+            readers[name] = partial(pull, source, name, self._inbox, self._health)
+        return readers
 
     def _serve_calls(self, stack: ExitStack) -> None:
         calls = rpc.Calls(self._inbox, self._view, self.status, self._config.false_alarm_rate)
@@ -139,17 +163,14 @@ class Service:
         self._start("metrics", server.serve_forever, 0.1)
         stack.callback(server.shutdown)
 
-    def _start_threads(self, store: Database, broker: Broker | None) -> None:
+    def _start_threads(self, broker: Broker | None, readers: dict[str, Callable[[], None]]) -> None:
         config, inbox, health = self._config, self._inbox, self._health
         if broker:
             self._start("broker", broker.run)
-        elif not config.follow:
+        elif not readers:
             log.info("with no --mqtt and no --follow, readings can only come over gRPC")
-        bookmarks = dict(store.ask("SELECT * FROM bookmarks"))
-        for path in dict.fromkeys(path.absolute() for path in config.follow):
-            from fedgrav.gateway.inputs.files import follow  # see startup.prepare
-
-            self._start(str(path), follow, path, bookmarks.get(str(path)), config, inbox, health)
+        for name, read in readers.items():
+            self._start(name, read)
         self._start("spool", fleet.serve_spool, self._folder.spool, inbox, health)
         if self._uplink:
             self._start("server", self._uplink, self._folder, health, inbox.stopping)

@@ -85,6 +85,10 @@ class Follower:
         roles = self._roles and _without_overruled(self._roles, self._overrides)
         return Bookmark(replace(self._place), self._layout, roles)
 
+    def left_out(self) -> dict[str, str]:
+        """The columns that were taken for no reading, each with the reason."""
+        return dict(self._roles.ignored) if self._roles else {}
+
     def read(self) -> Progress | None:
         """The next whole lines, or None for now. Raises OSError, or ValueError for its format."""
         if not ((self._file and self._is_where_we_left(self._file)) or self._find_again()):

@@ -21,9 +21,9 @@ class Site:
         self.state, self.folder, self._thread = state, Folder(state), None
         self._rng = np.random.default_rng(0)
 
-    def start(self, outputs=(), **options):
+    def start(self, outputs=(), sources=(), **options):
         config = Config(**{"state": self.state, "metrics": "none"} | options)
-        self.service, self._error = Service(config, outputs), None
+        self.service, self._error = Service(config, outputs, sources), None
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
         until(lambda: self._error or self.view.is_running())
@@ -55,7 +55,10 @@ class Site:
 
     def status(self, condition=bool):
         """The status, once it meets the condition."""
-        return until(lambda: condition(status := self.service.status()) and status, 60)
+        return until(
+            lambda: condition(status := self.service.status()) and status,
+            60,
+        )
 
     def send(self, n_rows, level=4.0, device="pump", key="bar"):
         values = self._rng.normal(level, 0.1, n_rows)

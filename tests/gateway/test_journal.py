@@ -3,6 +3,7 @@ import json
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fedgrav.gateway.config import Config
@@ -10,12 +11,12 @@ from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.inputs.bulk_client import Message
 from fedgrav.gateway.inputs.inbox import Inbox, Published
-from fedgrav.gateway.state import Step
+from fedgrav.gateway.steps import Step
 from fedgrav.gateway.store import journal as journal_module
 from fedgrav.gateway.store import model_file
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.journal import Journal
-from fedgrav.sources.readings import Reading, tabulate
+from fedgrav.sources import Batch
 from fedgrav.storage import codec
 
 
@@ -26,9 +27,9 @@ def store(tmp_path):
 
 
 def readings(devices, now=0.0):
-    bars = np.random.default_rng(0).normal(4, 0.1, len(devices)).tolist()
-    rows = [Reading(name, now, {"bar": bar}, {}) for name, bar in zip(devices, bars, strict=True)]
-    return Step(now, readings=tuple(tabulate(list(enumerate(rows)))))
+    bars, size = np.random.default_rng(0).normal(4, 0.1, len(devices)), len(devices)
+    columns = np.arange(size), np.full(size, now), pd.Categorical(list(devices))
+    return Step(now, batches=(Batch(pd.DataFrame({"bar": bars}), *columns),))
 
 
 def begin_saving(store, health, monkeypatch):
@@ -44,7 +45,7 @@ def begin_saving(store, health, monkeypatch):
 @pytest.mark.parametrize("last", [Step(2.0, tick=True), Step(2.0, resume=True)])
 def test_a_model_file_holds_the_moment_at_which_it_was_begun(store, monkeypatch, last):
     journal = begin_saving(store, Health(), monkeypatch)
-    then = codec.encode(journal.brain)
+    then = codec.encode(journal.pipeline)
     journal.take(readings("ce" * 200, 1.0))
     assert journal.is_saving and not list(store.path.parent.glob("model-*"))
     journal.take(last)
@@ -52,7 +53,7 @@ def test_a_model_file_holds_the_moment_at_which_it_was_begun(store, monkeypatch,
     while journal.is_saving:
         journal.save_some()
     assert codec.encode(model_file.read(store.path.with_name("model-1.zip"))) == then
-    assert codec.encode(Journal(store, Health()).brain) == codec.encode(journal.brain)
+    assert codec.encode(Journal(store, Health()).pipeline) == codec.encode(journal.pipeline)
 
 
 def test_a_model_file_that_fails_halfway_is_reported_and_leaves_nothing(store, monkeypatch):
@@ -74,7 +75,8 @@ def test_time_in_which_the_gateway_could_not_listen_is_no_silence(store, monkeyp
     def second(*devices):
         clock[0] += 1
         messages = [Message(name, b"1.5", 0, False, False) for name in devices]
-        engine.inbox.put(Published(messages, None))
+        if messages:
+            engine.inbox.put(Published(messages, None))
         engine.turn()
 
     clock = [1.8e9]

@@ -11,7 +11,6 @@ from fedgrav.cli import main
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.store import database as store
 from fedgrav.gateway.store.folder import Folder
-from fedgrav.pipeline import Pipeline
 from tests.rig import until
 
 Band = pb.Verdict.Band
@@ -138,15 +137,6 @@ def test_a_damaged_database_is_refused_and_the_advice_works(site):
         path.unlink()
     assert site.start().send(1, level=9)[0].band == Band.ANOMALY
     assert [incident["id"] for incident in site.view.incidents(only_open=True)] == [1]
-
-
-def test_a_failure_in_scoring_is_counted_and_stops_nothing(site, monkeypatch):
-    site.start()
-    with monkeypatch.context() as patch:
-        patch.setattr(Pipeline, "feed", lambda *_: 1 / 0)
-        assert site.send(1)[0].band == Band.REFUSED
-    assert site.send(1)[0].band == Band.WARMING_UP
-    assert (site.status()["rows"], sum(site.status()["refused"].values())) == (1, 1)
 
 
 def test_each_reading_of_a_flood_is_either_kept_whole_or_counted_as_refused(site, monkeypatch):

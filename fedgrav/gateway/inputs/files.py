@@ -1,54 +1,52 @@
-"""The thread that brings a followed file to the engine."""
+"""The thread that brings a followed file to the engine. Importing it loads Arrow."""
 
-import threading
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health
-from fedgrav.gateway.inputs.inbox import Inbox, Lines
-from fedgrav.sources import Overrides
-from fedgrav.sources.follow import Bookmark, Follower, Progress
-from fedgrav.sources.readings import readings_of
-from fedgrav.sources.schema.keys import MAX_NAME
+from fedgrav.gateway.inputs.inbox import Inbox, Rows
+from fedgrav.gateway.inputs.sources import with_devices
+from fedgrav.gateway.store.database import Database
+from fedgrav.sources.follow import Bookmark, Follower
 from fedgrav.storage import codec
 from fedgrav.text import printable
 
 POLL, RETRY = 0.02, 1.0  # seconds
 
 
-def follow(path: Path, stored: bytes | None, config: Config, inbox: Inbox, health: Health) -> None:
-    """Until the gateway stops. A missing or unreadable file is reported, and waited for."""
-    bookmark = codec.decode(stored, Bookmark) if stored else None
-    follower = Follower(path, Overrides(config.time, config.device), bookmark)
-    while not inbox.stopping.is_set():
+def followers(config: Config, database: Database) -> Iterator[Follower]:
+    """One for each file, at its bookmark. Raises VersionError for that of a newer fedgrav."""
+    bookmarks = dict(database.ask("SELECT * FROM bookmarks"))
+    for path in dict.fromkeys(path.absolute() for path in config.follow):
+        stored = bookmarks.get(printable(str(path)))
         try:
-            progress = follower.read()
-        except (OSError, ValueError) as error:
-            health.report(str(path), printable(getattr(error, "strerror", None) or str(error)))
-            inbox.stopping.wait(RETRY)
-            continue
-        health.clear(str(path))
-        if not progress:
-            inbox.stopping.wait(POLL)
-            continue
-        inbox.put(lines := _lines(follower, progress, config.ignore))
-        # Parts are large, so the next is not read until this one is in hand.
-        while not (lines.is_taken.wait(0.2) or inbox.stopping.is_set()):
-            pass
-    follower.close()
+            bookmark = codec.decode(stored, Bookmark) if stored else None
+        except codec.VersionError as error:
+            raise codec.VersionError(database.path, error.found, error.own) from None
+        yield Follower(path, config.overrides, bookmark)
 
 
-def _lines(follower: Follower, progress: Progress, ignore: list[str]) -> Lines:
-    batch, roles, readings = progress.batch, follower.bookmark.roles, []
-    if batch:
-        kept = replace(batch, readings=batch.readings.drop(columns=ignore, errors="ignore"))
-        readings = [
-            reading._replace(device=reading.device[:MAX_NAME])
-            for reading in readings_of(kept, follower.path.name)
-        ]
-    are_flows = bool(roles and roles.is_flow_log)
-    bookmark = codec.encode(follower.bookmark)
-    return Lines(
-        str(follower.path), bookmark, readings, are_flows, *progress[1:], threading.Event()
-    )
+def follow(follower: Follower, inbox: Inbox, health: Health) -> None:
+    """Until the gateway stops. A missing or unreadable file is reported, and waited for."""
+    origin, name, stored = printable(str(follower.path)), follower.path.name, None
+    with closing(follower):
+        while not inbox.stopping.is_set():
+            try:
+                progress = follower.read()
+            except (OSError, ValueError) as error:
+                health.report(origin, printable(getattr(error, "strerror", None) or str(error)))
+                inbox.stopping.wait(RETRY)
+                continue
+            health.clear(origin)
+            if not progress:
+                inbox.stopping.wait(POLL)
+                continue
+            batch = None if progress.batch is None else with_devices(progress.batch, name)
+            bookmark = codec.encode(follower.bookmark)
+            rows = Rows(origin, batch, Future(), *progress[1:], bookmark, follower.left_out())
+            if stored:  # parts are large, so only one is read ahead
+                inbox.wait_for(stored)
+            inbox.put(rows, len(batch or ()))
+            stored = rows.stored

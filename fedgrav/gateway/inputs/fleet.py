@@ -4,9 +4,10 @@ import time
 from pathlib import Path
 
 from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inputs.inbox import Inbox
-from fedgrav.gateway.state import Step
+from fedgrav.gateway.steps import Step
 from fedgrav.gateway.store import spool
 from fedgrav.storage import codec
 from fedgrav.text import printable
@@ -36,6 +37,9 @@ def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
         result = inbox.ask(Step(time.time(), model=model))
         if result.error:
             raise ValueError(result.error)
+    except codec.VersionError as error:
+        health.report("fleet", f"{error}; detecting alone")
+        return codec.encode(Summary())  # its heading tells the server this gateway's version
     except ValueError as error:
         cause = printable(str(error)[:200])
         health.report("fleet", f"a model was refused ({cause}); the last good one stays")

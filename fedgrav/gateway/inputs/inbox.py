@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypeVar
 
 from fedgrav.gateway.inputs.bulk_client import Message
-from fedgrav.gateway.state import Result, Step
+from fedgrav.gateway.steps import Result, Step
+from fedgrav.sources.batch import Batch
 from fedgrav.sources.formats.json_records import Record
-from fedgrav.sources.readings import Reading
 
 Answer = TypeVar("Answer")
 
@@ -42,17 +42,20 @@ class Submitted(NamedTuple):
     answer: Future[list[float | str]]
 
 
-class Lines(NamedTuple):
-    """The next part of a followed file, and the encoded bookmark that stands after it."""
+class Rows(NamedTuple):
+    """The next part of a followed file or of a source. `stored` is set once it is durable.
 
-    path: str
-    bookmark: bytes
-    readings: list[Reading]
-    are_flows: bool
-    bad_lines: int
-    other_lines: int
-    is_gap: bool
-    is_taken: threading.Event
+    A file also gives the encoded `bookmark` that stands after it, and the columns `left_out`.
+    """
+
+    origin: str
+    batch: Batch | None
+    stored: Future[None]
+    bad_lines: int = 0
+    other_lines: int = 0
+    is_gap: bool = False
+    bookmark: bytes = b""
+    left_out: dict[str, str] | None = None
 
 
 class Undeliverable(NamedTuple):
@@ -70,7 +73,7 @@ class Request(NamedTuple):
     answer: Future[Result]
 
 
-Item = Published | Connected | Submitted | Lines | Request
+Item = Published | Connected | Submitted | Rows | Request
 
 
 class Inbox:

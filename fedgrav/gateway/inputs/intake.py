@@ -1,163 +1,187 @@
-"""Turns what arrives into readings, each once, and counts whatever does not become one."""
+"""Turns what arrives into numbered batches, and counts whatever does not become a reading."""
 
 import json
-import zlib
-from array import array
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import log
-from fedgrav.gateway.inputs.bulk_client import Message
-from fedgrav.gateway.inputs.inbox import Connected, Lines
+from fedgrav.gateway.inputs.inbox import (
+    Acknowledger,
+    Connected,
+    Item,
+    Published,
+    Request,
+    Rows,
+    Submitted,
+)
 from fedgrav.gateway.store.database import Database
+from fedgrav.gateway.store.receipts import Receipts
 from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.pipeline import Pipeline
-from fedgrav.sources.formats.json_records import Record
-from fedgrav.sources.formats.payloads import HOUSEKEEPING, parse_payload
-from fedgrav.sources.readings import Reading
-from fedgrav.sources.schema import keys
-from fedgrav.text import printable
+from fedgrav.pipeline.pipeline import FAILED
+from fedgrav.sources.batch import Batch
+from fedgrav.sources.records import RecordReader, Skipped
+from fedgrav.text import listed
 
-# More than can be unacknowledged at once, and fewer than it takes packet ids to wrap.
-RECEIPTS = 20_000
-# Stands for the values of a device that the pipeline has no room for, so that a flood is cheap.
-UNREAD: dict[str, float] = {}
+BAD_LINE = "a line that cannot be read"
+
+
+@dataclass
+class Group:
+    """What one commit makes durable, and who waits for it.
+
+    Each of the `askers` has the line of each of its records, or the cause of its refusal.
+    """
+
+    batches: list[Batch] = field(default_factory=list)
+    packets: dict[Acknowledger, list[int]] = field(default_factory=lambda: defaultdict(list))
+    askers: list[tuple[Future[Any], list[int | str]]] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+    answers: list[tuple[Future[Any], Any]] = field(default_factory=list)
+
+    def release(self) -> None:
+        """Tell all who wait that it is durable."""
+        for connection, packet_ids in self.packets.items():
+            if packet_ids:
+                connection.acknowledge(packet_ids)
+        for future, value in self.answers:
+            future.set_result(value)
 
 
 class Intake:
     """Its state is stored in the same commit as the readings that it has let through."""
 
-    def __init__(self, config: Config, store: Database, pipeline: Pipeline) -> None:
-        self.set_aside = SetAside(store)
-        self._store, self._ignore, self._pipeline = store, config.ignore, pipeline
+    def __init__(
+        self, config: Config, database: Database, pipeline: Pipeline, set_aside: SetAside
+    ) -> None:
+        self._database, self._pipeline, self._set_aside = database, pipeline, set_aside
         self._own_topic = config.mqtt.incidents_topic if config.mqtt else None
-        self.counts, self.refused, self._skipped = (
-            self._counter(name) for name in ("counts", "refused", "skipped")
+        self._counts, self._skipped = database.counter("counts"), database.counter("skipped")
+        self._receipts = Receipts(database)
+        self._reader = RecordReader(
+            config.overrides,
+            database.notes.get("lines", pipeline.n_rows),
+            has_room=lambda: len(pipeline.devices) < pipeline.settings.max_devices,
         )
-        self._receipts = array("q")
-        for (receipts,) in store.ask("SELECT receipts FROM receipts"):
-            self._receipts.frombytes(receipts)
-        self._n_receipts, self._n_stored = store.last("receipts"), len(self._receipts)
-        self._roles: dict[str, dict[str, str]] = {
-            device: {
-                name: keys.IGNORED if name in config.ignore else role
-                for name, role in json.loads(roles).items()
-            }
-            for device, roles in store.ask("SELECT * FROM roles")
-            if device in pipeline.devices
-        }
-        self._changed: set[str] = set()
-        self._told: set[str] = set()
+        for device, roles in database.ask("SELECT * FROM roles"):
+            if device in pipeline.devices:
+                self._reader.restore(device, roles)
+        self._left_out: dict[str, str] = {}  # columns of followed files
 
-    def messages(self, messages: list[Message], now: float) -> list[Reading]:
-        readings: list[Reading] = []
-        for message in messages:
-            topic = message.topic
-            if not message.packet_id:
-                self.counts["qos0"] += 1
-            elif not self._is_first_delivery(message):
-                self.counts["redelivered"] += 1
-                continue
-            if cause := self._why_skip(message):
-                self._skipped[cause] += 1
-                continue
-            n_earlier = len(readings)
-            try:
-                for time, record in parse_payload(message.payload, now):
-                    readings.append(self.record(topic, time, record))
-            except ValueError as error:
-                del readings[n_earlier:]
-                self.refuse(str(error), topic)
-                self.set_aside.add(str(error), topic, message.payload)
-        return readings
+    @property
+    def line(self) -> int:
+        """The number of the last reading. They count on through all inputs, and across restarts."""
+        return self._reader.line
 
-    def record(self, device: str, time: float, record: Record) -> Reading:
-        """Raises ValueError, with one of a fixed set of causes."""
-        if (roles := self._roles.get(device)) is None:
-            keys.check_name(device)
-            if len(self._pipeline.devices) >= self._pipeline.settings.max_devices:
-                return Reading(device, time, UNREAD, {})
-            roles = {}
-        n_known = len(roles)
+    def add(self, item: Item, group: Group, now: float) -> None:
+        match item:
+            case Published():
+                self._add_messages(item, group, now)
+            case Submitted():
+                lines = [self._add_record(*record) for record in item.records]
+                group.askers.append((item.answer, lines))
+            case Rows():
+                self._add_rows(item, group)
+            case Connected():
+                self._connected(item.has_session)
+            case Request():
+                group.requests.append(item)
+
+    def complete(self, group: Group) -> None:
+        """Add the batches of the messages and records that have come."""
         try:
-            reading, n_bad = keys.to_reading(device, time, record, roles, self._ignore)
-        finally:
-            if len(roles) > n_known:
-                self._roles[device] = roles
-                self._changed.add(device)
-        if n_bad:
-            self.counts["bad_values"] += n_bad
-        return reading
-
-    def lines(self, lines: Lines) -> None:
-        self._store.put("bookmarks", [(lines.path, lines.bookmark)])
-        if lines.bad_lines:
-            self.refuse("a line that cannot be read", lines.path, lines.bad_lines)
-        if lines.other_lines:
-            self._skipped["a line that is no reading"] += lines.other_lines
-        if lines.is_gap:
-            self.counts["file_gaps"] += 1
-            log.warning("%s was replaced with no copy left; lines may have gone unread", lines.path)
-
-    def connected(self, news: Connected) -> None:
-        if not news.has_session:
-            if self._store.notes.get("has_session"):
-                self.counts["lost_sessions"] += 1
-                log.warning("the broker has lost the session, and any readings that waited in it")
-            self._receipts, self._n_stored = array("q"), 0
-            self._store.drop("receipts", "true", [])
-        self._store.notes["has_session"] = True
-
-    def refuse(self, cause: str, where: str, count: int = 1) -> None:
-        """Each cause is logged once, so that a flood cannot fill the log."""
-        self.refused[cause] += count
-        if cause not in self._told:
-            self._told.add(cause)
-            log.warning(
-                "refused: %s (%s); `fedgrav status` counts these", cause, printable(where[:200])
-            )
+            group.batches += self._reader.take()
+        except Exception:
+            log.exception("readings could not be put into batches")
+            n_lost = self.line - self._database.notes.get("lines", 0) - sum(map(len, group.batches))
+            self._set_aside.refuse(FAILED, "a group of readings", "", n_lost)
 
     def flush(self) -> None:
-        """Hand what has changed to the store, once the pipeline has seen the readings."""
-        self.set_aside.flush()
-        if new := self._receipts[self._n_stored :]:
-            self._n_receipts += len(new)
-            self._store.put("receipts", [(self._n_receipts, new.tobytes())])
-            self._store.drop("receipts", "n <= ?", [self._n_receipts - RECEIPTS])
-            del self._receipts[:-RECEIPTS]
-            self._n_stored = len(self._receipts)
-        if self._changed:
-            self.forget(self._changed - self._pipeline.devices.keys())
-            kept = self._changed & self._roles.keys()
-            self._store.put("roles", [(name, json.dumps(self._roles[name])) for name in kept])
-            self._changed.clear()
+        """Hand what has changed to the database, once the pipeline has seen the readings."""
+        self._receipts.flush()
+        changed, known = self._reader.changed(), self._pipeline.devices
+        self._reader.forget(changed.keys() - known.keys())
+        self._database.put("roles", [pair for pair in changed.items() if pair[0] in known])
+        self._database.notes["lines"] = self.line
+        self._counts += Counter(bad_values=self._reader.n_bad_values)
+        self._reader.n_bad_values = 0
 
-    def forget(self, devices: Iterable[str]) -> None:
-        for device in devices:
-            self._roles.pop(device, None)
+    def forget(self, devices: set[str]) -> None:
+        self._reader.forget(devices)
+        self._database.drop("roles", "device = ?", *([name] for name in devices))
 
-    def _is_first_delivery(self, message: Message) -> bool:
-        """Equal payloads are not enough: the broker must flag the same packet as a repeat."""
-        content = zlib.crc32(message.payload, zlib.crc32(message.topic.encode()))
-        receipt = message.packet_id << 32 | content
-        if message.is_repeat and receipt in np.frombuffer(self._receipts, np.int64):
-            return False
-        self._receipts.append(receipt)
-        return True
+    def notices(self) -> list[str]:
+        """The keys and columns that are taken for no reading, by the reason."""
+        names = defaultdict(list)
+        for name, reason in (self._left_out | self._reader.left_out()).items():
+            names[reason].append(name)
+        return [f"not watched ({reason}): {listed(own, 24)}" for reason, own in names.items()]
 
-    def _why_skip(self, message: Message) -> str | None:
-        if message.is_retained or not message.payload:
-            return "a retained or empty message"
-        if message.topic in self._roles:
-            return None
-        if message.topic == self._own_topic:
-            return "a gateway's own output"
-        return "a command or an announcement" if HOUSEKEEPING.search(message.topic) else None
+    def _add_messages(self, item: Published, group: Group, now: float) -> None:
+        packet_ids = group.packets[item.connection]
+        for topic, payload, packet_id, is_repeat, is_retained in item.messages:
+            if not packet_id:
+                self._counts["qos0"] += 1
+            else:
+                packet_ids.append(packet_id)
+                if not self._receipts.is_new(topic, payload, packet_id, is_repeat):
+                    self._counts["redelivered"] += 1
+                    continue
+            try:
+                if is_retained or not payload:
+                    raise Skipped("a retained or empty message")
+                if topic == self._own_topic:
+                    raise Skipped("a gateway's own output")
+                self._reader.add_message(topic, payload, now)
+            except Skipped as cause:
+                self._skipped[str(cause)] += 1
+            except Exception as error:
+                self._set_aside.refuse(_cause(error), topic, payload)
 
-    def _counter(self, name: str) -> Counter[Any]:
-        counter = self._store.notes[name] = Counter(self._store.notes.get(name))
-        return counter
+    def _add_record(self, device: str, time: float, record: dict[str, Any]) -> int | str:
+        try:
+            return self._reader.add(device, record, time)
+        except Exception as error:
+            self._set_aside.refuse(cause := _cause(error), device, json.dumps(record))
+            return cause
+
+    def _add_rows(self, rows: Rows, group: Group) -> None:
+        if batch := rows.batch:
+            group.batches.append(replace(batch, lines=self.line + 1 + np.arange(len(batch))))
+            self._reader.line += len(batch)
+        if rows.bookmark:
+            self._database.put("bookmarks", [(rows.origin, rows.bookmark)])
+        if rows.bad_lines:
+            unread = () if batch is None else batch.unread
+            causes = "; ".join(f"line {row.line}: {row.cause}" for row in unread if row.bad)
+            self._set_aside.refuse(BAD_LINE, rows.origin, causes, rows.bad_lines)
+        if rows.other_lines:
+            self._skipped["a line that is no reading"] += rows.other_lines
+        if rows.is_gap:
+            self._counts["file_gaps"] += 1
+            log.warning(
+                "%s was replaced with no copy left; lines may have gone unread", rows.origin
+            )
+        self._left_out |= rows.left_out or {}
+        group.answers.append((rows.stored, None))
+
+    def _connected(self, has_session: bool) -> None:
+        if not has_session:
+            if self._database.notes.get("has_session"):
+                self._counts["lost_sessions"] += 1
+                log.warning("the broker has lost the session, and any readings that waited in it")
+            self._receipts.clear()
+        self._database.notes["has_session"] = True
+
+
+def _cause(error: Exception) -> str:
+    """The reader raises plain ValueErrors, of a few causes. Anything else is a bug."""
+    if type(error) in (ValueError, Skipped):
+        return str(error)
+    log.exception("a reading could not be read")
+    return FAILED

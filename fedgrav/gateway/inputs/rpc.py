@@ -15,7 +15,7 @@ import grpc
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.control import SERVICE
 from fedgrav.gateway.inputs.inbox import Inbox, Submitted
-from fedgrav.gateway.state import Step
+from fedgrav.gateway.steps import Step
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.cusum import verdict_cuts
 from fedgrav.sources.formats.json_records import Record

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from fedgrav.gateway.view import read_format
 MAX_BYTES = 1 << 28  # past this, the oldest readings go
 KEPT_INCIDENTS = 10_000
 
-# _MIGRATIONS[n] takes a database of format n to n + 1, and an empty file has format 0.
+# _MIGRATIONS[n] takes a database of format n to n + 1, and an empty file has format 0. Journal
+# entries, bookmarks and roles carry versions of their own, and are migrated as they are read.
 _MIGRATIONS = [
     """
     CREATE TABLE journal (n INTEGER PRIMARY KEY, entry BLOB);
@@ -59,6 +61,13 @@ class Database:
 
     def ask(self, query: str, *values: object) -> Iterator[Any]:
         return self._db.execute(query, values)
+
+    def counter(self, key: str) -> Counter[str]:
+        """The note of this key, as counts that are stored with each commit."""
+        if not isinstance(self.notes.get(key), Counter):
+            self.notes[key] = Counter(self.notes.get(key))
+        counts: Counter[str] = self.notes[key]
+        return counts
 
     def last(self, table: str) -> int:
         """The highest number in a numbered table, or 0."""

@@ -1,4 +1,4 @@
-"""A brain on disk: a zip archive with one part for each device."""
+"""A gateway's pipeline on disk: a zip archive with one part for each device."""
 
 import os
 import zipfile
@@ -8,29 +8,31 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from fedgrav.gateway.state import Brain
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.pipeline import MAX_STATE_BYTES
 from fedgrav.storage import codec
 from fedgrav.storage.files import replacing
 
+FORMAT = 2  # in the archive's comment; version 1 had none
+
+_HEADING = b"fedgrav model "
 _DAMAGE = ValueError, OSError, EOFError, RuntimeError, LookupError, zipfile.BadZipFile, zlib.error
 
 
 class Writer:
-    """Writes a brain as it stands now, a few devices at a time, so that scoring need not wait.
+    """Writes a pipeline as it stands now, a few devices at a time, so that scoring need not wait.
 
     A device must be written before it next changes. The file takes its name once none is `left`.
     After an OSError there is no file, and the writer is of no more use.
     """
 
-    def __init__(self, brain: Brain, path: Path) -> None:
-        pipeline = brain.pipeline
+    def __init__(self, pipeline: Pipeline, path: Path) -> None:
         self.left = {device.name: (n, device) for n, device in enumerate(pipeline.devices.values())}
         with ExitStack() as stack:
             self._file = stack.enter_context(replacing(path))
             self._archive = stack.enter_context(zipfile.ZipFile(self._file, "w"))
+            self._archive.comment = _HEADING + b"%d" % FORMAT
             self._archive.writestr("pipeline", codec.encode(replace(pipeline, devices={})))
             self._open = stack.pop_all()
 
@@ -46,10 +48,12 @@ class Writer:
                 self._open = self._open.pop_all()
 
 
-def read(path: Path) -> Brain:
+def read(path: Path) -> Pipeline:
     """Raises VersionError if the file is from a newer fedgrav, and ValueError if it is damaged."""
     try:
         with zipfile.ZipFile(path) as archive:
+            if (found := int(archive.comment.removeprefix(_HEADING) or 1)) > FORMAT:
+                raise codec.VersionError(path, found, FORMAT)
             names = archive.namelist()
             pipeline, *flows = (
                 codec.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
@@ -62,7 +66,7 @@ def read(path: Path) -> Brain:
         raise codec.VersionError(path, error.found, error.own) from None
     except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read ({error})") from None
-    return Brain(_joined(pipeline, *flows) if flows else pipeline)
+    return _joined(pipeline, *flows) if flows else pipeline
 
 
 def _joined(pipeline: Pipeline, flows: Pipeline) -> Pipeline:

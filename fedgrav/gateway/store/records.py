@@ -1,67 +1,79 @@
 """Writes the tables that people and outputs read: readings, devices, incidents and events."""
 
-import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import partial
 
+import numpy as np
 from pydantic_core import to_json
 
 from fedgrav.gateway.health import log
-from fedgrav.gateway.state import Brain, Result
+from fedgrav.gateway.steps import Result
 from fedgrav.gateway.store.database import Database
+from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.gateway.view import Json
-from fedgrav.pipeline import Incident
+from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.wording import as_record
-from fedgrav.sources.readings import Reading
+from fedgrav.sources.batch import Batch
 from fedgrav.text import printable
 
 KEPT_EVENTS = 50_000  # the most that wait for an output
 FLOW_LOG = "flow log"  # its name among the devices
+BLANK = "a row with no values, as a new device's is while there is no room"
 UNDESCRIBED = "it cannot be described because of an error in fedgrav; see the log"
 
 _json = partial(to_json, inf_nan_mode="null")
 
 
 class Records:
-    """Everything goes into the store's next commit. `sent` is the last event each output sent."""
+    """Everything goes into the next commit. `sent` is the last event that each output sent."""
 
-    def __init__(self, store: Database, brain: Brain, outputs: Sequence[str]) -> None:
-        self._store, self._brain = store, brain
-        self.n_events = store.last("events")
-        earlier = store.notes.get("sent", {})
-        self.sent = store.notes["sent"] = {
-            name: earlier.get(name, self.n_events) for name in outputs
+    def __init__(
+        self, database: Database, pipeline: Pipeline, set_aside: SetAside, outputs: Sequence[str]
+    ) -> None:
+        self._database, self._pipeline, self._set_aside = database, pipeline, set_aside
+        self._n_events, self._counts = database.last("events"), database.counter("counts")
+        earlier = database.notes.get("sent", {})
+        self.sent = database.notes["sent"] = {
+            name: earlier.get(name, self._n_events) for name in outputs
         }
-        self._devices = {name for (name,) in store.ask("SELECT name FROM devices")}
-        self._latest: dict[str, tuple[float, float]] = {}
-        self._open: dict[int, bytes] = {}
-        self._dropped = store.notes.get("dropped_events", 0)
+        self._devices = {name for (name,) in database.ask("SELECT name FROM devices")}
+        self._latest: dict[str, tuple[float, float]] = {}  # when each was heard, and its score
+        self._open: dict[int, bytes] = {}  # the open incidents' records, as last written
         self._news: list[str] = []
 
-    def readings(
-        self, numbered: Iterable[tuple[int, Reading]], result: Result, now: float, are_flows: bool
-    ) -> None:
-        rows = []
-        for line, (device, time, numbers, text) in numbered:
-            record, score = _json(numbers | text if text else numbers), result.scores[line]
-            rows.append((line, device, now if math.isnan(time) else time, score, record))
-            self._latest[FLOW_LOG if are_flows else device] = now, score
-        self._store.put("readings", rows)
+    def readings(self, batch: Batch, result: Result, now: float) -> None:
+        """Store the rows that were taken, with their scores, and set the others aside."""
+        times = np.full(len(batch), np.nan) if batch.times is None else batch.times
+        columns = batch.lines, np.asarray(batch.devices), np.where(np.isnan(times), now, times)
+        rows, scores = [], result.scores
+        for values, line, device, time in zip(
+            batch.records(), *(column.tolist() for column in columns), strict=True
+        ):
+            if values and line in scores:
+                rows.append((line, device, time, scores[line], _json(values)))
+                self._latest[FLOW_LOG if batch.are_flows else device] = now, scores[line]
+            else:
+                cause = result.refused.setdefault(line, BLANK)
+                self._set_aside.refuse(cause, device, _json(values))
+        self._database.put("readings", rows)
+        self._counts["rows"] += len(rows)
 
     def incidents(self, result: Result, is_accepted: bool) -> None:
         for change, incident in result.events:
-            self.add_event(change, self._put(incident))
+            self._tell(change, describe(incident))
         if result.incident:
-            self._put(result.incident, is_accepted)
-        self._store.notes["incidents"] = self._brain.pipeline.log.count
+            self._put(describe(result.incident) | {"accepted": is_accepted})
+        self._database.notes["incidents"] = self._pipeline.log.count
 
-    def add_event(self, change: str, record: Json) -> None:
-        self.n_events += 1
-        event = new_event(self.n_events, change, record)
-        self._store.put("events", [(self.n_events, _json(event))])
-        self._news.append(event["text"])
+    def correct(self, unannounced: list[Incident], abandoned: list[Json]) -> None:
+        """Tell of what a replay has opened, and close the incidents that it has not kept open."""
+        for record in abandoned:
+            self._tell("closed", record | {"open": False})
+        for incident in unannounced:
+            self._tell("opened", describe(incident))
 
     def announce(self) -> bool:
         """Log the events that have just become durable, and say whether there were any."""
@@ -71,53 +83,59 @@ class Records:
         return bool(news)
 
     def refresh(self) -> set[str]:
-        """Bring devices and open incidents up to date. Gives the devices that are forgotten."""
-        for incident in self._brain.pipeline.log.open.values():
-            self._put(incident)
+        """Bring devices and open incidents up to date. Returns the devices that are forgotten."""
+        for incident in self._pipeline.log.open.values():
+            self._put(describe(incident))
         self._bound_events()
-        devices = dict(self._brain.pipeline.devices)
-        if flow_log := self._brain.pipeline.flow_log:
-            devices[FLOW_LOG] = flow_log
+        devices = {device.name or FLOW_LOG: device for device in self._pipeline.all_devices()}
         rows = [
             (name, device.n_rows, device.rows_needed, *latest)
             for name, latest in self._latest.items()
             if (device := devices.get(name))
         ]
-        self._store.put("devices", rows)
+        self._database.put("devices", rows)
         forgotten = (self._devices | self._latest.keys()) - devices.keys()
-        for table, key in ("devices", "name"), ("roles", "device"):
-            self._store.drop(table, f"{key} = ?", *([name] for name in forgotten))
+        self._database.drop("devices", "name = ?", *([name] for name in forgotten))
         self._devices, self._latest = set(devices), {}
         return forgotten
 
-    def _put(self, incident: Incident, is_accepted: bool = False) -> Json:
-        record = describe(incident) | {"accepted": is_accepted}
-        encoded = _json(record)
-        if self._open.pop(incident.id, None) != encoded:
-            self._store.put("incidents", [(incident.id, incident.is_open, encoded)])
-        if incident.is_open:
-            self._open[incident.id] = encoded
-        return record
+    def _tell(self, change: str, record: Json) -> None:
+        self._put(record)
+        self._n_events += 1
+        event = new_event(self._n_events, change, record)
+        self._database.put("events", [(self._n_events, _json(event))])
+        self._news.append(event["text"])
+
+    def _put(self, record: Json) -> None:
+        number, encoded = record["id"], _json(record)
+        if self._open.pop(number, None) != encoded:
+            self._database.put("incidents", [(number, record["open"], encoded)])
+        if record["open"]:
+            self._open[number] = encoded
 
     def _bound_events(self) -> None:
-        too_old, sent = self.n_events - KEPT_EVENTS, min(self.sent.values(), default=self.n_events)
-        if (n_lost := too_old - max(sent, self._dropped)) > 0:
-            self._store.notes["counts"]["undelivered"] += n_lost
-            self._store.notes["dropped_events"] = self._dropped = too_old
+        notes, too_old = self._database.notes, self._n_events - KEPT_EVENTS
+        sent = min(self.sent.values(), default=self._n_events)
+        if (n_lost := too_old - max(sent, notes.get("dropped_events", 0))) > 0:
+            self._counts["undelivered"] += n_lost
+            notes["dropped_events"] = too_old
         # The last one stays, to number the next.
-        self._store.drop("events", "n <= ?", [max(too_old, min(sent, self.n_events - 1))])
+        self._database.drop("events", "n <= ?", [max(too_old, min(sent, self._n_events - 1))])
 
 
 def describe(incident: Incident) -> Json:
-    """The incident's record. If its reasons cannot be put into words, it goes without them."""
+    """The incident's record. If it cannot be put into words, it goes without reasons and times."""
     try:
         return as_record(incident) | {"accepted": False}
     except Exception:
-        _log_failure(incident.id)
-        bare = Incident("anomaly", incident.device, None, None, 0, 0)
-        kept = "id", "kind", "severity", "first_line", "last_line", "alarms", "attack"
+        log.exception("incident %d cannot be described", incident.id)
+        bare = as_record(Incident("anomaly", incident.device, None, None, 0, 0))
+        kept = "id", "kind", "first_line", "last_line", "alarms", "attack"
+        bare["severity"] = "high"
+        with suppress(Exception):
+            bare["severity"] = incident.severity
         return (
-            as_record(bare)
+            bare
             | {name: getattr(incident, name) for name in kept}
             | {"open": incident.is_open, "summary": UNDESCRIBED, "accepted": False}
         )
@@ -134,8 +152,3 @@ def new_event(number: int, change: str, record: Json) -> Json:
         "text": f"incident {record['id']} {change} ({device}): {record['summary']}",
         **record,
     }
-
-
-@lru_cache(maxsize=4096)  # once for each, since an open incident is described every second
-def _log_failure(number: int) -> None:
-    log.exception("incident %d cannot be described", number)

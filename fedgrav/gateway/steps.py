@@ -1,0 +1,100 @@
+"""The steps by which a gateway's pipeline changes. Each is journalled, so none may ever raise."""
+
+from dataclasses import dataclass, field
+
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import Summary
+from fedgrav.gateway.health import log
+from fedgrav.pipeline import Event, Incident, Pipeline, Settings
+from fedgrav.pipeline.pipeline import FAILED
+from fedgrav.sources.batch import Batch
+
+
+@dataclass(frozen=True)
+class Step:
+    """What happened at `now`. Applying the same steps again leads to the same state."""
+
+    now: float
+    settings: Settings | None = None
+    resume: bool = False
+    batches: tuple[Batch, ...] = ()
+    tick: bool = False
+    accept: int | None = None
+    label: tuple[int, str] | None = None
+    model: FleetModel | None = None
+
+    @property
+    def incident(self) -> int | None:
+        """The number of the incident that it accepts or labels."""
+        return self.label[0] if self.label else self.accept
+
+    @property
+    def is_for_all(self) -> bool:
+        """Whether it may change devices other than those of its batches. A tick changes none."""
+        return any([self.settings, self.resume, self.incident is not None, self.model])
+
+
+@dataclass
+class Result:
+    """By its line, each row has one of the `scores`, or the cause for which it was `refused`.
+
+    `incident` is the one that was accepted or labelled, and `error` why the step failed.
+    """
+
+    scores: dict[int, float] = field(default_factory=dict)
+    refused: dict[int, str] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    incident: Incident | None = None
+    summary: Summary | None = None
+    error: str | None = None
+
+
+def apply(step: Step, pipeline: Pipeline) -> Result:
+    """Never raises, since a step that stopped the gateway would stop it again at each start."""
+    result = Result()
+    for batch in step.batches:
+        _feed(batch, pipeline, step.now, result)
+    try:
+        _command(step, pipeline, result)
+    except ValueError as error:
+        result.error = str(error)
+    except Exception:
+        log.exception("a step failed")
+        result.error = FAILED
+    return result
+
+
+def _command(step: Step, pipeline: Pipeline, result: Result) -> None:
+    if step.settings:
+        pipeline.configure(step.settings)
+    if step.resume:
+        pipeline.resume(step.now)
+    if step.tick:
+        result.events += pipeline.tick(step.now)
+    if step.accept is not None:
+        result.incident = pipeline.log.find(step.accept)
+        result.events += pipeline.accept(step.accept)
+    if step.label:
+        result.incident = pipeline.label(*step.label)
+    if step.model:
+        result.summary = pipeline.exchange(step.model)
+
+
+def _feed(batch: Batch, pipeline: Pipeline, now: float, result: Result) -> None:
+    """Rows that fail together are fed again one by one, so that only those at fault are refused."""
+    lines = batch.lines.tolist()
+    try:
+        scores, events = pipeline.feed(batch, now)
+        result.scores.update(zip(lines, scores.tolist(), strict=True))
+        result.events += events
+        set_aside = pipeline.set_aside
+    except Exception:
+        log.exception("%d readings could not be scored", len(batch))
+        set_aside = dict.fromkeys(range(len(batch)), FAILED)
+    pipeline.refused, pipeline.set_aside = {}, {}
+    for row, cause in set_aside.items():
+        result.scores.pop(lines[row], None)
+        if cause == FAILED and len(batch) > 1:
+            _feed(batch.take(slice(row, row + 1)), pipeline, now, result)
+        else:
+            result.refused[lines[row]] = cause

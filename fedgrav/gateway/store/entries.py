@@ -1,0 +1,70 @@
+"""A step of the journal, as it is stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.gateway.steps import Step
+from fedgrav.pipeline import Settings
+from fedgrav.sources.batch import StoredBatch
+from fedgrav.storage import codec
+
+
+def _from_version_1(entry: codec.Document) -> codec.Document:
+    """Flows were kept apart, and the fleet's model was in a format that is no longer read."""
+    flows = [rows | {"are_flows": True} for rows in entry["flows"]]
+    return entry | {"batches": entry["readings"] + flows, "model": None}
+
+
+@codec.versioned("Step", 2, {1: _from_version_1})
+@dataclass(frozen=True)
+class Entry:
+    """`model` holds the bytes of an encoded FleetModel, which has a version of its own."""
+
+    now: float
+    settings: Settings | None
+    resume: bool
+    batches: tuple[StoredBatch, ...]
+    tick: bool
+    accept: int | None
+    label: tuple[int, str] | None
+    model: NDArray[np.uint8] | None
+
+
+def encode(step: Step) -> bytes:
+    batches = tuple(map(StoredBatch.of, step.batches))
+    model = np.frombuffer(codec.encode(step.model), np.uint8) if step.model else None
+    return codec.encode(
+        Entry(
+            step.now, step.settings, step.resume, batches, step.tick, step.accept, step.label, model
+        )
+    )
+
+
+def decode(data: bytes) -> Step:
+    """Raises VersionError if the entry is from a newer fedgrav, and ValueError if it is damaged."""
+    entry = codec.decode(data, Entry)
+    batches = tuple(stored.batch() for stored in entry.batches)
+    model = None if entry.model is None else _model(entry.model.tobytes())
+    return Step(
+        entry.now,
+        entry.settings,
+        entry.resume,
+        batches,
+        entry.tick,
+        entry.accept,
+        entry.label,
+        model,
+    )
+
+
+def _model(encoded: bytes) -> FleetModel | None:
+    """One in an older format is dropped, since the next round brings another."""
+    try:
+        return codec.decode(encoded, FleetModel)
+    except codec.VersionError as error:
+        if error.found > error.own:
+            raise
+        return None
