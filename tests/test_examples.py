@@ -53,6 +53,11 @@ def test_a_source_of_ones_own_feeds_a_pipeline(python):
     assert re.findall(r"opened (\w+) (\w+)", python("own_source.py")) == [("south", "temp")]
 
 
+def test_an_output_of_ones_own_hears_of_the_open_door(python):
+    first, *_, last = python("own_output.py", "freezers.csv").splitlines()
+    assert first.startswith("shop: incident 1 opened (dairy): temp_c") and " closed " in last
+
+
 @pytest.mark.parametrize("n_gateways", [4, pytest.param(100, marks=pytest.mark.slow)])
 def test_flwr_run_gives_what_the_simulation_in_process_does(samples, run_offline, n_gateways):
     if not find_spec("ray"):

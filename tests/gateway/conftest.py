@@ -55,10 +55,7 @@ class Site:
 
     def status(self, condition=bool):
         """The status, once it meets the condition."""
-        return until(
-            lambda: condition(status := self.service.status()) and status,
-            60,
-        )
+        return until(lambda: condition(status := self.service.status()) and status, 60)
 
     def send(self, n_rows, level=4.0, device="pump", key="bar"):
         values = self._rng.normal(level, 0.1, n_rows)

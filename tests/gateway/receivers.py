@@ -79,3 +79,13 @@ class Smtp(socketserver.StreamRequestHandler):
 class Syslog(socketserver.BaseRequestHandler):
     def handle(self):
         self.server.taken.append(self.request[0].decode())
+
+
+class Collector:
+    """An output that keeps its events."""
+
+    def __init__(self, name="mine", min_severity="notice"):
+        self.name, self.min_severity, self.events = name, min_severity, []
+
+    def send(self, event):
+        self.events.append(event)

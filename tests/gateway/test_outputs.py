@@ -19,6 +19,7 @@ from fedgrav.gateway.outputs.configured import sample_event
 from fedgrav.gateway.outputs.webhook import http_failure
 from fedgrav.gateway.store import records
 from tests.gateway import receivers
+from tests.gateway.receivers import Collector
 from tests.rig import free_port, until
 
 SLACK = "https://hooks.slack.com/services/T0000/B0000/secretsecret"
@@ -60,14 +61,6 @@ def hook(serve, monkeypatch):
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", divert)
     monkeypatch.setattr(delivery, "FIRST_RETRY", 0.002)
     return server
-
-
-class Collector:
-    def __init__(self, name="mine", min_severity="notice"):
-        self.name, self.min_severity, self.events = name, min_severity, []
-
-    def send(self, event):
-        self.events.append(event)
 
 
 def hostile_event(**more):
