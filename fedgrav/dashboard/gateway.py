@@ -54,7 +54,7 @@ class GatewayPages:
         return Page(
             title=f"gateway {self._state}",
             verdict=_verdict(status, cards),
-            warnings=[*status["problems"], *refusals, *status["notices"]],
+            warnings=[*status["problems"], *refusals],
             facts=[
                 (f"{status['rows']:,}", "readings"),
                 (f"{status['devices']:,}", "devices"),
@@ -65,7 +65,7 @@ class GatewayPages:
             overview=self._lately(status["incidents"], lambda: _overview(self._view, troubled)),
             cards=cards,
             n_incidents=status["incidents"],
-            sections=_devices(self._view.devices(), troubled),
+            sections=[*_devices(self._view.devices(), troubled), *_left_out(status)],
         )
 
     def _card(self, record: Json, is_charted: bool, is_running: bool) -> Card:
@@ -152,3 +152,15 @@ def _devices(devices: list[Json], troubled: Collection[str]) -> list[Section]:
     headings = "device", "state", "last heard", "readings", "score"
     lead = f"A score above {THRESHOLD} is an alarm. {some_of(len(rows), len(devices))}"
     return [Section("Devices", lead, [Table("", headings, rows, n_words=2)])] if rows else []
+
+
+def _left_out(status: Json) -> list[Section]:
+    notices = [[notice] for notice in status["notices"]]
+    keys = "cause", "origin", "content"
+    entries = [[*(one[key] for key in keys), ago(one["time"])] for one in status["set_aside"]]
+    tables = [
+        Table("", ["not watched, not shared or limited"], notices),
+        Table("", ["set aside because of", "last from", "content", "when"], entries, n_words=4),
+    ]
+    shown = [table for table in tables if table.rows]
+    return [Section("Left out", "", shown)] if shown else []

@@ -14,8 +14,10 @@ from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import Gateway, ProfileFigures, Round, record
 from fedgrav.federation.messages.summary import Health
+from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.folder import Folder
+from tests.gateway.conftest import Site
 
 TOKEN = "0123456789abcdef"
 WELL = Health(900, 3, 0, {}, 7, 2)
@@ -54,6 +56,16 @@ def play(fleet, number, gateways, seconds_ago=0):
     record(
         fleet.history, Round(number, number, now, 1, len(heard), True, 0, {}, {}, fed_back), heard
     )
+
+
+def test_a_gateways_page_shows_what_is_left_out_as_text(tmp_path):
+    site = Site(tmp_path).start(ignore=["*secret*"])
+    readings = [{"bar": 4.5, "<b>secret": 1.5}, {"<i>" * 100: 1.5}]
+    list(site.control.score(pb.Reading(device="pump", numbers=one) for one in readings))
+    site.stop()
+    page = client(tmp_path).get("/")
+    assert "not watched (on request): &lt;b&gt;secret" in page.text
+    assert "over the limit of 256 characters pump" in words(page) and "<i><i>" not in page.text
 
 
 def test_the_servers_page_says_what_to_do_next_until_all_is_well(fleet):

@@ -41,6 +41,29 @@ def test_an_incident_is_published_and_only_new_readings_are_taken(broker, watch)
     assert status["skipped"] == {"a gateway's own output": 1, "a command or an announcement": 1}
 
 
+@pytest.mark.parametrize(
+    ("device", "names"),
+    [
+        (None, ["rtl/Nexus/11", "rtl/Nexus/12"]),
+        ("room", ["rtl/hall", "rtl/shed"]),
+        ("none", ["rtl"]),
+    ],
+)
+def test_sensors_that_share_a_topic_stay_apart_across_a_restart(broker, watch, device, names):
+    sensors = [
+        {"model": "Nexus", "id": 11, "room": "hall"},
+        {"model": "Nexus", "id": 12, "room": "shed"},
+    ]
+    for n_rows in 10, 20:
+        site = watch(broker, options={"device": device})
+        record = {"time": "2027-01-02 10:00:00", "temperature_C": 20.5}
+        broker.publish(("rtl", sensor | record) for sensor in sensors * 5)
+        site.status(lambda status, n_rows=n_rows: status["rows"] == n_rows)
+        site.stop()
+    found = {one["name"]: one["rows"] for one in site.view.devices()}
+    assert found == dict.fromkeys(names, 20 // len(names))
+
+
 def test_a_message_may_carry_properties(broker, watch):
     site, properties = watch(broker), Properties(PacketTypes.PUBLISH)
     properties.UserProperty = "note", "x" * 300

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import suppress
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health
@@ -31,7 +31,7 @@ def followers(config: Config, database: Database) -> Iterator[Follower]:
 def follow(follower: Follower, inbox: Inbox, health: Health) -> None:
     """Until the gateway stops. A missing or unreadable file is reported, and waited for."""
     origin, name, stored = printable(str(follower.path)), follower.path.name, None
-    with closing(follower):
+    with suppress(InterruptedError):
         while not inbox.stopping.is_set():
             try:
                 progress = follower.read()
@@ -50,3 +50,4 @@ def follow(follower: Follower, inbox: Inbox, health: Health) -> None:
                 inbox.wait_for(stored)
             inbox.put(rows, len(batch or ()))
             stored = rows.stored
+    follower.close()  # not after a failure, since the thread is then started again

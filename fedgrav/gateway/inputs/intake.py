@@ -26,6 +26,7 @@ from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.pipeline import FAILED
 from fedgrav.sources.batch import Batch
 from fedgrav.sources.records import RecordReader, Skipped
+from fedgrav.sources.schema.kinds import TIME
 from fedgrav.text import listed
 
 BAD_LINE = "a line that cannot be read"
@@ -119,7 +120,8 @@ class Intake:
         """The keys and columns that are taken for no reading, by the reason."""
         names = defaultdict(list)
         for name, reason in (self._left_out | self._reader.left_out()).items():
-            names[reason].append(name)
+            if reason != TIME:  # it dates the readings
+                names[reason].append(name)
         return [f"not watched ({reason}): {listed(own, 24)}" for reason, own in names.items()]
 
     def _add_messages(self, item: Published, group: Group, now: float) -> None:
