@@ -135,8 +135,9 @@ class FileSource:
             return batches
         survey = Converter(deepcopy(roles), self._overrides)
         part_rows = 2 * MAX_BATCH_CELLS // (8 + (0 if roles.long else len(roles.readings)))
-        is_text = isinstance(self._reader, LineReader)
-        stride = min(self.size // BLOCK_BYTES + 1, _LONGEST_STRIDE) if is_text else 1
+        stride = min(self.size // BLOCK_BYTES + 1, _LONGEST_STRIDE)
+        if not isinstance(self._reader, LineReader) or (self._layout and self._layout.is_influxdb):
+            stride = 1  # their rows cannot be read out of context
         with self._reading_again(stride) as again:
             plan = sorting.plan_sort(map(survey.times_and_devices, again), stride, part_rows)
         if plan is None:

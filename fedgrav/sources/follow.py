@@ -134,7 +134,9 @@ class Follower:
         """The rows of these lines, and the lines. If they fail, the first half is tried alone."""
         block, layout = Block(_decoded(data), self._place.line), self._layout
         try:
-            parts = list(DelimitedParser(layout).read([block])) if layout else [parse_lines(block)]
+            parser = DelimitedParser(layout) if layout else None
+            parts = list(parser.read([block])) if parser else [parse_lines(block)]
+            self._layout = parser.layout if parser else None
             batch = concatenate([self._convert(cells) for cells in parts if len(cells.lines)])
             if self._roles and self._roles.long and len(batch):
                 batch = concatenate(list(widen([batch])))

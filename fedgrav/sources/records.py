@@ -138,12 +138,13 @@ class RecordReader:
             for key, kind in document["kinds"].items():
                 if not self._is_overruled(key):
                     kind = kind if isinstance(kind, str) else NumberFormat(*kind)
-                    self._note(key, device.keys.kinds.setdefault(key, shared(kind)))
+                    device.keys.kinds[key] = shared(kind)
             device.keys.time_key, device.candidates.sure = document["time"], document["names"]
             device.splits = {topic: Split(*split) for topic, split in document["splits"].items()}
             if units := document["units"]:
                 device.units = self._units[next(iter(device.splits), name)] = units
             self._splits |= device.splits
+            self._note_left_out(name, device)
         self._devices[name] = device
 
     def forget(self, devices: Iterable[str]) -> None:
@@ -176,6 +177,8 @@ class RecordReader:
             self._split(name, split)
             return self._add(topic, record | naming, time)
         numbers, text, n_bad = keys.values(record)
+        if keys.is_changed:
+            self._note_left_out(name, device)
         if not (numbers or text):
             return False
         if keys.is_changed:
@@ -208,16 +211,16 @@ class RecordReader:
         if len(record) > MAX_KEYS:
             raise ValueError(TOO_MANY_KEYS)
         known = device.keys.kinds
-        n_known = len(known)
+        is_first = not known
         device.keys.admit(record, name, self._overrides)
-        if not n_known:
+        if is_first:
             device.candidates.admit(record, known)
-        for key in list(known)[n_known:]:
-            self._note(name if key == NAMELESS else key, known[key])
 
-    def _note(self, key: str, kind: kinds.Kind) -> None:
-        if isinstance(kind, str) and kind != kinds.TEXT and len(self._left_out) < MAX_KEYS:
-            self._left_out.setdefault(key, kind)
+    def _note_left_out(self, name: str, device: _Device) -> None:
+        for key, kind in device.keys.kinds.items():
+            if isinstance(kind, str) and kind != kinds.TEXT and len(self._left_out) < MAX_KEYS:
+                is_used = key == device.keys.time_key and key != NAMELESS
+                self._left_out |= {} if is_used else {name if key == NAMELESS else key: kind}
 
     def _split(self, name: str, split: Split) -> None:
         self._splits[name] = split

@@ -44,6 +44,7 @@ SPELLINGS = {
     "title": "Pumps, March\nExported,2024-04-01,,,\n\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "groups and units": ",,Water,,\n" + HEADER + ",,m/s,mm,\n" + BODY,
+    "signs for units": HEADER + ",,%,°C,\n" + BODY,
     "dashes for units": HEADER + ",,-,-,\n" + BODY,
     "header before each row": "".join(HEADER + row for row in ROWS),
     "two files joined": HEADER + "".join(ROWS[:30]) + "\ufeff" + HEADER + "".join(ROWS[30:]),

@@ -58,6 +58,8 @@ EXPORTS = {
     "long, by metric": csv(LONG),
     "long, with units": csv(INTERLEAVED.rename(columns={"metric": "Parameter"}).assign(unit="x")),
     "long, by sensor": csv(INTERLEAVED.rename(columns={"metric": "sensor", "value": "reading"})),
+    "long, in other words": csv(INTERLEAVED.rename(columns={"metric": "Größe", "value": "Wert"})),
+    "long, with amounts": csv(INTERLEAVED.rename(columns={"value": "amount"})),
     "long, as JSON": INTERLEAVED.to_json(orient="records", lines=True, date_format="iso"),
     "long, a moment apart": csv(
         INTERLEAVED.assign(
@@ -102,6 +104,15 @@ def test_home_assistants_entities_are_devices_with_numbers_or_text(read):
     assert (set(rows.devices), source.problems.describe()) == ({"sensor.flow", "select.mode"}, [])
 
 
+def test_the_tables_of_influxdb_may_have_different_tags(read):
+    other = (
+        ",result,table,_time,_field,_value,floor,plant\n,,9,2024-03-01T00:00:00Z,volt,230,2,fan\n"
+    )
+    source, rows = read(influxdb() + "\n" + other)
+    assert rows.take(np.asarray(rows.devices == "fan/2")).records() == [{"volt": 230}]
+    assert (len(rows), source.problems.describe()) == (2 * N + 1, [])
+
+
 def test_a_fast_long_table_joins_only_equal_times(read):
     fast = INTERLEAVED.assign(time=1.7e9 + np.arange(8 * N) // 8 / 10)
     _, rows = read(csv(fast.drop(fast.index[8])))
@@ -111,6 +122,12 @@ def test_a_fast_long_table_joins_only_equal_times(read):
 def test_a_table_of_one_value_for_each_sensor_is_not_long(read):
     source, rows = read(csv(WIDE[["time", "device", "flow"]].rename(columns={"flow": "value"})))
     assert (source.roles.long, list(rows.readings)) == (None, ["value"])
+
+
+@pytest.mark.parametrize("name", ["field", "quantity"])
+def test_a_wide_table_keeps_its_readings_whatever_their_names(read, name):
+    frame = WIDE.rename(columns={"flow": "value", "device" if name == "field" else "bar": name})
+    assert read(csv(frame))[1].readings.shape == (2 * N, 3)
 
 
 def test_a_title_may_stand_above_two_columns(read):

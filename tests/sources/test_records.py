@@ -90,6 +90,12 @@ def test_a_kind_is_revised_by_the_values_that_follow():
     assert readings({"Id": 0, "Iq": 0}, {"Id": 0.5, "Iq": 1})[-1] == {"Id": 0.5, "Iq": 1}
 
 
+def test_text_that_is_always_new_is_left_out():
+    reader = RecordReader()
+    rows = publish(reader, *({"bar": 1, "trace": f"x{n}q", "ts": NOW} for n in range(60)))
+    assert (rows[-1][1], reader.left_out()) == ({"bar": 1}, {"trace": "different in every row"})
+
+
 def test_codes_among_words_stay_text():
     states = [{"state": state} for state in ["idle", 1, 2, 3] * 9]
     assert readings(*states)[-1] == {"state": "3"}

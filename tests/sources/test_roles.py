@@ -155,10 +155,12 @@ def test_housekeeping_is_read_where_it_is_the_subject(read):
     assert list(read(bank)[1].readings) == ["level", "battery_voltage", "battery_current"]
 
 
-def test_a_count_since_midnight_restates_the_time(read):
+def test_a_field_of_the_calendar_is_known_under_any_name(read):
     times = pd.date_range("2024-03-01", periods=N, freq="30min")
-    source, _ = read(table(time=times, NSM=times.hour * 3600 + times.minute * 60))
-    assert source.roles.ignored == {"NSM": "calendar"}
+    source, _ = read(
+        table(time=times, NSM=times.hour * 3600 + times.minute * 60, J=times.day_of_year)
+    )
+    assert source.roles.ignored == {"NSM": "calendar", "J": "calendar"}
 
 
 def test_an_attack_flag_is_a_label_that_may_be_unknown(read):
@@ -172,9 +174,13 @@ def test_a_missing_name_is_no_device(read):
     assert list(devices.categories) == ["a", "b"]
 
 
-def test_a_device_may_be_named_by_two_columns(read):
-    text = table(time=TIMES[np.arange(N) // 4], site=cycle(*"nnss"), sensor_id=cycle(1, 2))
-    assert list(read(text)[1].devices[:4]) == ["1/n", "2/n", "1/s", "2/s"]
+@pytest.mark.parametrize("names", [("site", "sensor_id"), ("Werk", "Linie")])
+def test_a_device_may_be_named_by_two_columns(read, names):
+    text = table(
+        time=TIMES[np.arange(N) // 4], **{names[0]: cycle(*"nnss"), names[1]: cycle(*"ab")}
+    )
+    rows = read(text)[1]
+    assert (len(rows.devices.categories), list(rows.readings)) == (4, ["level"])
 
 
 @pytest.mark.parametrize("word", ["offline", "priming"])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from pyarrow import csv
 
 from fedgrav.sources.batch import Integers, Unread
 from fedgrav.sources.formats.cells import Cells
-from fedgrav.sources.formats.layout import ANNOTATION, Layout
+from fedgrav.sources.formats.layout import ANNOTATION, Layout, unique_names
 from fedgrav.sources.formats.lines import Block
 from fedgrav.text import counted
 
@@ -23,14 +24,17 @@ class DelimitedParser:
     """Parses the blocks of one file. The reader guesses no types, so no guess spoils a value."""
 
     def __init__(self, layout: Layout) -> None:
+        self._empty_rows: list[int] = []
+        self._numbers: list[str] = []
+        self._lay_out(layout)
+
+    def _lay_out(self, layout: Layout) -> None:
         self.layout = layout
         mark = re.escape(layout.separator)
         cell = rf'(?:"(?:[^"]|"")*+"[^{mark}]*+|(?!")[^{mark}]*+)'
         strict = rf'(?:"(?:[^"]|"")*+"|[^"\n{mark}]*+)'
         self._closed = re.compile(rf"{cell}(?:{mark}{cell})*+")
         self._whole_row = re.compile(rf"{strict}(?:{mark}{strict}){{{len(layout.names) - 1}}}")
-        self._empty_rows: list[int] = []
-        self._numbers: list[str] = []
 
     def expect_numbers(self, names: Iterable[str]) -> None:
         """Read these columns straight to floats, which is faster, while all their cells allow."""
@@ -38,13 +42,24 @@ class DelimitedParser:
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Cells]:
         held = Block("")
-        for block in blocks:
+        for block in self._tables(blocks) if self.layout.is_influxdb else blocks:
             if held.text:
                 block = Block(held.text + block.text, held.first_line, block.unread)
             cells, held = self._parse(block, last=False)
             yield cells
         if held.text:
             yield self._parse(held, last=True)[0]
+
+    def _tables(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The blocks, cut at each header of an InfluxDB export, whose tables may differ."""
+        for block in blocks:
+            line, unread = block.first_line, block.unread
+            for text in filter(None, re.split("(?m)^(?=,result,table,)", block.text)):
+                if text.startswith(",result,table,"):
+                    header = text.partition("\n")[0].split(",")
+                    self._lay_out(replace(self.layout, names=unique_names(header), header=header))
+                yield Block(ANNOTATION.sub("", text), line, unread)
+                line, unread = line + text.count("\n"), []
 
     def _parse(self, block: Block, last: bool) -> tuple[Cells, Block]:
         """The block's rows, and its last lines if they start a row that it does not finish."""
@@ -79,8 +94,6 @@ class DelimitedParser:
         if (preamble := layout.preamble - block.first_line + 1) > 0:
             *skipped, rest = text.split("\n", preamble)
             text = "\n" * len(skipped) + rest
-        if "_value" in layout.names:
-            text = ANNOTATION.sub("", text)
         if layout.separator == " ":
             text = re.sub(r"(?m)^ +| +$", "", text)
         if layout.also_separator:

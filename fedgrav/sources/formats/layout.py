@@ -36,6 +36,10 @@ class Layout:
     nulls: list[str] = field(default_factory=lambda: [""])
     flags: list[str] = field(default_factory=list)
 
+    @property
+    def is_influxdb(self) -> bool:
+        return self.names[1:3] == ["result", "table"]
+
 
 def find_layout(text: str) -> Layout:
     """The layout that a file's first lines show."""
@@ -43,6 +47,8 @@ def find_layout(text: str) -> Layout:
     if any(line.startswith("#fields") for line in lines):
         return _zeek_layout(lines)
     lines = [ANNOTATION.sub("", line) for line in lines]
+    if (first := next(filter(None, lines), "")).startswith(",result,table,"):
+        return Layout(",", unique_names(first.split(",")), 0, first.split(","))
     separator, width = _find_separator(lines)
     if width > MAX_COLUMNS:
         raise ValueError(f"{width:,} columns are {TOO_WIDE}")
@@ -53,7 +59,7 @@ def find_layout(text: str) -> Layout:
         header = ["", *header]
     if header and not _fits(header, rows, width):
         raise ValueError(f"the header has {len(header)} names, but rows have {width} cells")
-    names = _unique_names(((header or []) + [""] * width)[:width])
+    names = unique_names(((header or []) + [""] * width)[:width])
     return Layout(separator, names, preamble, header, " +" if separator == " " else None)
 
 
@@ -77,7 +83,7 @@ def _zeek_layout(lines: list[str]) -> Layout:
     said = {key: values for key, *values in (line.split("\t") for line in reversed(comments))}
     if not said.get("#fields"):
         raise ValueError("the #fields line of this Zeek log has no names separated by tabs")
-    names = _unique_names(said["#fields"])
+    names = unique_names(said["#fields"])
     padded = any(line.startswith("#fields") and _ZEEK_PADDING in line for line in lines)
     types = zip(names, said.get("#types", []), strict=False)
     return Layout(
@@ -167,7 +173,8 @@ def _is_value(cell: str) -> bool:
     return bool(_NUMBER_OR_TIME.fullmatch(cell)) or NumberFormat().parse(cell) is not None
 
 
-def _unique_names(header: Row) -> list[str]:
+def unique_names(header: Row) -> list[str]:
+    """A name for each column, also for one whose heading is empty or comes twice."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
         name = stem = cell.removeprefix("# ") or f"column_{position}"

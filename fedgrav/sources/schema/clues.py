@@ -23,6 +23,18 @@ def tells_rows_apart(column: TableColumn, others: list[TableColumn]) -> bool:
     return repeated_share(others) >= 0.4 and repeated_share([*others, column]) < 0.01
 
 
+def further_names(columns: list[TableColumn], known: list[TableColumn]) -> list[TableColumn]:
+    """The few columns that together tell apart the rows that repeat in the `known` ones, if any."""
+    columns = [c for c in columns if (c.is_text or kinds.device_rank(c)) and c.variety <= 0.2]
+    found: list[TableColumn] = []
+    if repeated_share(known) >= 0.4:
+        for _ in range(min(len(columns), 3)):
+            found.append(min(columns, key=lambda column: repeated_share([*known, *found, column])))
+            if repeated_share(known + found) < 0.01:
+                return found
+    return []
+
+
 def numbers_rounds(time: TableColumn, devices: list[TableColumn]) -> bool:
     """Whether a small count stays the same over many rows of a device, and so orders nothing."""
     return kinds.time_rank(time) == 1 and repeated_share([time, *devices]) > 0.8
@@ -47,15 +59,15 @@ def counts_readings(column: TableColumn, device: TableColumn) -> bool:
 
 
 def why_left_out(
-    column: TableColumn, device: TableColumn | None = None, times: Floats | None = None
+    column: TableColumn, device: TableColumn | None = None, calendar: Floats | None = None
 ) -> str | None:
-    """What a column is, if its rows show that it is no reading. `times` are of the first rows."""
+    """What a column is, if its rows show that it is no reading. See `calendar_of`."""
     if column.format and column.is_discrete and _counts_rows(column, device):
         return kinds.ROW_NUMBER
-    if column.format and times is not None and _is_time_of_day(column.numbers, times):
+    if column.format and calendar is not None and _restates_time(column.numbers, calendar):
         return kinds.CALENDAR
-    if column.is_text and len(column.text.categories) >= 50 and column.variety > 0.95:
-        return "different in every row"
+    if column.is_text and len(column.text.categories) >= kinds.VALUES_TO_BE_EVER_NEW:
+        return kinds.EVER_NEW if column.variety > 0.95 else None
     return None
 
 
@@ -74,9 +86,17 @@ def _counts_own_rows(column: TableColumn, device: TableColumn) -> bool:
     return len(own_steps) >= 20 and bool((own_steps == 1).mean() >= 0.95)
 
 
-def _is_time_of_day(numbers: Floats, times: Floats) -> bool:
-    """Whether the numbers are the seconds, minutes or hours since midnight."""
-    seconds = times[: len(numbers)] % DAY
-    if not (np.diff(seconds) < 0).any():
+def _restates_time(numbers: Floats, calendar: Floats) -> bool:
+    """Whether numbers that vary are a field of the calendar or the clock, under whatever name."""
+    if len(numbers) < 50 or not (np.abs(calendar[:, 0] - numbers[0]) < 0.01).any():
         return False
-    return any(np.allclose(numbers, seconds / unit, atol=0.01) for unit in (1, 60, 3600))
+    return bool(np.ptp(numbers) > 0 and (np.abs(calendar - numbers) < 0.01).all(axis=1).any())
+
+
+def calendar_of(walls: Floats) -> Floats:
+    """The fields of these wall-clock times that exports restate, with shape (n_fields, n_rows)."""
+    times = pd.to_datetime(np.where(np.abs(walls) < 9e9, walls, np.nan), unit="s")
+    weekday, week = times.day_of_week, times.isocalendar()["week"].astype(float)
+    fields = [times.year, times.month, times.day, times.day_of_year, week, times.hour, times.minute]
+    fields += [weekday, weekday + 1, (weekday + 1) % 7]
+    return np.array([*fields, *(walls % DAY / unit for unit in (1, 60, 3600))], np.float64)

@@ -16,7 +16,7 @@ from fedgrav.sources.schema.numbers import (
     is_placeholder,
     shared_unit,
 )
-from fedgrav.sources.schema.times import spelling_of
+from fedgrav.sources.schema.times import COMPACT, spelling_of
 
 _NOT_READY = re.compile(
     r"init(iali[sz]ing)?|start(ing|up)|boot(ing)?|offline|disconnected|unknown|undefined|pending"
@@ -100,7 +100,7 @@ class Column:
     @cached_property
     def spelt(self) -> str | None:
         """Which of "datetime", "date" and "clock" most values spell out, if any."""
-        compact = self.is_named(".*(date|time).*") and self.mostly(r"(19|20)\d{6}(\d{6})?")
+        compact = self.is_named(".*(date|time).*") and self.mostly(COMPACT)
         if not (self.is_text or compact):
             return None
         return spelling_of(self._some_values(), self.is_named(names.TIME_OF_DAY))

@@ -1,5 +1,6 @@
 """Cells to batches, by the roles of their columns."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from fedgrav.sources.schema.time_cells import read_times
 from fedgrav.sources.schema.values import to_labels, to_numbers, to_text
 from fedgrav.sources.schema.zones import WallClock
 
+_NO_TAG = r"_|(result|table|column_1)$"
 _DOTTED = r"^\s*(\d\d?)\.(\d\d)\.(\d\d)"
 
 
@@ -65,7 +67,11 @@ class Converter:
 
     def times_and_devices(self, cells: Cells) -> Batch:
         """The rows without their readings and labels."""
-        roles, devices = self.roles, self._devices(cells)
+        roles = self.roles
+        if roles.long and roles.long.metric == names.INFLUXDB_FIELD and not self._overrides.device:
+            tags = [name for name in cells.columns if not re.match(_NO_TAG, name)]
+            roles.device_parts += tuple(name for name in tags if not roles.knows(name))
+        devices = self._devices(cells)
         times = offsets = None
         if roles.time:
             times, offsets = read_times(self._time_cells(cells), roles.time_format)
@@ -167,6 +173,7 @@ class Converter:
             field = [names.is_named(name, pattern) for pattern in names.TIME_FIELDS]
             if self.roles.time_format.ends_in_clock and name == self.roles.time[-1]:
                 part = pc.replace_substring_regex(part.cast(pa.string()), _DOTTED, r"\1:\2:\3")
+                part = pc.replace_substring_regex(part, r"^(\d\d?)\.?(\d\d)$", r"\1:\2")
             if place:
                 joint = "-" if any(field[:3]) else ":" if any(field[4:]) else " "
                 part = pc.utf8_lpad(pc.utf8_trim_whitespace(part.cast(pa.string())), 2, "0")

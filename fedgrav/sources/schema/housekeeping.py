@@ -50,6 +50,7 @@ _MARKS = {
     "tasmota": r"heap|uptime_sec|temp_unit",
     "shelly": r"output|aenergy_total",
     "rpc": r"params_.*",
+    "zigbee2mqtt": r"device_ieee_addr",
 }
 _IN_CONTEXT = {
     "lorawan": (RADIO, r"a?dr|sf|confirmed|data_?rate|port|freq(uency)?|bandwidth|channel|margin"),
@@ -57,6 +58,7 @@ _IN_CONTEXT = {
     "tasmota": (SYSTEM, r"sleep(_mode)?|load_avg|.*_unit"),
     "shelly": (SYSTEM, r"source|timer_.*"),
     "rpc": (ENVELOPE, r"src|dst|method|source"),
+    "zigbee2mqtt": (SYSTEM, r"device_(?!temperature).*"),
 }
 # A LoRaWAN server puts what the device measured under one key, and the rest is its own.
 _BODIES = {

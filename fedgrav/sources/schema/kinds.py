@@ -17,7 +17,8 @@ Kind = NumberFormat | str
 
 TEXT, TIME, LABEL, IDENTIFIER, CALENDAR = "text", "time", "label", "identifier", "calendar"
 ADDRESS, ROW_NUMBER, ON_REQUEST = "address", "row number", "on request"
-UNREADABLE_TIME = "a time that cannot be read"
+UNREADABLE_TIME, EVER_NEW = "a time that cannot be read", "different in every row"
+VALUES_TO_BE_EVER_NEW = 50
 
 _IP = r"\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-fA-F]*:[0-9a-fA-F:]*:[0-9a-fA-F.]*(%\w+)?"
 _MAC = r"([0-9a-fA-F]{2}[:-]){5,7}[0-9a-fA-F]{2}"

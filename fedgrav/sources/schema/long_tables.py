@@ -24,31 +24,29 @@ def find_long_table(
     columns: Columns, times: Columns, chosen: Columns | None
 ) -> tuple[Long, Columns] | None:
     """The roles of a long table, and the columns of its devices if none are `chosen`."""
-    value = next((c for c in columns if c.is_named(names.VALUE) and c.format), None)
-    value = value or next((c for c in columns if c.is_named(names.VALUE) and c.values), None)
+    filled = [column for column in columns if column.values]
+    numeric = [c for c in filled if c.format and not kinds.why_left_out(c, None, True)]
+    named = [column for column in numeric + filled if column.is_named(names.VALUE)]
+    metric = next((c for c in filled if c.is_named(names.SURE_METRIC) and c.is_text), None)
+    value = next(iter(named or (numeric if metric and len(numeric) == 1 else ())), None)
     if value is None:
         return None
-    others = [column for column in columns if column is not value and column.values]
-    naming = [column for column in others if _may_name_series(column)]
-    metric = next((c for c in naming if c.is_named(names.SURE_METRIC)), None)
-    if metric is None:
-        if any(c.format and not kinds.why_left_out(c, None, True) for c in others):
-            return None
-        metric = _likely_metric(naming, chosen or [])
+    naming = [column for column in filled if column is not value and _may_name_series(column)]
+    is_history = value.is_named("state") and any(c.is_named("entity_id") for c in naming)
+    # Other numbers beside a value are of the value, such as its position, only under sure names.
+    is_sure = is_history or (metric and value.is_named("value") and metric.name.lower() != "field")
+    if not is_sure and any(column is not value and column not in naming for column in numeric):
+        return None
+    if metric is None and not is_history:
+        metric = _likely_metric(naming, times, chosen or [])
     if metric is None:
         return _series_table(value, chosen or naming)
     if chosen is not None:
         return Long(metric.name, value.name), chosen
     # Whatever text InfluxDB exports beside `_field` is a tag, though the first rows show one value.
-    devices = [c for c in naming if metric.name == "_field" or kinds.device_rank(c) > 1]
-    for column in sorted(naming, key=kinds.device_rank, reverse=True):
-        known = [*times, metric, *devices]
-        is_only_name = not devices and kinds.device_rank(column)
-        if (
-            is_only_name
-            or clues.repeated_share([*known, column]) < clues.repeated_share(known) - 0.1
-        ):
-            devices.append(column)
+    devices = [c for c in naming if metric.name == names.INFLUXDB_FIELD or kinds.device_rank(c) > 1]
+    devices = devices or sorted(filter(kinds.device_rank, naming), key=kinds.device_rank)[-1:]
+    devices += clues.further_names(naming, [*times, metric, *devices])
     return Long(metric.name, value.name), [c for c in naming if c in devices and c is not metric]
 
 
@@ -74,20 +72,28 @@ def _may_name_series(column: TableColumn) -> bool:
     if column.is_named("units?|unit_of_measure(ment)?|uom") and not kinds.device_rank(column):
         return False
     is_name = column.is_text and not column.spelt and not column.is_named("quality|status|result")
-    is_coded = column.is_discrete and column.is_named(f"{names.SURE_METRIC}|{names.LIKELY_METRIC}")
     is_unique = len(column.text) >= 50 and column.variety > 0.9
-    return (is_name or is_coded or kinds.device_rank(column) > 0) and not is_unique
+    return (is_name or kinds.device_rank(column) > 0 or _is_metric_id(column)) and not is_unique
 
 
-def _likely_metric(naming: Columns, chosen: Columns) -> TableColumn | None:
-    """The column with a name such as `sensor` or `type` that varies within a device."""
+def _is_metric_id(column: TableColumn) -> bool:
+    is_named = column.is_named(f"{names.SURE_METRIC}|{names.LIKELY_METRIC}")
+    return is_named and column.is_discrete and column.is_named(".*(id|code)")
+
+
+def _likely_metric(naming: Columns, times: Columns, chosen: Columns) -> TableColumn | None:
+    """The column that varies within a device, with a name such as `sensor` or at equal times."""
     devices = chosen or sorted(filter(kinds.device_rank, naming), key=kinds.device_rank)[::-1]
     for column in sorted(naming, key=kinds.device_rank):
         device = next((other for other in devices if other is not column), None)
-        if device and column.is_named(names.LIKELY_METRIC) and not column.is_named(names.SERIES):
-            is_minor = kinds.device_rank(column) <= max(kinds.device_rank(device), 2)
-            if is_minor and clues.repeated_share([device, column]) < clues.repeated_share([device]):
-                return column
+        if not device or column in chosen or column.is_named(names.SERIES):
+            continue
+        rank = kinds.device_rank(column)
+        is_named = _is_metric_id(column) or column.is_named(names.LIKELY_METRIC)
+        is_named &= rank <= max(kinds.device_rank(device), 2)
+        varies = clues.repeated_share([device, column]) < clues.repeated_share([device])
+        if varies and (is_named or (not rank and clues.tells_rows_apart(column, [*times, device]))):
+            return column
     return None
 
 

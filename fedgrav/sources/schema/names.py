@@ -30,8 +30,8 @@ TIME_FIELDS = (
     *("hour|hr|hh|hour_of_day|stunde", "minute|min|mn", "second|sec|ss"),
 )
 CALENDAR = (
-    "year|yr|month|mnth|quarter|season|week|day|hour|hr|minute|second|dow|doy|(is_)?week_?(day|end)"
-    "|(day|month)_name|(hour|day|week|month)_?of_?(day|week|month|year)|week_(no|num|number)"
+    "year|yr|month|mnth|mon|quarter|season|week|wk|day|hour|hr|minute|second|dow|doy|(is_)?week_?(day|end)"
+    "|(day|month)_?name|(hour|day|week|month)_?of_?(day|week|month|year)|week_(no|num|number)"
     "|jahr|monat|woche|wochentag|stunde"
 )
 
@@ -48,9 +48,10 @@ SOME_PLACE = f"({PLACES}){_NAMING}"
 VALUE = "(.*_)?value|val|v|state|reading|result|wert|valor|valeur"
 SURE_METRIC = "(metric|field|variable|parameter|param|measure|measurand|quantity)(_(name|id|code))?"
 LIKELY_METRIC = (
-    "(.*_)?(measurement|sensor|signal|channel|point|property|attribute|tag|type|kind|key|name)"
+    "(.*_)?(measurement|sensor|signal|channel|point|property|attribute|tag|type|kind|key|name|series)"
     "(_?(name|id|type))?"
 )
+INFLUXDB_FIELD = "_field"
 SERIES = "entity_id|statistic_id|topic"
 
 ID = r"(.*_)?(id|uid|uuid|guid)|(flow|row|record|session|msg|message)id"

@@ -20,7 +20,7 @@ _SPELLINGS = {
     )
     for mark, groups in {".": ", '\u2019", ",": ". '\u2019"}.items()
 }
-_DEGREES = re.compile(r"(°[CF]?|%)\s*$")  # a column with no unit of its own may show these
+_DEGREES = re.compile(r"(?<=\d) ?(°[CF]?|%)\s*$")  # a column with no unit may still show these
 _GROUPING = re.compile(r"\D")
 _FAULT = re.compile(r"#.*[!?]|err|bad", re.IGNORECASE)
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf, "\u221e": math.inf}

@@ -25,6 +25,7 @@ from fedgrav.text import listed
 Columns = list[TableColumn]
 
 _DECIMAL_VOTES = 5
+_HHMM = re.compile(r"([01]\d|2[0-4]|\d(?=\.))\.?[0-5]\d")
 
 
 def sample_columns(cells: Cells, separator: str | None) -> Columns:
@@ -77,8 +78,8 @@ def recognise(
         roles.ignored |= {column.name: "not the value" for column in free() if column.values}
     else:
         context = table_context(roles, [column.name for column in columns])
-        device, moments = next(iter(devices + nodes), None), _first_times(roles, times)
-        _take_readings(roles, free(), overrides, context, device, moments)
+        device, calendar = next(iter(devices + nodes), None), _first_calendar(roles, times)
+        _take_readings(roles, free(), overrides, context, device, calendar)
     return roles
 
 
@@ -100,7 +101,7 @@ def admit(
     overrides: Overrides,
     context: Context | None,
     device: TableColumn | None = None,
-    times: Floats | None = None,
+    calendar: Floats | None = None,
 ) -> None:
     """Take a column that has no special role as a reading, or leave it out."""
     if overrides.ignores(column.name):
@@ -108,7 +109,7 @@ def admit(
     elif column.values:
         reason = not overrides.watches(column.name) and (
             kinds.why_left_out(column, context, roles.timed)
-            or clues.why_left_out(column, device, times)
+            or clues.why_left_out(column, device, calendar)
         )
         roles.assign(column.name, reason or kinds.reading_kind(column))
 
@@ -119,7 +120,7 @@ def _take_readings(
     overrides: Overrides,
     context: Context | None,
     device: TableColumn | None,
-    times: Floats | None,
+    calendar: Floats | None,
 ) -> None:
     # A file of nothing but signal strengths or battery levels is about those.
     wanted = [c for c in columns if c.format and not kinds.why_left_out(c, None, roles.timed)]
@@ -127,7 +128,7 @@ def _take_readings(
         is_all = not any(c.is_text and not kinds.why_left_out(c, context, True) for c in columns)
         context = None if is_all else context
     for column in columns:
-        admit(roles, column, overrides, context, device, times)
+        admit(roles, column, overrides, context, device, calendar)
 
 
 def _assumed_decimal(columns: Columns, separator: str | None) -> str:
@@ -230,8 +231,15 @@ def _find_time(columns: Columns) -> Columns:
     ]
     if not dates and all(fields[:3]) and fields[0][0].mostly(r"(19|20)\d\d"):
         dates = [column for (column,) in fields[:3]]
+    if dates and not clocks:
+        clocks = [c for c in columns if c.is_named(names.TIME_OF_DAY) and _is_hhmm(c)][:1]
     clocks = clocks or [column for (column,) in takewhile(bool, fields[3:])]
     return dates + clocks if dates and clocks else both or dates or best
+
+
+def _is_hhmm(column: TableColumn) -> bool:
+    """Whether it holds times of day that look like numbers, such as 18.30 or 0600."""
+    return bool(column.values) and all(map(_HHMM.fullmatch, column.values))
 
 
 def _counts_up_to(column: TableColumn, largest: int) -> bool:
@@ -246,18 +254,19 @@ def _take_time(roles: Roles, times: Columns, order: str | None) -> None:
             raise ValueError(f"{times[0].values[0]!r} in {times[0].name!r} is not a known time")
         roles.time_format = TimeFormat(times[0].format, tick_of(times[0].name, times[0].finite))
     roles.time_format.order = order
-    roles.time_format.ends_in_clock = bool(times) and times[-1].spelt == "clock"
+    roles.time_format.ends_in_clock = any(c.spelt == "clock" or _is_hhmm(c) for c in times[-1:])
     for name in roles.time:
         if re.search(r"(GMT|UTC)\s*([-+][\d:]+)?\W*$", name) and not math.isnan(offset_in(name)):
             roles.time_format.offset = offset_in(name)
 
 
-def _first_times(roles: Roles, times: Columns) -> Floats | None:
-    """The wall-clock times of the first rows, where one column plainly gives them."""
+def _first_calendar(roles: Roles, times: Columns) -> Floats | None:
+    """The calendar fields of the first rows, where one column plainly gives their dates."""
     with suppress(AmbiguousDates):
         if len(times) == 1 and roles.timed:
             head = times[0].cells[: len(times[0].numbers)]
-            return read_times(head, replace(roles.time_format))[0]
+            walls = read_times(head, replace(roles.time_format))[0]
+            return clues.calendar_of(walls) if kinds.time_rank(times[0]) > 1 else None
     return None
 
 
@@ -277,5 +286,5 @@ def _find_device(roles: Roles, columns: Columns, times: Columns) -> Columns:
 
     first = _best(columns, rank)
     # Sensor 1 of one site is not sensor 1 of the next.
-    named = [column for column in columns if times and first and kinds.device_rank(column)]
-    return first + [c for c in named if clues.tells_rows_apart(c, times + first)][:1]
+    usable = [column for column in columns if times and not kinds.is_unreadable_time(column)]
+    return first + clues.further_names(usable, times + first) if usable else first

@@ -17,7 +17,7 @@ from fedgrav.sources.schema.housekeeping import Context, context_of, housekeepin
 from fedgrav.sources.schema.kinds import TEXT, Kind, Revisions
 from fedgrav.sources.schema.numbers import PLAIN, NumberFormat
 from fedgrav.sources.schema.overrides import NO_COLUMN, Overrides, is_same_name
-from fedgrav.sources.schema.times import read_time
+from fedgrav.sources.schema.times import COMPACT, read_time
 
 TOO_MANY_KEYS = f"a device with more than the limit of {MAX_KEYS} keys"
 BAD_NAME = f"a name that is empty, or over the limit of {MAX_NAME} characters"
@@ -28,6 +28,7 @@ _NUMBER = NumberFormat()
 # A fraction shows that a key is no such thing, though its first value was a whole number.
 _WHOLE = frozenset({kinds.IDENTIFIER, kinds.ROW_NUMBER, kinds.LABEL, kinds.CALENDAR})
 _MESSAGE_TIME = f"{names.TIME}|{names.FLOW_START}|{names.MESSAGE_TIME}"
+_COMPACT = re.compile(COMPACT)
 _LAST_LEVEL = re.compile(r"([^/]*)(/(state|value))?$")
 
 
@@ -44,12 +45,14 @@ class RecordKeys:
     """The kind of each key that has had a value, and the key that dates the device's records.
 
     `earlier` holds kinds from before an upgrade, which a key keeps if it is still a reading.
+    `unrepeated` holds the values of each text key in which none has come twice yet.
     `is_changed` is set whenever there is something new to store.
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
     time_key: str | None = None
     earlier: dict[str, Kind] = field(default_factory=dict)
+    unrepeated: dict[str, set[str]] = field(default_factory=dict)
     is_changed: bool = False
     revisions: Revisions = field(default_factory=Revisions)
 
@@ -65,6 +68,8 @@ class RecordKeys:
                 is_reading = kind == TEXT or isinstance(kind, NumberFormat)
                 self.kinds[name] = self.earlier.pop(name, kind) if is_reading else kind
                 self.is_changed = True
+                if kind == TEXT and not overrides.watches(name):
+                    self.unrepeated[name] = set()
                 if kind == kinds.TIME and _dates_better(name, record[name], self.time_key):
                     self.time_key = name
 
@@ -92,9 +97,18 @@ class RecordKeys:
                 n_bad += number is None
             elif word := tidy(as_text(value)):
                 text[name] = word
+                if name in self.unrepeated:
+                    self._note_word(name, word)
         if self.revisions:
             self.revisions.confirm(record.keys() - misfits)
         return Values(numbers, text, n_bad)
+
+    def _note_word(self, name: str, word: str) -> None:
+        seen = self.unrepeated.pop(name)
+        if word not in seen and len(seen) + 1 >= kinds.VALUES_TO_BE_EVER_NEW:
+            self._change(name, kinds.EVER_NEW)
+        elif word not in seen:
+            self.unrepeated[name] = seen | {word}
 
     def _change(self, name: str, kind: Kind) -> Kind:
         self.is_changed |= kind != self.kinds[name]
@@ -128,14 +142,15 @@ def find_key(record: Record, given: str | None) -> str | None:
 
 def to_time(value: Value, order: str | None) -> tuple[float, float | None]:
     """A wall-clock time and its offset, as `read_times` gives them for a column."""
-    if not isinstance(value, str) or (PLAIN.match(value) and len(value) not in (8, 14)):
+    text = as_text(value)
+    if not _COMPACT.fullmatch(text) and (not isinstance(value, str) or PLAIN.match(text)):
         count = _number(value, _NUMBER) or 0.0
         units = (1, 1e3, 1e6, 1e9) if count > 0 else ()
         return next((count / unit for unit in units if count / unit < 1e11), math.nan), None
-    wall, offset = read_time(value, order)
+    wall, offset = read_time(text, order)
     if math.isnan(wall) and not order:
         # A message was made a moment ago, which settles whether its day or its month is first.
-        readings = [read_time(value, order)[0] for order in ("dmy", "mdy")]
+        readings = [read_time(text, order)[0] for order in ("dmy", "mdy")]
         valid = filter(math.isfinite, readings)
         wall = min(valid, key=lambda moment: abs(moment - time.time()), default=math.nan)
     return wall, offset

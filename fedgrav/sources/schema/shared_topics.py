@@ -8,6 +8,7 @@ from fedgrav.sources.schema.column import Column
 from fedgrav.sources.schema.record_keys import as_text
 
 YOUNG = 64  # records of a topic, within which a key with a vague name must show what it is
+_RENAMED = 8  # records up to which a topic's first sensor starts afresh under a name of its own
 
 # These name a product, a badge or the receiver at least as often as the sensor.
 _VAGUE = "serial.*|tag_.*"
@@ -53,7 +54,7 @@ class Candidates:
         self.n_records += 1
         for name, first in self.sure.items():
             if name in record and as_text(record[name]) != first:
-                return Split(name, first if self.n_records > YOUNG else None)
+                return Split(name, first if self.n_records > _RENAMED else None)
         if self.n_records > YOUNG:
             self.vague.clear()
         for name, seen in self.vague.items():

@@ -14,6 +14,8 @@ from fedgrav.sources.batch import Floats
 from fedgrav.sources.schema.numbers import NumberFormat
 
 DAY = 86_400.0
+# A date, and perhaps a time of day, that looks like a number.
+COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-4])([0-5]\d){0,2})?"
 
 _TICKS = {"s|sec|seconds": 1.0, "ms|millis": 1e-3, "[uµ]s": 1e-6, "min": 60.0, "h": 3600.0}
 LONGEST = 64  # characters in a time
@@ -26,6 +28,8 @@ PARTS = (
 # Other spellings of the time of day, and how each becomes one that PARTS reads.
 RESPELLINGS = {
     r"^(\d{4})(\d\d)(\d\d)[T _-]?(\d\d)(\d\d)(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)[T _-]?(\d\d)(\d\d)$": r"\1-\2-\3 \4:\5",
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)[T _-]?(\d\d)$": r"\1-\2-\3 \4:00",
     r"(\d[T _]+\d\d?)[.-](\d\d)[.-](\d\d)": r"\1:\2:\3",
     r"^(\S+\d[T ]+\d\d?)[.h](\d\d)$": r"\1:\2",
     r"^(\d+[-/.]\w+[-/.]\d+[T ]+\d\d?)( ?[AaPp][Mm]|Z)?$": r"\1:00\2",
