@@ -2,17 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, field
-from typing import NamedTuple
-
-import numpy as np
 
 from fedgrav.features.profile import NAMELESS
-from fedgrav.sources.batch import Batch, StoredBatch, StoredText
+from fedgrav.sources.batch import Batch
 from fedgrav.sources.formats.json_records import Record
 from fedgrav.sources.formats.payloads import is_announcement, parse_payload
 from fedgrav.sources.limits import MAX_KEYS
+from fedgrav.sources.rows import Row, to_batches
 from fedgrav.sources.schema import kinds
 from fedgrav.sources.schema.numbers import NumberFormat
 from fedgrav.sources.schema.overrides import NO_COLUMN, Overrides
@@ -30,22 +28,12 @@ from fedgrav.sources.schema.zones import WallClock
 
 ANNOUNCEMENT = "a command or an announcement"
 NO_READING = "a record with no reading in it"
-MOST_CELLS = 200_000  # in one batch
 
 _VERSION_1_KINDS: dict[str, kinds.Kind] = {"number": shared(NumberFormat()), "text": kinds.TEXT}
 
 
 class Skipped(ValueError):
     """The message is sound, but is no reading."""
-
-
-class _Row(NamedTuple):
-    line: int
-    device: str
-    time: float
-    offset: float
-    numbers: dict[str, float]
-    text: dict[str, str]
 
 
 @dataclass(slots=True)
@@ -82,7 +70,7 @@ class RecordReader:
         self._units: dict[str, dict[str, str]] = {}
         self._changed: set[str] = set()
         self._left_out: dict[str, str] = {}
-        self._rows: list[_Row] = []
+        self._rows: list[Row] = []
 
     def add_message(self, topic: str, payload: bytes, now: float) -> None:
         """Add the records of an MQTT message. Raises Skipped or ValueError, and then adds none."""
@@ -115,7 +103,7 @@ class RecordReader:
     def take(self) -> list[Batch]:
         """The rows added since the last call, in as few batches as will do."""
         rows, self._rows = self._rows, []
-        return list(_batches(rows))
+        return list(to_batches(rows))
 
     def left_out(self) -> dict[str, str]:
         """The first keys that were taken for no reading, each with the reason."""
@@ -163,7 +151,7 @@ class RecordReader:
             check_name(name)
             if not self._has_room():
                 self.line += 1
-                self._rows.append(_Row(self.line, name, time, math.nan, {}, {}))
+                self._rows.append(Row(self.line, name, time, math.nan, {}, {}))
                 return True
             device = _Device(splits=splits)
         keys = device.keys
@@ -187,7 +175,7 @@ class RecordReader:
         time, offset = self._time(name, keys, record) if math.isnan(time) else (time, math.nan)
         self.n_bad_values += n_bad
         self.line += 1
-        self._rows.append(_Row(self.line, name, time, offset, numbers, text))
+        self._rows.append(Row(self.line, name, time, offset, numbers, text))
         return True
 
     def _name(self, topic: str, record: Record) -> tuple[str, Record, dict[str, Split]]:
@@ -273,35 +261,3 @@ class RecordReader:
             {"version": 2, "kinds": own, "time": device.keys.time_key, "units": device.units}
             | {"names": device.candidates.sure, "splits": splits}
         )
-
-
-def _batches(rows: Sequence[_Row]) -> Iterator[Batch]:
-    """One batch will not do if it would be huge, or if a name is a number here and text there."""
-    if not rows:
-        return
-    lines, devices, times, offsets, numbers, texts = zip(*rows, strict=True)
-    numeric, text = sorted(set().union(*numbers)), sorted(set().union(*texts))
-    clashes = set(numeric).intersection(text)
-    if len(rows) > 1 and (clashes or len(rows) * (len(numeric) + len(text)) > MOST_CELLS):
-        wordy = {row.device for row in rows if not clashes.isdisjoint(row.text)}
-        ordered = sorted(rows, key=lambda row: (row.device in wordy, row.device))
-        cut = sum(device not in wordy for device in devices) % len(rows) or len(rows) // 2
-        yield from _batches(ordered[:cut])
-        yield from _batches(ordered[cut:])
-        return
-    columns = [[row.get(name, math.nan) for row in numbers] for name in numeric]
-    yield StoredBatch(
-        np.array(lines, np.int64),
-        np.array(times, np.float64),
-        _coded(devices),
-        numeric,
-        np.array(columns, np.float64).reshape(len(numeric), len(rows)).T,
-        {name: _coded([row.get(name) for row in texts]) for name in text},
-        utc_offsets=None if all(map(math.isnan, offsets)) else np.array(offsets, np.float64),
-    ).batch()
-
-
-def _coded(cells: Sequence[str | None]) -> StoredText:
-    values = [cell for cell in dict.fromkeys(cells) if cell is not None]
-    places = {None: -1} | {value: place for place, value in enumerate(values)}
-    return StoredText(values, np.array([places[cell] for cell in cells], np.int64))

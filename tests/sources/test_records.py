@@ -8,7 +8,8 @@ import pytest
 from fedgrav.sources import Overrides, concatenate
 from fedgrav.sources.formats import payloads, senml
 from fedgrav.sources.limits import MAX_KEYS, TOO_DEEP
-from fedgrav.sources.records import ANNOUNCEMENT, MOST_CELLS, NO_READING, RecordReader, Skipped
+from fedgrav.sources.records import ANNOUNCEMENT, NO_READING, RecordReader, Skipped
+from fedgrav.sources.rows import MOST_CELLS
 from fedgrav.sources.schema.record_keys import BAD_NAME, TOO_MANY_KEYS
 
 NOW = 1.8e9

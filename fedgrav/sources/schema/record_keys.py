@@ -83,6 +83,9 @@ class RecordKeys:
             if kind is _NUMBER and type(value) is float:
                 numbers[name] = value
                 continue
+            if kind is _NUMBER and type(value) is int and -1e18 < value < 1e18:
+                numbers[name] = float(value)
+                continue
             if kind is None or (type(kind) is str and kind != TEXT):
                 if not (type(value) is float and value % 1 > 0 and kind in _WHOLE):
                     continue
@@ -143,7 +146,7 @@ def find_key(record: Record, given: str | None) -> str | None:
 def to_time(value: Value, order: str | None) -> tuple[float, float | None]:
     """A wall-clock time and its offset, as `read_times` gives them for a column."""
     text = as_text(value)
-    if not _COMPACT.fullmatch(text) and (not isinstance(value, str) or PLAIN.match(text)):
+    if (not isinstance(value, str) or PLAIN.match(text)) and not _COMPACT.fullmatch(text):
         count = _number(value, _NUMBER) or 0.0
         units = (1, 1e3, 1e6, 1e9) if count > 0 else ()
         return next((count / unit for unit in units if count / unit < 1e11), math.nan), None

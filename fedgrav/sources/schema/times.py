@@ -18,6 +18,7 @@ DAY = 86_400.0
 COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-4])([0-5]\d){0,2})?"
 
 _TICKS = {"s|sec|seconds": 1.0, "ms|millis": 1e-3, "[uµ]s": 1e-6, "min": 60.0, "h": 3600.0}
+_EPOCH = datetime(1970, 1, 1)
 LONGEST = 64  # characters in a time
 _OFFSET = r"[-+]\d\d?(?::?\d\d)?"
 PARTS = (
@@ -61,13 +62,14 @@ class TimeFormat:
 
 def read_time(text: str, order: str | None = None) -> tuple[float, float]:
     """One wall-clock time in seconds from 1970, and its offset from UTC; NaN for what is absent."""
-    with suppress(ValueError):
+    try:
         moment = datetime.fromisoformat(text)
-        offset = moment.utcoffset()
-        wall = moment.replace(tzinfo=UTC).timestamp()
-        return wall, math.nan if offset is None else offset.total_seconds()
-    date, clock, zone = _split_one(text)
-    return midnight(date, order) + clock, offset_in(zone)
+    except ValueError:
+        date, clock, zone = _split_one(text)
+        return midnight(date, order) + clock, offset_in(zone)
+    if (offset := moment.utcoffset()) is None:
+        return (moment - _EPOCH).total_seconds(), math.nan
+    return moment.timestamp() + offset.total_seconds(), offset.total_seconds()
 
 
 def spelling_of(values: Sequence[str], is_named_clock: bool) -> str | None:
