@@ -76,6 +76,7 @@ class FileSource:
             filled = (cells for cells in self._cells if len(cells.lines) or cells.unread)
             batches = self._sorted(map(self._converter.convert, filled))
             yield from widen(batches) if self.roles.long else batches
+            self._check_has_readings()
 
     def close(self) -> None:
         self._file.close()
@@ -105,13 +106,17 @@ class FileSource:
         self._converter.admit_new_columns(first)
         if first.columns and not (like or self.roles.long):
             check_patterns(self._overrides, list(first.columns))
-        is_undecided = self.roles.long or not all(map(self.roles.knows, first.columns))
-        if len(first.lines) and not self.roles.readings and not is_undecided:
-            raise ValueError(f"no column holds readings ({'; '.join(self.describe())})")
+        self._has_rows = len(first.lines) > 0
+        if not self.roles.long and all(map(self.roles.knows, first.columns)):
+            self._check_has_readings()  # or else at the end, since some may be yet to come
         if parser:
             parser.expect_numbers(self.roles.plain_numbers)
         self.problems = self._converter.problems
         self._settle_dates(first)
+
+    def _check_has_readings(self) -> None:
+        if self._has_rows and not self.roles.readings:
+            raise ValueError(f"no column holds readings ({'; '.join(self.describe())})")
 
     def _settle_dates(self, first: Cells) -> None:
         """Where the first rows leave the order of day and month open, look further on."""

@@ -113,6 +113,12 @@ def test_the_tables_of_influxdb_may_have_different_tags(read):
     assert (len(rows), source.problems.describe()) == (2 * N + 1, [])
 
 
+def test_the_user_overrules_a_long_table(read):
+    text = EXPORTS["long, by time"]
+    assert list(read(text, ignore=["b*", "mode"], watch=["rssi"])[1].readings) == ["flow", "rssi"]
+    assert list(read(text, watch=["metric"])[1].readings) == ["metric", "value"]
+
+
 def test_a_fast_long_table_joins_only_equal_times(read):
     fast = INTERLEAVED.assign(time=1.7e9 + np.arange(8 * N) // 8 / 10)
     _, rows = read(csv(fast.drop(fast.index[8])))

@@ -35,6 +35,7 @@ def json_lines(records):
         ("#fields\n1\t2\n", "no names"),
         ("a\tb\n1,250\t2\n", "decimals or thousands"),
         ("time,label\n2024-01-01,normal\n", "no column holds readings"),
+        ("time,bar\n2024-01-01,\n2024-01-02,\n", "no column holds readings"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )

@@ -40,7 +40,9 @@ def find_long_table(
     if metric is None and not is_history:
         metric = _likely_metric(naming, times, chosen or [])
     if metric is None:
-        return _series_table(value, chosen or naming)
+        series = _series_column(value, chosen or naming)
+        devices = [series] if series and chosen != [] else []
+        return (Long(series.name, value.name), devices) if series else None
     if chosen is not None:
         return Long(metric.name, value.name), chosen
     # Whatever text InfluxDB exports beside `_field` is a tag, though the first rows show one value.
@@ -97,13 +99,13 @@ def _likely_metric(naming: Columns, times: Columns, chosen: Columns) -> TableCol
     return None
 
 
-def _series_table(value: TableColumn, naming: Columns) -> tuple[Long, Columns] | None:
-    """A table of series that are each a device, and may each be numeric or text."""
+def _series_column(value: TableColumn, naming: Columns) -> TableColumn | None:
+    """The column of series that are each a device, and may each be numeric or text."""
     is_numeric = value.format and all(value.format.parse(v) is not None for v in value.values)
     is_mixed = not is_numeric and any(text[-1].isdigit() for text in value.values)
     for column in naming:
         if column.is_named(names.SERIES) or (is_mixed and _sorts_values(column, value)):
-            return Long(column.name, value.name), [column]
+            return column
     return None
 
 

@@ -59,12 +59,13 @@ def recognise(
     _take_flow(roles, columns)
     _take_labels(roles, free(), labels, overrides, has_header, like)
     times = times if time else _find_time(free())
-    if times and not roles.flow:
+    is_wide = any(_is_watched(column, overrides) for column in columns)
+    if times and not (roles.flow or is_wide):
         chosen = devices if devices or overrides.device else None
         others = [column for column in free() if column not in nodes]
         roles.long, devices = find_long_table(others, times, chosen) or (None, devices)
     if not (devices or overrides.device or roles.long):
-        devices = _find_device(roles, free(), times)
+        devices = _find_device(roles, [c for c in free() if not _is_watched(c, overrides)], times)
     is_in_rounds = times and clues.numbers_rounds(times[0], devices + nodes)
     if is_in_rounds and not (time or roles.flow or roles.long):
         # Rows that are in no order make no streams, so a mere `id` names no device.
@@ -155,6 +156,11 @@ def _inherit(roles: Roles, like: Roles, columns: Columns) -> None:
             roles.ignored[column.name] = like.ignored[column.name]
 
 
+def _is_watched(column: TableColumn, overrides: Overrides) -> bool:
+    """Whether the user calls it a reading by its very name, so that it can have no other role."""
+    return any(is_same_name(column.name, name) for name in overrides.watch)
+
+
 def _first_name(columns: Columns) -> str | None:
     return columns[0].name if columns else None
 
@@ -201,7 +207,7 @@ def _take_labels(
 ) -> None:
     """Choose the label and the classes, and leave out whatever else gives the label away."""
     known, normal = (like.label, like.classes) if like else (), overrides.normal
-    free = [column for column in free if not overrides.watches(column.name)]
+    free = [column for column in free if not _is_watched(column, overrides)]
     found = [c for c in free if c.name in known or kinds.is_label(c, has_header)]
 
     def rank(column: TableColumn) -> int:
