@@ -59,7 +59,7 @@ class View:
         names = "time", "cause", "origin", "content"
         latest = "SELECT max(n) FROM set_aside GROUP BY cause"
         query = f"""SELECT {", ".join(names)} FROM set_aside
-            WHERE cause = ?1 OR (?1 IS NULL AND n IN ({latest})) ORDER BY n DESC"""
+            WHERE cause = ?1 OR (?1 IS NULL AND n IN ({latest})) ORDER BY n DESC LIMIT 100"""
         return [dict(zip(names, row, strict=True)) for row in self._ask(query, cause, since=2)]
 
     def devices(self) -> list[Json]:

@@ -236,7 +236,7 @@ def test_one_command_tries_every_receiver(fedgrav, hook, tmp_path):
     hook.fail = lambda _: (404, {})
     assert fedgrav("test-alert", "--alert", SLACK)[::2] == (
         1,
-        "fedgrav: slack: slack answers with status 404\n",
+        "fedgrav: slack: it answers with status 404\n",
     )
     unknown = fedgrav("test-alert", "--alert", "nothing://secret")
     assert "alert 1: Apprise cannot use" in unknown.err and "secret" not in unknown.err

@@ -32,6 +32,14 @@ def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
     assert stat.S_IMODE((site.folder.spool / spool.ANSWER).stat().st_mode) == 0o640
 
 
+def test_a_server_of_another_version_is_named_and_told_ours(site):
+    answer = spool.exchange(site.start().folder.spool, b"fedgrav FleetModel 99\n")
+    assert codec.decode(answer, Summary).profiles == ()
+    (problem,) = site.status()["problems"]
+    assert "from a newer fedgrav" in problem and problem.endswith("detecting alone")
+    assert len(site.send(1)) == 1
+
+
 def test_a_crash_after_an_answer_summarises_no_row_twice(site, monkeypatch):
     monkeypatch.setattr(Journal, "save", lambda *_: None)  # as after a crash
     site.start().send(800)

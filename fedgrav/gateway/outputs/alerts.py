@@ -26,7 +26,7 @@ _answers: ContextVar[list[requests.Response]] = ContextVar("answers")
 
 
 class AlertOutput:
-    """Its errors name the service alone, since the address holds secrets."""
+    """Its errors never quote the address, which holds secrets."""
 
     def __init__(self, options: Alert) -> None:
         url = options.address().get_secret_value()
@@ -51,8 +51,8 @@ class AlertOutput:
         if self._apprise.notify(_body(event), _title(event), kind, body_format="text"):
             return
         if answers and not (last := answers[-1]).ok:
-            raise http_failure(self.name, last.status_code, last.headers)
-        raise OSError(f"{self.name} cannot be reached, or does not take the message")
+            raise http_failure("it", last.status_code, last.headers)
+        raise OSError("it cannot be reached, or does not take the message")
 
 
 def alert_outputs(alerts: Sequence[Alert]) -> list[AlertOutput]:

@@ -8,11 +8,12 @@ from fedgrav.gateway.store.database import Database
 from fedgrav.text import printable
 
 KEPT = 100  # of each cause, so that a flood of one kind does not push out a rare one
+KEPT_IN_ALL = 5_000  # a caller's own output may give a new cause each time
 LONGEST_ORIGIN, LONGEST_CONTENT = 256, 4_096  # characters
 
 
 class SetAside:
-    """The causes must come from a small set. `flush` hands the entries to the next commit."""
+    """Refusals have a small set of causes. `flush` hands the entries to the next commit."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -42,6 +43,9 @@ class SetAside:
             rows = [(None, at, cause, _text(origin), _text(what)) for at, origin, what in entries]
             self._database.put("set_aside", rows)
             self._database.drop("set_aside", f"cause = ?1 AND n NOT IN ({latest})", [cause])
+        if self._new:
+            newest = f"SELECT n FROM set_aside ORDER BY n DESC LIMIT {KEPT_IN_ALL}"
+            self._database.drop("set_aside", f"n NOT IN ({newest})", [])
         self._new.clear()
 
     def _keep(self, cause: str, origin: str, content: str | bytes) -> None:
