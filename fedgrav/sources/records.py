@@ -136,7 +136,9 @@ class RecordReader:
         self._devices[name] = device
 
     def forget(self, devices: Iterable[str]) -> None:
-        if [self._devices.pop(name) for name in list(devices) if name in self._devices]:
+        """Let go of these devices, and of what only they needed of their topics."""
+        if known := self._devices.keys() & devices:
+            self._devices = {name: one for name, one in self._devices.items() if name not in known}
             topics = {topic for device in self._devices.values() for topic in device.splits}
             self._splits = {topic: self._splits[topic] for topic in topics & self._splits.keys()}
             topics |= self._devices.keys()
@@ -206,9 +208,9 @@ class RecordReader:
 
     def _note_left_out(self, name: str, device: _Device) -> None:
         for key, kind in device.keys.kinds.items():
-            if isinstance(kind, str) and kind != kinds.TEXT and len(self._left_out) < MAX_KEYS:
-                is_used = key == device.keys.time_key and key != NAMELESS
-                self._left_out |= {} if is_used else {name if key == NAMELESS else key: kind}
+            is_used = kind == kinds.TEXT or (key == device.keys.time_key and key != NAMELESS)
+            if isinstance(kind, str) and not is_used and len(self._left_out) < MAX_KEYS:
+                self._left_out[name if key == NAMELESS else key] = kind
 
     def _split(self, name: str, split: Split) -> None:
         self._splits[name] = split
@@ -239,9 +241,10 @@ class RecordReader:
 
     def _sets_a_reading(self, topic: str) -> bool:
         """Whether it is DEVICE/set/KEY or DEVICE/get/KEY, for a key that the device reports."""
-        *parent, verb, key = ["", *topic.rsplit("/", 2)]
-        device = self._devices.get(parent[-1]) if parent and verb in ("set", "get") else None
-        return device is not None and key in device.keys.kinds
+        match topic.rsplit("/", 2):
+            case [name, "set" | "get", key] if name in self._devices:
+                return key in self._devices[name].keys.kinds
+        return False
 
     def _is_overruled(self, key: str) -> bool:
         """Whether the user's patterns may bear on a key, which is then decided at each start."""

@@ -171,6 +171,12 @@ def test_a_vague_key_names_sensors_only_if_its_values_come_back():
     assert devices({"Box": 3, "bar": 1}, {"bar": 1}, device="box") == ["t/3", "t"]
 
 
+def test_a_key_that_says_what_the_value_is_tells_series_apart():
+    kinds = ["temp", "hum"] * 2
+    assert devices(*({"type": kind, "value": 1} for kind in kinds))[2:] == ["t/temp", "t/hum"]
+    assert devices(*({"type": kind, "state": "ON"} for kind in kinds)) == ["t"] * 4
+
+
 def test_a_sensor_that_was_long_alone_keeps_its_name_also_after_a_restart():
     reader = RecordReader()
     first, second = ({"device_id": name, "bar": 1} for name in "ab")

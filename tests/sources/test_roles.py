@@ -151,6 +151,10 @@ def test_patterns_leave_out_and_keep_columns(read):
 def test_housekeeping_is_read_where_it_is_the_subject(read):
     radio = pd.DataFrame({"time": TIMES, "rssi": -COUNTS, "snr": FLOATS})
     assert list(read(radio.to_csv(index=False))[1].readings) == ["rssi", "snr"]
+    waiting = radio.assign(bar="init")
+    assert (
+        read(waiting.to_csv(index=False) + f"{TIMES[-1]},1,1,4.5\n" * 9)[1].readings.shape[1] == 1
+    )
     bank = table(battery_voltage=FLOATS, battery_current=FLOATS)
     assert list(read(bank)[1].readings) == ["level", "battery_voltage", "battery_current"]
 

@@ -12,7 +12,7 @@ from fedgrav.features.labels import label_key
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.schema import clues, kinds, names
-from fedgrav.sources.schema.housekeeping import Context, context_of, housekeeping
+from fedgrav.sources.schema.housekeeping import Context, context_of
 from fedgrav.sources.schema.long_tables import find_long_table
 from fedgrav.sources.schema.numbers import AMBIGUOUS_COMMA, NumberFormat
 from fedgrav.sources.schema.overrides import NO_COLUMN, Overrides, is_same_name, matches
@@ -78,9 +78,7 @@ def recognise(
     if roles.long:
         roles.ignored |= {column.name: "not the value" for column in free() if column.values}
     else:
-        context = table_context(roles, [column.name for column in columns])
-        device, calendar = next(iter(devices + nodes), None), _first_calendar(roles, times)
-        _take_readings(roles, free(), overrides, context, device, calendar)
+        _take_readings(roles, columns, free(), overrides, devices + nodes)
     return roles
 
 
@@ -116,20 +114,18 @@ def admit(
 
 
 def _take_readings(
-    roles: Roles,
-    columns: Columns,
-    overrides: Overrides,
-    context: Context | None,
-    device: TableColumn | None,
-    calendar: Floats | None,
+    roles: Roles, columns: Columns, free: Columns, overrides: Overrides, devices: Columns
 ) -> None:
-    # A file of nothing but signal strengths or battery levels is about those.
-    wanted = [c for c in columns if c.format and not kinds.why_left_out(c, None, roles.timed)]
-    if context is not None and not roles.readings and all(housekeeping(c, context) for c in wanted):
-        is_all = not any(c.is_text and not kinds.why_left_out(c, context, True) for c in columns)
-        context = None if is_all else context
-    for column in columns:
+    """Admit the `free` ones of a wide table's `columns`."""
+    context = table_context(roles, [column.name for column in columns])
+    device, calendar = next(iter(devices), None), _first_calendar(roles, columns)
+    for column in free:
         admit(roles, column, overrides, context, device, calendar)
+    # A file of nothing but signal strengths or battery levels is about those.
+    if not roles.readings and all(column.values for column in free):
+        for column in free:
+            del roles.ignored[column.name]
+            admit(roles, column, overrides, None, device, calendar)
 
 
 def _assumed_decimal(columns: Columns, separator: str | None) -> str:
@@ -266,8 +262,9 @@ def _take_time(roles: Roles, times: Columns, order: str | None) -> None:
             roles.time_format.offset = offset_in(name)
 
 
-def _first_calendar(roles: Roles, times: Columns) -> Floats | None:
+def _first_calendar(roles: Roles, columns: Columns) -> Floats | None:
     """The calendar fields of the first rows, where one column plainly gives their dates."""
+    times = [column for column in columns if column.name in roles.time]
     with suppress(AmbiguousDates):
         if len(times) == 1 and roles.timed:
             head = times[0].cells[: len(times[0].numbers)]

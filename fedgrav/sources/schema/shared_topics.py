@@ -37,7 +37,7 @@ class Candidates:
 
     def admit(self, record: Record, known: dict[str, kinds.Kind]) -> None:
         """Take up those keys of a topic's first record that could name a sensor."""
-        has_value = any(names.is_named(name, names.VALUE) for name in record)
+        has_value = any(names.is_named(name, "value|val|v|reading") for name in record)
         for name, value in record.items():
             if known.get(name) not in (kinds.IDENTIFIER, kinds.TEXT, kinds.ADDRESS):
                 continue
