@@ -41,20 +41,23 @@ class Sample:
 
     @staticmethod
     def join(parts: Sequence["Sample"]) -> "Sample":
-        """All the rows. A column that only some parts have is missing in the others."""
+        """All the rows. A column that only some parts have is missing in the others.
+
+        So is one in the parts from before it changed between text and numbers.
+        """
+        is_text = {n: n in part.text for part in parts for n in (*part.numeric, *part.text)}
         numeric = sorted({name for part in parts for name in part.numeric})
         place = {name: k for k, name in enumerate(numeric)}
         numbers = np.full((sum(map(len, parts)), len(numeric)), np.nan)
-        text: dict[str, list[str | None]] = {
-            name: [] for name in sorted({name for part in parts for name in part.text})
-        }
+        text: dict[str, list[str | None]] = {name: [] for name in sorted(is_text) if is_text[name]}
         start = 0
         for part in parts:
             numbers[start : start + len(part), [place[n] for n in part.numeric]] = part.numbers
             start += len(part)
             for name, cells in text.items():
                 cells += part.text.get(name) or [None] * len(part)
-        return Sample(tuple(numeric), numbers, text)
+        kept = [name for name in numeric if name not in text]
+        return Sample(tuple(kept), numbers[:, [place[name] for name in kept]], text)
 
     def table(self, columns: Columns) -> Table:
         return Table(self.frame(columns.names), columns)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedgrav.pipeline import Pipeline
 from fedgrav.sources import Overrides, concatenate, open_source
 from fedgrav.sources.follow import Bookmark, Follower
 from fedgrav.sources.records import RecordReader
@@ -113,3 +114,19 @@ def test_every_way_in_gives_the_same_rows(way, text, tmp_path, monkeypatch):
     assert list(rows.devices) == list(TABLE["device"])
     assert rows.times.tolist() == [moment.timestamp() for moment in TIMES]
     assert rows.utc_offsets.tolist() == [moment.utcoffset().total_seconds() for moment in TIMES]
+
+
+@pytest.mark.parametrize(("word", "n_words"), [("priming", 3), ("offline", 500)])
+def test_a_step_is_found_in_a_key_that_began_with_a_word(word, n_words):
+    reader, pipeline, noise = RecordReader(), Pipeline(), np.random.default_rng(0).normal
+    for n in range(1500):
+        temp = word if n < n_words else noise(20 if n < 1400 else 80, 0.3)
+        reader.add("oven", {"temp": temp, "hum": noise(50, 1)}, time=1.7e9 + 60 * n)
+        if n < 10 or n % 50 == 49:
+            for batch in reader.take():
+                pipeline.feed(batch)
+    last = pipeline.incidents()[-1]
+    assert (last.reasons[0].column, last.start) == (
+        "temp",
+        pytest.approx(1.7e9 + 60 * 1400, abs=600),
+    )
