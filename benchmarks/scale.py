@@ -98,7 +98,7 @@ def beside_ray(data: Path) -> pd.DataFrame:
     for size in SIZES:
         with TemporaryDirectory() as folder:
             plan, host = _plan(folder, size, with_labels=False), SimulationHooks(ROUNDS, 0)
-            run([plan.started(holdings) for holdings in plan.holdings], host)
+            run([plan.site(holdings) for holdings in plan.holdings], host)
             ours, theirs = np.mean(host.round_seconds[1:]), np.mean(_on_ray(plan, folder)[1:])
         table[size] = {"in process": ours, "Flower on Ray": theirs, "ratio": theirs / ours}
     return pd.DataFrame(table).T.rename_axis("gateways")
@@ -106,7 +106,7 @@ def beside_ray(data: Path) -> pd.DataFrame:
 
 def _recorded_rounds(plan: Plan) -> list[list[bytes]]:
     """What each gateway sends in each round."""
-    sites = [plan.started(holdings) for holdings in plan.holdings]
+    sites = [plan.site(holdings) for holdings in plan.holdings]
     state, rounds = FleetState(0), []
     for _ in range(ROUNDS):
         models = [codec.encode(state.model_for(state.audience(site.name))) for site in sites]

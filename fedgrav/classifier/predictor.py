@@ -30,18 +30,27 @@ class Predictor:
         self.classifier = classifier
         self._svm = KernelSvm(classifier.machine)
         self._names = np.array([*classifier.machine.classes, UNKNOWN], object)
+        self._is_normal = self._names == NORMAL
 
-    def classify(self, vectors: Array) -> tuple[Array, Array]:
-        """Each row's place among the classes, or -1 if it is unknown, and its scores."""
+    def classify(self, vectors: Array, is_alarm: Array | bool = False) -> tuple[Array, Array]:
+        """Each row's place among the classes, or -1 if it is unknown, and its scores.
+
+        A row that a detector alarms on is not normal, so if no attack claims it, it is unknown.
+        """
         scores, distances = self._svm.scores(fold(vectors))
         best, strangeness = likeliest(scores, distances)
-        return np.where(strangeness > self.classifier.reach[best], -1, best), scores
+        is_unknown = (strangeness > self.classifier.reach[best]) | is_alarm & self._is_normal[best]
+        return np.where(is_unknown, -1, best), scores
 
     def name(
-        self, vectors: Array, false_alarm_rate: float, margin: float | None = None
+        self,
+        vectors: Array,
+        false_alarm_rate: float,
+        margin: float | None = None,
+        is_alarm: Array | bool = False,
     ) -> Prediction:
         """Name the rows. Of normal ones, at most `false_alarm_rate` are sure to be an attack."""
-        best, scores = self.classify(vectors)
+        best, scores = self.classify(vectors, is_alarm)
         is_known = best >= 0
         confidence = probabilities(scores)[np.arange(len(best)), best] * is_known
         margins = attack_margins(scores, self.classifier.machine.classes)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @options.label
 @options.normal
 @options.ignore
+@options.watch
 @options.window
 @options.false_alarm_rate
 @option(
@@ -112,7 +113,7 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         # Not `progress.track`: after Ctrl-C it waits at exit, for ever, for a thread of its own.
         learning, sites = progress.add_task("Learning alone", total=len(gateways)), []
         for holdings in gateways:
-            sites.append(plan.started(holdings))
+            sites.append(plan.site(holdings))
             progress.advance(learning)
         rounds = progress.add_task("Federating", total=plan.rounds + 1)
         hooks = SimulationHooks(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedgrav.detection.accepted import AcceptedPatterns, departures
-from fedgrav.detection.fleet import FleetView, blend, steadied
+from fedgrav.detection.fleet import FleetView, blend
 from fedgrav.detection.model import Model, own_surprise
 from fedgrav.detection.records import EnsembleRecord
 from fedgrav.detection.reservoir import UNFAMILIAR
@@ -27,22 +27,21 @@ from fedgrav.storage.codec import stored_as
 class Ensemble:
     """Maps vectors (n_rows, width) to calibrated surprises (n_rows,).
 
-    A newcomer has only the fleet's field, and a lone detector only its own model.
+    A newcomer has only the `fleet`'s fields, for each kind of device that it may be. A detector
+    with a model of its own has one of them at most.
     """
 
     model: Model | None = None
     others: tuple[CalibratedScorer, ...] = ()
-    fleet: FleetView | None = None
+    fleet: tuple[FleetView, ...] = ()
     accepted: AcceptedPatterns | None = None
-    calibrator: Calibrator | None = None  # of all the parts together
+    calibrator: Calibrator | None = None  # of its own parts together
     n_calibrating: int = 0  # the rows that it was fitted to
 
     @property
     def source(self) -> Model | FleetView:
         """Whose scaling and particles stand for what is normal here."""
-        source = self.model or self.fleet
-        assert source is not None
-        return source
+        return self.model or self.fleet[0]
 
     def surprise(self, vectors: Array) -> Array:
         """The calibrated surprise of each vector."""
@@ -59,23 +58,21 @@ class Ensemble:
     def unexcused(self, vectors: Array) -> Array:
         """The same, as if nothing had been accepted."""
         if self.model is None or self.calibrator is None:
-            assert self.fleet is not None
-            return self.fleet.surprise(vectors)
-        if len(vectors) == 1 and self.fleet is None and not self.others:
+            surprises: Array = np.min([view.surprise(vectors) for view in self.fleet], axis=0)
+            return surprises
+        if len(vectors) == 1 and not self.fleet and not self.others:
             return self._of_one(vectors)
         own = own_surprise(vectors, self.model)
         if self.others:
             rows = self.model.scaling.apply(vectors)
             own = harmonic_mean([own, *(other.surprise(rows) for other in self.others)])
-        return self.calibrator.surprise(self._blended(own, vectors))
+        return self._blended(self.calibrator.surprise(own), vectors)
 
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Ensemble", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
-        ensemble = replace(self, n_calibrating=len(own))
-        blended = ensemble._blended(own, vectors)
-        scores = blended if self.fleet is None else steadied(blended)
-        calibrator = Calibrator.fit(scores, caution=caution)
-        return replace(ensemble, calibrator=calibrator), calibrator.surprise(blended)
+        calibrator = Calibrator.fit(own, caution=caution)
+        ensemble = replace(self, calibrator=calibrator, n_calibrating=len(own))
+        return ensemble, ensemble._blended(calibrator.surprise(own), vectors)
 
     def accepting(
         self, vectors: Array, profile: Profile, alarm: float, rng: np.random.Generator
@@ -101,12 +98,12 @@ class Ensemble:
         return bound(_alone, self.model, self.calibrator)
 
     def _blended(self, own: Array, vectors: Array) -> Array:
-        if self.fleet is None:
+        if not self.fleet:
             return own
         # The fleet is told of no infinity, so it must not vouch for one that is new here.
-        scaling = self.fleet.scaling._replace(infinity=self.source.scaling.infinity)
-        fleet = self.fleet._replace(scaling=scaling).surprise(vectors)
-        return blend(own, fleet, self.n_calibrating)
+        fleet = self.fleet[0].surprise(vectors, self.source.scaling.infinity)
+        n_fleet = self.fleet[0].published.field.counts.sum()
+        return blend(own, fleet, n_fleet / (n_fleet + self.n_calibrating))
 
     def __getstate__(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel

@@ -13,7 +13,6 @@ from fedgrav.features.scaling import ROUNDING, Scaling
 from fedgrav.numerics.compiled import Array, kernel
 
 COUNT_SHARE, WORST_SHARE = 0.1, 0.2  # of the false alarms, for the two kinds of envelope
-EDGE_PARTICLES = 3
 SHORTEST_REACH, DRIFTING_REACH = 0.3, 3.0  # in scaled columns, from a mean to its limit
 GENERAL_DRIFT = 0.25  # of the columns; where so many drift, the rest may soon
 DRIFT_PAIRS, DRIFT_BAR = 512, 4.5  # the second in standard errors
@@ -36,10 +35,8 @@ class Envelope(NamedTuple):
         return cls._counting(*_ranges(rows), shortest)
 
     @classmethod
-    def beyond(cls, centres: Array) -> "Envelope":
-        """Rows reach past the outermost particle, unless others crowd up to it, as at an edge."""
-        ordered, depth = np.sort(centres, axis=0), min(EDGE_PARTICLES, len(centres) - 1)
-        low, high = 3 * ordered[[0, -1]] - 2 * ordered[[depth, -1 - depth]]
+    def between(cls, low: Array, high: Array) -> "Envelope":
+        """For scaled rows that go as low and as high as this."""
         return cls._counting(low, np.zeros_like(low), high, SHORTEST_REACH)
 
     @classmethod

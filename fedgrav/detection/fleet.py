@@ -1,129 +1,159 @@
-"""The fleet's field as a gateway uses it: to score, and to report how its own rows fare."""
+"""The fleet's fields as a detector uses them: which one fits it, and how it scores rows."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fedgrav.detection.envelope import Envelope, excess
-from fedgrav.detection.shapes import misfits, shapes_among
+from fedgrav.detection.records import FleetViewRecord, SharingRecord
+from fedgrav.detection.reservoir import Reservoir
+from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.federation.messages.fleet_model import CalibratedField, FleetField
-from fedgrav.federation.messages.summary import SCORE_BINS, SCORE_RANGE, Trial
-from fedgrav.gravity.field import Field, fill_missing, shortfalls
-from fedgrav.gravity.metric import deviations
+from fedgrav.federation.messages.moments import Moments
+from fedgrav.federation.messages.summary import SCORE_BINS, SCORE_RANGE, CandidateScores
+from fedgrav.federation.privacy.clipping import clip_outliers
+from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import whiten
 from fedgrav.numerics.calibration import Calibrator, either
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import stored_as
 
-FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.15  # of the false alarms
-KNEE = 5  # local deviations beyond the outermost particles
-EQUAL_SAY_ROWS = 1000  # the history at which a gateway trusts itself as much as the fleet
-MIN_FLEET_WEIGHT = 0.01
-FAMILIAR, DOUBT = 3.0, 1.5  # past this surprise, the fleet's counts for up to this much more
-STEADY_ROWS = 300
+FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.25  # of the false alarms
+LEAST_COUNT = 0.01  # added to the envelope's count of columns, which is binned by its logarithm
+WEIGHT_RANGE = 0.01, 0.9  # of the fleet's field beside a detector's own model
+FAMILIAR = 3.0  # a surprise, that of one normal row in twenty
+FAR_FEWER = 4
+FITTING = np.log(1000)  # a surprise
 
-_EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
+SCORE_EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
 
 
-class FleetView(NamedTuple):
-    """The fleet's field laid out for scoring, with what else can be read off its particles."""
+@stored_as(SharingRecord)
+@dataclass(frozen=True)
+class Sharing:
+    """How far a detector's rows have gone to the fleet, and what has come of the fleet's vote."""
 
-    scaling: Scaling
-    field: Field
-    shapes: Array
-    envelope: Envelope
-    knees: Array  # a line of low ones, of high ones, and of the columns' local deviations
-    curves: tuple[Calibrator, ...] = ()  # none while the field is on trial
+    shared: int = 0  # the arrival up to which they have been summarised
+    taught: int = 0  # and up to which the classifier has been shown them as normal
+    set_aside: Reservoir | None = None  # rows that no like gateway has
+    kept: Array | None = None  # the centres of such rows that the operator has accepted
+
+
+@stored_as(FleetViewRecord)
+@dataclass(frozen=True)
+class FleetView:
+    """The fleet's field for one kind of device, laid out for scoring on first use."""
+
+    published: CalibratedField
+    n_numeric: int
 
     @classmethod
-    def of(cls, published: CalibratedField, n_numeric: int) -> "FleetView":
-        middles = (_EDGES[:-1] + _EDGES[1:]) / 2
-        curves = tuple(Calibrator.fit(middles[c > 0], c[c > 0]) for c in published.score_counts)
-        return _lay_out(published.field, n_numeric)._replace(curves=curves)
+    def uncalibrated(cls, candidate: FleetField, n_numeric: int) -> "FleetView":
+        """A view that serves only to `count_scores`."""
+        return cls(CalibratedField(candidate, np.ones((3, SCORE_BINS))), n_numeric)
 
-    def surprise(self, vectors: Array) -> Array:
-        """How odd encoded rows are to the fleet."""
-        *counted, _ = self.scores(vectors)
-        local, outside, far = map(Calibrator.surprise, self.curves, counted)
+    @cached_property
+    def scaling(self) -> Scaling:
+        fleet = self.published.field
+        return Scaling.of(fleet.mean, fleet.deviation, self.n_numeric)
+
+    @cached_property
+    def field(self) -> Field:
+        fleet = self.published.field
+        return Field.lay_out(
+            whitener=fleet.whitener,
+            centres=fleet.centres,
+            positions=whiten(fleet.centres, fleet.whitener),
+            counts=fleet.counts,
+            masses=fleet.masses,
+            softening=(fleet.bandwidths * fleet.bandwidth * fleet.radius) ** 2,
+            blind_spots=np.zeros(len(fleet.counts)),
+            exponent=fleet.exponent,
+            g1=fleet.g1,
+        )
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        return Envelope.between(*self.published.field.limits)
+
+    def surprise(self, vectors: Array, infinity: Array | None = None) -> Array:
+        """The calibrated surprise of each vector. `infinity` is as in a Scaling."""
+        scaling = self.scaling if infinity is None else self.scaling._replace(infinity=infinity)
+        *scores, _ = self._scores(standardise(vectors, scaling))
+        local, outside, far = map(Calibrator.surprise, self._calibrators, scores)
         return either(either(local, far, FAR_SHARE), outside, ENVELOPE_SHARE)
 
-    def scores(self, vectors: Array) -> tuple[Array, Array, Array, Array]:
-        """Those that are counted: what is close by, the envelope, the far field. Then the near."""
-        rows = standardise(vectors, self.scaling)
-        fill_missing(rows, self.field)
-        outside = np.log(excess(rows, self.envelope) + 0.01)
-        rows = tamed(rows, self.knees)
-        (near, far), homes = shortfalls(rows, self.field)
-        shape = misfits(rows, homes, self.field.centres, self.shapes)
-        return (2 * near + shape) / 3, outside, far, near
+    def count_scores(self, vectors: Array) -> CandidateScores:
+        """Count the scores of held-out rows, and sum their densities for the global bandwidth."""
+        fleet = self.published.field
+        local, outside, far, near = self._scores(standardise(vectors, self.scaling))
+        *scores, near = np.clip([local, np.log(outside + LEAST_COUNT), far, near], *SCORE_RANGE)
+        counts = np.array([np.histogram(line, SCORE_BINS, SCORE_RANGE)[0] for line in scores])
+        log_p = -2 * fleet.exponent * near
+        p = np.exp(log_p)
+        return CandidateScores(fleet.id, counts.astype(np.uint16), float(p.sum()), float(p @ log_p))
+
+    @cached_property
+    def _shapes(self) -> Array:
+        return self.published.field.spreads.astype(np.float32) ** -2
+
+    @cached_property
+    def _calibrators(self) -> list[Calibrator]:
+        middles = (SCORE_EDGES[:-1] + SCORE_EDGES[1:]) / 2
+        scores = middles, np.exp(middles) - LEAST_COUNT, middles
+        pairs = zip(scores, self.published.score_counts, strict=True)
+        return [Calibrator.fit(bins[counts > 0], counts[counts > 0]) for bins, counts in pairs]
+
+    def _scores(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """Of scaled rows: the local score, the envelope's, the far field's and the near field's."""
+        (near, far), homes = shortfalls(rows, self.field)  # first, since it fills the gaps
+        shape = misfits(rows, homes, self.field.centres, self._shapes)
+        return (near + 2 * shape) / 3, excess(rows, self.envelope), far, near
 
 
-def try_field(field: FleetField, vectors: Array, n_numeric: int) -> Trial:
-    """Count the scores of held-out rows, and sum their densities for the global bandwidth."""
-    *counted, near = np.clip(_lay_out(field, n_numeric).scores(vectors), *SCORE_RANGE)
-    counts = np.array([np.histogram(line, SCORE_BINS, SCORE_RANGE)[0] for line in counted])
-    log_p = -2 * field.exponent * near
-    p = np.exp(log_p)
-    return Trial(field.version, counts.astype(np.uint16), float(p.sum()), float(p @ log_p))
+def moments_of(vectors: Array) -> Moments:
+    """Those of a device's vectors, without their outliers."""
+    rows: np.ma.MaskedArray = np.ma.masked_invalid(clip_outliers(vectors), copy=False)
+    return Moments(rows.mean(axis=0).filled(0), rows.std(axis=0).filled(0), rows.count(axis=0) > 0)
 
 
-def blend(own: Array, fleet: Array, n_rows: int) -> Array:
-    """A row is as likely as the two models make it on average, so either can vouch for it.
+def like_view(views: Sequence[FleetView], vectors: Array, n_rows: float) -> tuple[FleetView, ...]:
+    """The one view, or none, of the kind that a device is of, from a sample of its `vectors`.
 
-    The fleet's weight falls as the gateway's own history grows, and so does its word for a row
-    that is rare in the fleet too.
+    One gateway's field has had no vote, and serves only a device whose own `n_rows` are far fewer.
     """
-    weight = max(EQUAL_SAY_ROWS / (EQUAL_SAY_ROWS + n_rows), MIN_FLEET_WEIGHT)
-    doubt = DOUBT * (1 - weight) * np.maximum(fleet - FAMILIAR, 0)
-    return -either(-own, -fleet - doubt, weight)
+    place = moments_of(vectors).nearest([view.published.field.kind for view in views])
+    if place is None:
+        return ()
+    view, field = views[place], views[place].published.field
+    is_informed = field.n_gateways > 1 or field.counts.sum() > FAR_FEWER * n_rows
+    return (view,) if is_informed and np.median(view.surprise(vectors)) <= FAMILIAR else ()
 
 
-def steadied(blended: Array) -> Array:
-    """Blended surprises, topped up with ideal ones at their level if they are few.
+def views_that_fit(views: Sequence[FleetView], vectors: Array) -> tuple[FleetView, ...]:
+    """For too few vectors for `like_view`: the views in which they fit, the best first."""
+    medians = [np.median(view.surprise(vectors)) for view in views]
+    return tuple(views[k] for k in np.argsort(medians) if medians[k] <= FITTING)
 
-    The fleet has calibrated its part on many rows, which a tail fitted to a few would undo.
+
+def of_the_majority(views: Sequence[FleetView]) -> Sequence[FleetView]:
+    """Those that may vouch for rows of which nothing else is known."""
+    return [view for view in views if not view.published.is_minority] or views
+
+
+def blend(own: Array, fleet: Array, fleet_share: float) -> Array:
+    """The surprise under a mixture of two calibrated models, so that either can vouch for a row.
+
+    The fleet's weighs by its share of both models' rows. Past FAMILIAR a tail is more fitted than
+    counted, so there a model's surprise is raised by the other's weight, but the result never
+    passes their mean: where they agree, it is what both say.
     """
-    n_ideal = max(STEADY_ROWS - len(blended), 0)
-    ideal = np.log(n_ideal / (np.arange(n_ideal) + 0.5))
-    return np.concatenate([blended, ideal + max(np.median(blended) - np.log(2), 0)])
-
-
-@kernel
-def tamed(rows: Array, knees: Array) -> Array:
-    """With each column growing only as a logarithm past its knees.
-
-    The fleet is never told of rare values. Normal rows that have one would lie so far out that
-    the threshold landed above every attack.
-    """
-    rows = rows.copy()
-    for i in range(len(rows)):
-        for k in range(rows.shape[1]):
-            low, high, unit = knees[0, k], knees[1, k], knees[2, k]
-            if not low <= rows[i, k] <= high:
-                knee = low if rows[i, k] < low else high
-                rows[i, k] = knee + unit * np.arcsinh((rows[i, k] - knee) / unit)
-    return rows
-
-
-def _lay_out(fleet: FleetField, n_numeric: int) -> FleetView:
-    positions = whiten(fleet.centres, fleet.whitener)
-    field = Field.lay_out(
-        whitener=fleet.whitener,
-        centres=fleet.centres,
-        positions=positions,
-        counts=fleet.counts,
-        masses=fleet.masses,
-        softening=(fleet.bandwidths * fleet.bandwidth * fleet.radius) ** 2,
-        blind_spots=np.zeros(len(fleet.counts)),
-        exponent=fleet.exponent,
-        g1=fleet.g1,
-    )
-    centres, local = field.centres, deviations(fleet.whitener)
-    low, high = centres.min(axis=0), centres.max(axis=0)
-    return FleetView(
-        scaling=Scaling.of(fleet.mean, fleet.deviation, n_numeric),
-        field=field,
-        shapes=shapes_among(centres, positions, local),
-        envelope=Envelope.beyond(centres),
-        knees=np.array([low - KNEE * local, high + KNEE * local, local], np.float32),
-    )
+    weight = float(np.clip(fleet_share, *WEIGHT_RANGE))
+    own_raised = own + weight * np.maximum(own - FAMILIAR, 0)
+    fleet_raised = fleet + (1 - weight) * np.maximum(fleet - FAMILIAR, 0)
+    mixture = -either(-own_raised, -fleet_raised, weight)
+    blended: Array = np.minimum(mixture, own + weight * (fleet - own))
+    return blended

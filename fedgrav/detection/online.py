@@ -11,7 +11,7 @@ import pandas as pd
 from fedgrav.detection.block import PendingBlock
 from fedgrav.detection.ensemble import Ensemble
 from fedgrav.detection.fitting import TrainingSet, fit_model
-from fedgrav.detection.fleet import FleetView
+from fedgrav.detection.fleet import FleetView, Sharing, like_view, views_that_fit
 from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import RowRules
@@ -24,11 +24,11 @@ from fedgrav.features.windows import Windows, interludes
 from fedgrav.numerics.calibration import harmonic_mean
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.levels import alarm_level, review_level
-from fedgrav.numerics.products import nearest
 from fedgrav.storage.codec import stored_as
 
 MOST_WAITING = 64
 RECENT_ROWS = 1024
+SAMPLE_ROWS = 512
 WARM_UP_GROWTH = 3  # a detector that is warming up is fitted again when its rows have trebled
 
 
@@ -71,6 +71,7 @@ class OnlineDetector:
     caution: float = 1.0
     false_alarms: int = 0  # alarms on plausible rows since the last refit
     alarm_share: float = 0.0  # and their share of the recent ones, which rises under drift
+    sharing: Sharing = field(default_factory=Sharing)
 
     def __post_init__(self) -> None:
         if self.reservoir is not None and self.ensemble.model is None:  # stored by another version
@@ -91,7 +92,12 @@ class OnlineDetector:
 
     @property
     def is_ready(self) -> bool:
-        return self.reservoir is not None or self.ensemble.fleet is not None
+        return self.reservoir is not None or bool(self.ensemble.fleet)
+
+    @property
+    def _is_of_any_kind(self) -> bool:
+        """Whether it is a newcomer whose first normal row has yet to show its kind."""
+        return not self.n_seen and len(self.ensemble.fleet) > 1
 
     def fit(self, history: Table, rate: float) -> None:
         """Take all of `history` for normal, in place of a warm-up."""
@@ -109,7 +115,8 @@ class OnlineDetector:
         """Score the table's `rows`, or all, and learn them, as if they came one at a time."""
         start, n_rows = 0, len(table if rows is None else rows)
         while start < n_rows:
-            part = slice(start, start := min(start + self.room(rate), n_rows))
+            room = 1 if self._is_of_any_kind else self.room(rate)
+            part = slice(start, start := min(start + room, n_rows))
             encoded = table.encode(part if rows is None else rows[part])
             vectors = self.advance(encoded)
             surprises = self.surprise(vectors) if self.is_ready else np.full(len(vectors), np.nan)
@@ -162,6 +169,9 @@ class OnlineDetector:
         """Take in at most `room` vectors, but for those to `exclude`, with any known surprises."""
         is_last = len(vectors) >= self.room(rate)
         if self.warm_up is not None:
+            if self.ensemble.fleet:  # it can already tell what must not be learnt
+                is_alarm = self.surprise(vectors) > alarm_level(rate)
+                exclude = is_alarm if exclude is None else exclude | is_alarm
             self._warm(self.warm_up, vectors if exclude is None else vectors[~exclude], rate)
             return
         surprises = np.full(len(vectors), np.nan) if surprises is None else surprises
@@ -186,11 +196,19 @@ class OnlineDetector:
         vectors = interludes(rows, known, self.calm, self.profile) if self.profile.window else rows
         self.ensemble = ensemble.accepting(vectors, self.profile, alarm_level(rate), self._rng())
 
-    def adopt(self, fleet: FleetView) -> None:
-        """Score with the fleet's field too, at the same false alarm rate."""
-        self.ensemble = replace(self.ensemble, fleet=fleet)
+    def adopt(self, views: Sequence[FleetView]) -> None:
+        """Score with those of the fleet's fields too that are of devices like this one."""
         if self.reservoir is not None:
-            self._calibrate(self.reservoir, self.vectors(self.reservoir))
+            n_independent = self.fitted_at / max(self.profile.window, 1)
+            views = like_view(views, self.sample(), n_independent)
+        elif self.n_seen and self.warm_up:
+            views = views_that_fit(views, np.concatenate(self.warm_up)) or self.ensemble.fleet
+        self.ensemble = replace(self.ensemble, fleet=tuple(views))
+
+    def refit_to(self, reservoir: Reservoir) -> None:
+        """Go on with `reservoir` in place of its own."""
+        self.warm_up = None
+        self._fit_model(reservoir, self.fitted_at, self._rng())
 
     def use_scorers(self, scorers: Sequence[Any]) -> None:
         """Score with these beside the own model. They are fitted to the reservoir at once."""
@@ -208,30 +226,30 @@ class OnlineDetector:
         features = np.s_[len(self.profile.columns.numeric) : self.profile.n_numeric]
         return np.delete(self.vectors(reservoir), features, axis=1)
 
-    def masses(self, vectors: Array) -> Array:
-        """The mass of the particle that each vector is nearest to."""
-        source = self.ensemble.source
-        closest, _ = nearest(source.scaling.apply(vectors), source.field.centres)
-        masses: Array = source.field.masses[closest]
-        return masses
+    def sample(self) -> Array:
+        """Up to SAMPLE_ROWS of the remembered vectors, evenly spread."""
+        assert self.reservoir is not None
+        return self.vectors(self.reservoir[:: 1 + len(self.reservoir) // SAMPLE_ROWS])
 
     def _warm(self, parts: list[Array], vectors: Array, rate: float) -> None:
         """Add to the warm-up, and at each of its stages fit to all of it."""
-        is_due = len(vectors) >= self.room(rate)
-        parts.append(vectors)
+        is_due, was_of_any_kind = len(vectors) >= self.room(rate), self._is_of_any_kind
+        parts += [vectors] * bool(len(vectors))
         self.n_seen += len(vectors)
+        if was_of_any_kind:
+            self.adopt(self.ensemble.fleet)
         if is_due:
             whole = np.concatenate(parts)
             self.warm_up = [whole] if self.n_seen < self.rules.warm_up_rows else None
             chosen = self.rules.sample(len(whole), np.random.default_rng(self.seed))
             self._start_from(whole[chosen], chosen + 1, rate)
+            if self.ensemble.fleet:  # with its help, no more rows need be taken on trust
+                self.warm_up = None
 
     def _start_from(self, vectors: Array, arrivals: Array, rate: float) -> None:
         """Fit to these vectors alone."""
-        old, self.reservoir, self.origin, self.fitted_at = self.reservoir, None, None, 0
-        self.queue, self.calm = [new := self._remember(vectors, arrivals)], self.windows
-        if old is not None:  # no row may go into two summaries
-            new.shared[:] = np.isin(new.arrivals, old.arrivals[old.shared])
+        self.reservoir, self.origin, self.fitted_at = None, None, 0
+        self.queue, self.calm = [self._remember(vectors, arrivals)], self.windows
         self._refit(rate)
 
     def _judge(self, block: PendingBlock, rate: float) -> None:
@@ -282,7 +300,6 @@ class OnlineDetector:
             folds=self.rules.folds(arrivals, self.fitted_at, self.seed),
             surprises=np.full(len(vectors), np.inf),
             is_training=np.ones(len(vectors), bool),
-            shared=np.zeros(len(vectors), bool),
         )
 
     def _refit(self, rate: float) -> None:
@@ -330,6 +347,8 @@ class OnlineDetector:
         return both[kept]
 
     def _calibrate(self, reservoir: Reservoir, vectors: Array) -> Array:
+        if self.ensemble.fleet:
+            self.adopt(self.ensemble.fleet)
         own = reservoir.surprises
         self.ensemble, surprises = self.ensemble.calibrated(vectors, own, self.caution)
         return surprises

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from fedgrav.detection import migrations
-from fedgrav.detection.fleet import FleetView
 from fedgrav.detection.model import Model
 from fedgrav.features.profile import Profile
 from fedgrav.features.windows import Windows
+from fedgrav.federation.messages.fleet_model import CalibratedField
 from fedgrav.numerics.calibration import Calibrator
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import Derived, versioned
@@ -19,7 +19,6 @@ class ReservoirRecord:
     folds: Array
     surprises: Array
     is_training: Array
-    shared: Array
 
 
 @dataclass
@@ -39,9 +38,23 @@ class AcceptedPatternsRecord:
 
 
 @dataclass
+class FleetViewRecord:
+    published: CalibratedField
+    n_numeric: int
+
+
+@dataclass
+class SharingRecord:
+    shared: int
+    taught: int
+    set_aside: ReservoirRecord | None
+    kept: Array | None
+
+
+@dataclass
 class EnsembleRecord:
     model: Derived[Model]
-    fleet: FleetView | None
+    fleet: tuple[FleetViewRecord, ...]
     accepted: AcceptedPatternsRecord | None
     calibrator: Calibrator | None
     n_calibrating: int
@@ -66,6 +79,7 @@ class OnlineDetectorRecord:
     caution: float
     false_alarms: int
     alarm_share: float
+    sharing: SharingRecord
 
 
 @versioned("SavedDetector", 2, {1: migrations.saved_detector})

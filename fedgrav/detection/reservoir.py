@@ -29,7 +29,6 @@ class Reservoir:
     folds: Array
     surprises: Array  # under a model that was not fitted to the row
     is_training: Array  # false while a row is held for review, and only calibrates
-    shared: Array  # whether it has gone into a summary
 
     def __len__(self) -> int:
         return len(self.offsets)

@@ -6,12 +6,10 @@ others vary, and an attack that hides beside one kind seldom keeps the same ones
 
 import numpy as np
 
-from fedgrav.gravity import forces
 from fedgrav.gravity.particles import Particles
 from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array, kernel
 
-NEIGHBOURS = 3
 PRIOR_ROWS = 10  # imagined rows of the usual shape, which outweigh those of a small particle
 LEAST_SHARE = 0.2  # of the mean variance, which every column has on top of its own
 GUESSED_SHARE = 0.3  # of the variance between particles, where they hold too few rows to tell
@@ -26,14 +24,6 @@ def shapes_of(particles: Particles, rows: Array, labels: Array) -> Array:
     usual = (squares.sum(axis=0) + n_guessed * guess) / (len(rows) - n_guessed)
     variances = (squares + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS)
     shapes: Array = 1 / (variances + LEAST_SHARE * usual.mean() + 1e-4)
-    return shapes.astype(np.float32)
-
-
-def shapes_among(centres: Array, positions: Array, deviations: Array) -> Array:
-    """The same where no rows are at hand: particles vary as their nearest neighbours differ."""
-    places, _ = forces.neighbours(positions, NEIGHBOURS)
-    variances = ((centres[places] - centres[:, None]) ** 2).mean(axis=1) / 2
-    shapes: Array = 1 / (variances + GUESSED_SHARE * deviations**2)
     return shapes.astype(np.float32)
 
 

@@ -63,6 +63,18 @@ def infer_columns(frame: pd.DataFrame) -> Columns:
     return Columns.of(frame.columns.difference(text), map(str, text))
 
 
+def typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with float64 and categorical columns, as a Batch has, which encode as it does."""
+    text = infer_columns(frame).text
+    columns = {
+        name: column.map(spelt, na_action="ignore").astype("category")
+        if name in text
+        else _to_numbers(column)
+        for name, column in frame.reset_index(drop=True).items()
+    }
+    return pd.DataFrame(columns)
+
+
 class Table:
     """A frame checked against `columns`, to be encoded whole or a chunk at a time."""
 

@@ -1,6 +1,6 @@
 """The whole method as one estimator on raw frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,15 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from fedgrav.classifier.descent import STEPS
 from fedgrav.classifier.predictor import MIN_WITNESSES, Predictor, probabilities
+from fedgrav.detection.ensemble import Ensemble
+from fedgrav.detection.fleet import FleetView, of_the_majority
 from fedgrav.features.encoding import Table, as_frame, infer_columns
 from fedgrav.features.labels import UNKNOWN
 from fedgrav.federation.client.labelled import LabelledRows, class_names
 from fedgrav.federation.messages.classifier import Classifier, ClassifierOffer, check_classes
 from fedgrav.federation.server.training import begin, judge, refine
 from fedgrav.numerics.compiled import Array, map_chunks
+from fedgrav.numerics.levels import alarm_level
 from fedgrav.numerics.outliers import draw_seed
 
 BATCH_ROWS = 1 << 15
@@ -53,11 +56,16 @@ class AttackClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def from_message(
-        cls, message: Classifier, false_alarm_rate: float = 0.001
+        cls, message: Classifier, false_alarm_rate: float = 0.001, fleet: Sequence[FleetView] = ()
     ) -> "AttackClassifier":
-        """The estimator for a published classifier. Its `message_` gives that back."""
+        """The estimator for a published classifier. Its `message_` gives that back.
+
+        A row that the `fleet`'s fields alarm on is "unknown" where it would be called normal.
+        """
         labels = np.array(message.machine.classes, object)
-        return cls(false_alarm_rate)._adopt(message, labels, message.columns.names)
+        classifier = cls(false_alarm_rate)._adopt(message, labels, message.columns.names)
+        classifier._fleet = Ensemble(fleet=tuple(of_the_majority(fleet)))
+        return classifier
 
     def fit(self, X: Any, y: Any) -> "AttackClassifier":
         """Learn the classes in `y`. Rows whose label is missing, empty or "unknown" are skipped."""
@@ -80,7 +88,9 @@ class AttackClassifier(ClassifierMixin, BaseEstimator):
         """Each row's class. If the labels were text, "unknown" for a row like none of them."""
         check_is_fitted(self)
         if isinstance(self._labels[0], str):
-            best = self._map(X, lambda vectors: self._predictor.classify(vectors)[0])
+            best = self._map(
+                X, lambda vectors: self._predictor.classify(vectors, self._alarms(vectors))[0]
+            )
             return np.append(self._labels, UNKNOWN)[best]
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
@@ -93,15 +103,26 @@ class AttackClassifier(ClassifierMixin, BaseEstimator):
         """For each row its `name`, a `confidence`, and whether it `is_sure` to be an attack."""
         if not 0 < (rate := self.false_alarm_rate) < 1:
             raise ValueError(f"false_alarm_rate must lie between 0 and 1: {rate}")
-        found = self._map(X, lambda vectors: np.rec.fromarrays(self._predictor.name(vectors, rate)))
+        found = self._map(
+            X,
+            lambda vectors: np.rec.fromarrays(
+                self._predictor.name(vectors, rate, None, self._alarms(vectors))
+            ),
+        )
         columns = {"name": found["f0"], "confidence": found["f1"], "is_sure": found["f2"]}
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
     def _adopt(self, message: Classifier, labels: Array, names: Any) -> "AttackClassifier":
         self.message_, self._labels, self._predictor = message, labels, Predictor(message)
+        self._fleet = Ensemble()
         self.classes_ = np.sort(labels)
         self.names_, self.n_features_in_ = list(names), len(names)
         return self
+
+    def _alarms(self, vectors: Array) -> Array | bool:
+        if not self._fleet.fleet:
+            return False
+        return self._fleet.surprise(vectors) > alarm_level(self.false_alarm_rate)
 
     def _map(self, X: Any, of_vectors: Callable[[Array], Array]) -> Array:
         check_is_fitted(self)

@@ -29,10 +29,10 @@ _ROWS_CAPTION = (
 
 def field_maps(state: FleetState, runs: Mapping[str, Scored]) -> list[Chart]:
     """That of the commonest kind of device, if it has one, with some of the gateways' alarms."""
-    kinds = sorted(state.profiles, key=lambda kind: -len(kind.sources))
-    if not kinds or not (published := kinds[0].published):
+    kinds = [(one.profile, kind) for one in state.profiles for kind in one.published]
+    if not kinds:
         return []
-    profile = kinds[0].profile
+    profile, published = max(kinds, key=lambda pair: pair[1].field.n_gateways)
     alarms = [
         (name, np.flatnonzero(run.scores > THRESHOLD))
         for name, run in runs.items()

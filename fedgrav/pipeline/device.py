@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from fedgrav.federation.client.unsupported import restore
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.evidence import Evidence
@@ -89,6 +90,10 @@ class Device:
     def accept(self, incident: Incident, context: Context) -> None:
         if incident.kind in ("anomaly", "drift"):
             self.monitors[incident.owner.monitor].accept(incident, context)
+        if incident.kind == "unsupported" and (
+            owner := self.monitors[incident.owner.monitor].detector
+        ):
+            restore(owner)
         if incident.kind == "silence" and incident.start is not None and incident.end is not None:
             self.heartbeat.excuse(incident.end - incident.start)
             if incident.is_open:

@@ -39,7 +39,8 @@ class IncidentKey(NamedTuple):
 class Incident:
     """A stretch in which one device, or one source of flows, was not as usual.
 
-    `kind` is "anomaly", "silence", "drift" or "columns". `start` and `end` are epoch seconds, or
+    `kind` is "anomaly", "silence", "drift", "columns" or "unsupported", for history that no like
+    gateway has. `start` and `end` are epoch seconds, or
     None for rows with no time; while it is open, `end` is as far as it has got. `alarms` counts
     its alarmed rows and `score` is their highest. `samples` holds the first and the latest of them.
     """
@@ -71,7 +72,7 @@ class Incident:
     def severity(self) -> str:
         """An anomaly is "high" if it is both far off and lasting, and "low" if it is neither."""
         if self.score is None:
-            return "medium" if self.kind == "silence" else "notice"
+            return "medium" if self.kind in ("silence", "unsupported") else "notice"
         is_far = self.score >= FAR_SCORE or any(reason.excess >= FAR for reason in self.reasons)
         return SEVERITIES[1 + is_far + (self.alarms >= LASTING)]
 

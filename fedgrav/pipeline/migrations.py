@@ -1,6 +1,7 @@
 """Stored pipelines and devices of version 1, as version 2."""
 
 from fedgrav.detection.migrations import online_detector
+from fedgrav.federation.client.records import from_version_1
 from fedgrav.storage.codec import Document
 
 
@@ -15,6 +16,7 @@ def pipeline(old: Document) -> Document:
     return old | {
         "devices": {} if is_flow_log else devices,
         "flow_log": devices.get("") if is_flow_log else None,
+        "member": from_version_1(old["member"]),
         "log": ledger | {"open": still_open, "recent": recent},
     }
 

@@ -13,6 +13,7 @@ from fedgrav.features.encoding import Table
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile, window_length
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.levels import alarm_level
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import Adviser
 from fedgrav.pipeline.cusum import Cusum
@@ -87,7 +88,7 @@ class Monitor:
             fewest = history.wanted(context.settings, self._window(view.timed, context, period))
             history.needed = max(fewest - history.n_rows, 0)
         if self.detector and len(rows):
-            self._learn(view.sample(rows), context)
+            self.learn(view.sample(rows), context)
 
     def finish_teaching(self, timed: bool, context: Context, period: float) -> None:
         """Fit now to the history that was taught, if it is enough."""
@@ -97,8 +98,10 @@ class Monitor:
     def warm_up(self, view: BatchView, rows: Array, context: Context, period: float) -> Array:
         """Take what is still needed of `rows` for history, and give the rest."""
         history = self.history
-        if not (history.n_rows or self.names) and context.member.has_fleet:
-            self._join_fleet(view.sample(rows[:1]), context)
+        if not (history.n_rows or self.names) and context.member.n_models:
+            first = view.sample(rows[:1])
+            if profile := self.profile_for(first, view.timed, period, context):
+                self.join_fleet(profile, first, context)
         if not self.detector:
             wanted = history.wanted(context.settings, self._window(view.timed, context, period))
             rows = history.take(view, rows, wanted)
@@ -106,17 +109,30 @@ class Monitor:
                 self._fit(view.timed, context, period)
         return rows
 
-    def wanted_profile(self, settings: Settings) -> Profile | None:
-        """While it warms up, the profile whose fleet model would let it score now."""
-        if self.names or self.history.is_taught or not self.history.parts:
+    def profile_for(
+        self, rows: Sample, timed: bool, period: float, context: Context
+    ) -> Profile | None:
+        """The profile of a detector for `rows`, or None while it cannot be told."""
+        if not rows.columns or (context.settings.is_window_a_duration and np.isnan(period)):
             return None
-        columns = self.history.parts[-1].columns
-        return Profile(columns, name=self._profile_name(settings)) if columns else None
+        window = window_length(self._window(timed, context, period))
+        return Profile(rows.columns, window, self._profile_name(context.settings))
 
-    def cut_warm_up_short(self, context: Context) -> None:
-        """Go on with the fleet's model for its wanted profile, and learn the rows so far."""
-        self._join_fleet(self.history.parts[-1], context)
-        self._learn(self.history.drain(), context)
+    def join_fleet(self, profile: Profile, first: Sample, context: Context) -> bool:
+        """Start with the fleet's fields, if they take most of the `first` rows for normal."""
+        detector = OnlineDetector(profile, context.settings.seed, scorers=context.scorers)
+        context.member.equip(detector)
+        alarm = alarm_level(context.settings.false_alarm_rate)
+        if not detector.is_ready or np.median(detector.score(first.table(profile.columns))) > alarm:
+            return False
+        self.detector, self.names, self.steady = (
+            detector,
+            profile.columns.names,
+            profile.columns.names,
+        )
+        if profile.window:
+            self._start_stream(first)
+        return True
 
     def watch(self, view: BatchView, rows: Array, context: Context) -> None:
         """Score rows into `view`, weigh them, and learn from them."""
@@ -156,7 +172,8 @@ class Monitor:
             self.enrol(context)
         return self.detector
 
-    def _learn(self, rows: Sample, context: Context) -> None:
+    def learn(self, rows: Sample, context: Context) -> None:
+        """Learn on from rows that raise no incident."""
         detector = self._equipped(context)
         table = rows.table(detector.profile.columns)
         deque(detector.watch(table, context.settings.false_alarm_rate), 0)
@@ -189,15 +206,6 @@ class Monitor:
         if numeric := self.detector.profile.columns.numeric:
             self.levels = Levels.of(self.device, self.evidence.owner, numeric, history)
 
-    def _join_fleet(self, first: Sample, context: Context) -> None:
-        """Start with the fleet's model, if it knows devices whose rows are like these."""
-        name, columns = self._profile_name(context.settings), first.columns
-        if columns and (detector := context.member.newcomer(columns, name)):
-            detector.scorers = context.scorers
-            self.detector, self.names, self.steady = detector, columns.names, columns.names
-            if detector.profile.window:
-                self._start_stream(first)
-
     def _weigh(
         self, view: BatchView, rows: Array, scored: Scored, rule: Cusum, context: Context
     ) -> tuple[Array, Array]:
@@ -207,7 +215,10 @@ class Monitor:
         """
         detector, rate, own = self.detector, context.settings.false_alarm_rate, scored.surprises
         assert detector is not None
-        namer, is_inside = context.member.namer(detector.profile.columns), np.zeros(len(rows), bool)
+        namer, is_inside = (
+            context.member.predictor(detector.profile.columns),
+            np.zeros(len(rows), bool),
+        )
         opinion = self.adviser.opinion(namer, detector, scored.rows, rate) if namer else None
         surprises = opinion.joined_with(own, rule.alarm) if opinion else own
         is_gross = own >= rule.gross

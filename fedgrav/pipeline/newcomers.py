@@ -1,25 +1,34 @@
-"""Devices that are still warming up when the fleet's model comes."""
+"""Devices that are still warming up, and can score at once with the field of like devices."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+
+import numpy as np
 
 from fedgrav.features.profile import Profile
-from fedgrav.federation.messages.summary import MAX_PROFILES, ProfileSummary, Summary
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.monitor import Context
+from fedgrav.pipeline.rows import Sample
 
 
-def welcome(devices: Iterable[Device], summary: Summary, context: Context) -> Summary:
-    """Each takes the fleet's model for its kind, or else has the summary ask for it."""
-    shares = context.member.shares
-    known = {replace(share.profile, window=0) for share in shares if share.published}
-    wanted: Counter[Profile] = Counter()
-    for monitor in (device.monitors[0] for device in devices):
-        if (profile := monitor.wanted_profile(context.settings)) in known:
-            monitor.cut_warm_up_short(context)
-        elif profile and profile.is_federated:
-            wanted[profile] += 1
-    told = {part.profile for part in summary.profiles}
-    asks = [ProfileSummary(one) for one, _ in wanted.most_common() if one not in told]
-    return replace(summary, profiles=(*summary.profiles, *asks)[:MAX_PROFILES])
+def waiting_profiles(devices: Iterable[Device], context: Context) -> Counter[Profile]:
+    """How many devices are warming up, for each profile whose fleet model would serve them."""
+    return Counter(filter(None, (_wanted(device, context) for device in devices)))
+
+
+def welcome(devices: Iterable[Device], context: Context) -> None:
+    """Cut short the warm-up of each device whose rows so far are like those of some kind."""
+    for device in devices:
+        if (profile := _wanted(device, context)) and context.member.views(profile):
+            monitor = device.monitors[0]
+            if monitor.join_fleet(profile, Sample.join(monitor.history.parts), context):
+                monitor.learn(monitor.history.drain(), context)
+
+
+def _wanted(device: Device, context: Context) -> Profile | None:
+    monitor, heartbeat = device.monitors[0], device.heartbeat
+    history = monitor.history
+    if monitor.names or not history.parts or (history.is_taught and not history.needed):
+        return None
+    timed = not np.isnan(heartbeat.clock)
+    return monitor.profile_for(history.parts[-1], timed, heartbeat.period, context)

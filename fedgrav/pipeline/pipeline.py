@@ -20,11 +20,12 @@ from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.device import MAX_MONITORS, Device
-from fedgrav.pipeline.incidents import Event, Incident, IncidentLog
+from fedgrav.pipeline.incidents import Event, Incident, IncidentKey, IncidentLog
 from fedgrav.pipeline.monitor import Context, Unusable
-from fedgrav.pipeline.newcomers import welcome
+from fedgrav.pipeline.newcomers import waiting_profiles, welcome
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.pipeline.settings import Settings
+from fedgrav.pipeline.unsupported import hear_vote
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
 from fedgrav.storage.codec import stored_as
@@ -149,17 +150,20 @@ class Pipeline:
         if (device := self._device_of(incident)) and not incident.is_labelled:
             device.monitors[incident.owner.monitor].label(incident, name, self.member)
         incident.attack, incident.is_labelled = name, True
+        if incident.kind == "unsupported" and incident.is_open:  # nothing else would close it
+            self.log.finish(IncidentKey(incident.kind, incident.device, incident.owner), 0)
         return incident
 
     def exchange(self, model: FleetModel) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary.
 
         Each detector takes up the new field with its next rows, so that scoring hardly pauses.
+        An incident that the fleet's vote opens is among the events of the next call.
         """
-        self.member.teach_normal(model, self.detectors())
-        self.member.receive(model)
-        summary = self.member.answer(model, self.detectors())
-        summary = welcome(self.all_devices(), summary, self._context)
+        devices, context = self.all_devices(), self._context
+        summary = self.member.exchange(model, self.detectors(), waiting_profiles(devices, context))
+        welcome(devices, context)
+        hear_vote(model, devices, context)
         health = Health(
             rows=self.n_rows,
             devices=len(self.all_devices()),

@@ -9,7 +9,7 @@ from fedgrav.detection import explanation
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
-from fedgrav.pipeline.rows import BatchView
+from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.storage.codec import stored_as
 
 MOST_REASONS = 3
@@ -40,8 +40,13 @@ def reasons_for(
     detector: OnlineDetector, view: BatchView, rows: Array, vectors: Array, position: int
 ) -> tuple[Reason, ...]:
     """Those of the row at `position`, worst first. `vectors` are the detector's, of `rows`."""
-    text = view.sample(rows[position : position + 1]).frame(detector.profile.columns.text)
-    found = explanation.Explainer(detector).reasons(0, vectors[position], text, MOST_REASONS)
+    return reasons_of(detector, view.sample(rows[position : position + 1]), vectors[position])
+
+
+def reasons_of(detector: OnlineDetector, row: Sample, vector: Array) -> tuple[Reason, ...]:
+    """Those of one row, whose vector is given, worst first."""
+    text = row.frame(detector.profile.columns.text)
+    found = explanation.Explainer(detector).reasons(0, vector, text, MOST_REASONS)
     reasons = list(map(_plain, found))
     # A number within its usual range tells the reader nothing, unless nothing else does.
     return tuple([reason for reason in reasons if reason.excess != 0] or reasons[:1])

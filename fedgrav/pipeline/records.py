@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fedgrav.detection.records import OnlineDetectorRecord
-from fedgrav.federation.client.client import FederationClient
+from fedgrav.federation.client.records import FederationClientRecord
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import migrations
 from fedgrav.storage.codec import versioned
@@ -176,6 +176,6 @@ class PipelineRecord:
     devices: dict[str, DeviceRecord]
     flow_log: DeviceRecord | None
     log: IncidentLogRecord
-    member: FederationClient
+    member: FederationClientRecord
     n_rows: int
     refused: dict[str, int]

@@ -32,6 +32,9 @@ def describe(incident: Incident) -> list[str]:
         change = "new reading" if reasons[0].aspect == "new" else "no longer reports"
         return [f"{change} {listed([reason.column for reason in reasons], 4)}"]
     lines = [_phrase(reason, incident.kind == "drift") for reason in reasons]
+    if incident.kind == "unsupported":
+        rows = f"{incident.alarms:,} rows of its history"
+        return [f"{rows} are like nothing at like gateways, and no longer count as normal", *lines]
     return lines or ["unusual as a whole, with no one reading at fault"]
 
 

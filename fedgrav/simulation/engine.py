@@ -8,26 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from fedgrav.federation.flower.client import Node
+from fedgrav.pipeline.pipeline import MAX_STATE_BYTES
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.page import write_results
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.results import Results
-from fedgrav.simulation.site import ReplayedSite, StreamState, TableState
+from fedgrav.simulation.site import SimulatedSite, SiteState
 from fedgrav.simulation.tables import show
 from fedgrav.storage import codec
 
 
 @contextmanager
-def open_site(node: Node) -> Iterator[ReplayedSite]:
+def open_site(node: Node) -> Iterator[SimulatedSite]:
     """The gateway whose number is the node's partition, as the last message left it."""
     plan = _dealt(Plan.from_config(node.run_config), node.node_config["num-partitions"])
     _announce()
     holdings = plan.holdings[node.node_config["partition-id"]]
-    if stored := node.storage.get("state"):
-        site: ReplayedSite = plan.site(holdings)
-        site.state = codec.decode(stored, StreamState if plan.are_streams else TableState)
-    else:
-        site = plan.started(holdings)
+    stored = node.storage.get("state")
+    site = plan.site(holdings, codec.decode(stored, SiteState, MAX_STATE_BYTES) if stored else None)
     yield site
     node.storage["state"] = codec.encode(site.state)
 

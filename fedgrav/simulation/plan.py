@@ -12,7 +12,7 @@ import pandas as pd
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.settings import Settings
 from fedgrav.simulation import synthetic
-from fedgrav.simulation.site import Holdings, ReplayedSite, StreamSite, TableSite
+from fedgrav.simulation.site import Holdings, SimulatedSite, SiteState
 from fedgrav.sources import Batch, Gateways, Overrides, concatenate, read_gateways
 from fedgrav.sources.limits import MAX_GATEWAYS
 
@@ -31,6 +31,7 @@ class Plan:
     label: str | None = None
     normal: str | None = None
     ignore: tuple[str, ...] = ()
+    watch: tuple[str, ...] = ()
     window: str = ""
     false_alarm_rate: float = 0.001
     test_fraction: float = 0.4
@@ -51,7 +52,8 @@ class Plan:
     def from_config(cls, config: Mapping[str, Any]) -> "Plan":
         """From Flower's run config, in which "" and a `nodes` of 0 stand for nothing given."""
         given = {field.name: config.get(field.name.replace("_", "-"), "") for field in fields(cls)}
-        given["ignore"] = tuple(filter(None, map(str.strip, given["ignore"].split(","))))
+        for name in "ignore", "watch":
+            given[name] = tuple(filter(None, map(str.strip, given[name].split(","))))
         given |= {"nodes": given["nodes"] or "", "window": str(given["window"])}
         return cls(**{name: value for name, value in given.items() if value != ""})
 
@@ -62,7 +64,7 @@ class Plan:
     @cached_property
     def source(self) -> Gateways:
         roles = self.time, self.device, self.label, self.normal, self.ignore, self.node
-        return read_gateways(self.data, Overrides(*roles))
+        return read_gateways(self.data, Overrides(*roles, watch=self.watch))
 
     @cached_property
     def are_streams(self) -> bool:
@@ -89,18 +91,10 @@ class Plan:
         is_settled = self.node or self.nodes or (self.data and Path(self.data).is_dir())
         return self if is_settled else replace(self, nodes=n_gateways)
 
-    def site(self, holdings: Holdings) -> StreamSite | TableSite:
-        """A gateway that has yet to be started, or to be given its state."""
-        return StreamSite(holdings) if self.are_streams else TableSite(holdings)
-
-    def started(self, holdings: Holdings) -> ReplayedSite:
-        """A gateway that has learnt its history."""
-        site = self.site(holdings)
-        if isinstance(site, StreamSite):
-            site.start(self.settings)
-        else:
-            site.start(self.false_alarm_rate, None, self.seed)
-        return site
+    def site(self, holdings: Holdings, state: SiteState | None = None) -> SimulatedSite:
+        """A gateway in the given state, or else one that has just learnt its history."""
+        settings = self.settings if self.are_streams else replace(self.settings, window="none")
+        return SimulatedSite(holdings, settings, state)
 
     def _gateways(self, rng: np.random.Generator) -> Iterator[tuple[str, Batch]]:
         """As the data has them, or else dealt out: streams by device, or in stretches."""

@@ -54,6 +54,7 @@ class Assessment:
     confusion: dict[str, dict[str, int]]  # by true class, then by the classifier's name for it
     kept_home: dict[str, int]  # the classes with too few rows to leave the gateway
     incidents: list[Incident]
+    rows_set_aside: int = 0  # of its history, which no like gateway has
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,12 @@ class Results:
         """Failed and suspect gateways, a want of normal rows, and classes too small to be sent."""
         lines = [f"{printable(name)} failed: {why}" for name, why in self.failures.items()]
         lines += [f"{name!r} is suspect: {printable(why)}." for name, why in self.suspects.items()]
+        lines += [
+            f"{name!r} no longer counts {counted(one.rows_set_aside, 'row')} as normal:"
+            " no like gateway has such rows."
+            for name, one in self.gateways.items()
+            if one.rows_set_aside
+        ]
         if self.gateways and not any(one.rows_learnt for one in self.gateways.values()):
             lines.append('No detector learnt a row: none is unlabelled or labelled "normal".')
         kept: dict[str, list[str]] = defaultdict(list)
@@ -117,7 +124,15 @@ class Results:
 
 
 def mean_figure(assessments: list[Assessment], side: str, figure: str) -> float | None:
-    """The mean of one of the `Figures`, "alone" or "federated", over those that have it."""
-    values = [getattr(getattr(one, side), figure) for one in assessments]
+    """The mean of one of the `Figures`, "alone" or "federated", over the same gateways for both.
+
+    Those are the gateways that have it on both sides, or if none has, those that have it at all.
+    """
+    paired = [
+        one
+        for one in assessments
+        if None not in (getattr(one.alone, figure), getattr(one.federated, figure))
+    ]
+    values = [getattr(getattr(one, side), figure) for one in paired or assessments]
     values = [value for value in values if value is not None]
     return float(np.mean(values)) if values else None

@@ -1,27 +1,27 @@
-"""Gateways that replay rows, behind the same interface as a real one."""
+"""A simulated gateway: a real one's pipeline, which replays rows and has no sockets."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedgrav.detection.detector import Detector
+from fedgrav.detection.fleet import FleetView, of_the_majority
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.features.encoding import Table, infer_columns
-from fedgrav.features.labels import NORMAL
-from fedgrav.features.profile import window_length
+from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.features.profile import Profile, window_length
 from fedgrav.federation.attack_classifier import AttackClassifier
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
+from fedgrav.federation.messages.summary import ProfileSummary
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline import Pipeline
-from fedgrav.pipeline.incidents import Incident
-from fedgrav.pipeline.settings import Settings
+from fedgrav.numerics.levels import MIN_ROWS
+from fedgrav.pipeline import Incident, Pipeline, Settings
+from fedgrav.pipeline.device import Device
 from fedgrav.simulation.results import Assessment, Figures
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
@@ -36,147 +36,127 @@ class Holdings:
     test: Batch
 
 
-class ReplayedSite(ABC):
-    """All that changes from one message to the next is in `state`."""
-
-    state: Any
-
-    def __init__(self, holdings: Holdings) -> None:
-        self.name, self.history, self.test = holdings.name, holdings.history, holdings.test
-        self.columns = infer_columns(self.history.readings)
-
-    @property
-    def member(self) -> FederationClient:
-        member: FederationClient = self.state.member
-        return member
-
-    @abstractmethod
-    def learners(self) -> Iterable[OnlineDetector]: ...
-
-    @abstractmethod
-    def _try(self) -> tuple[Figures, list[Incident]]:
-        """How it fares on the test rows. Changes nothing."""
-
-    def exchange(self, model: bytes) -> bytes:
-        return codec.encode(self.member.exchange(_decoded(model), self.learners()))
-
-    def assess(self, model: bytes) -> bytes:
-        self.exchange(model)
-        federated, incidents = self._try()
-        assessment = Assessment(
-            rows_learnt=int(np.count_nonzero(~_kinds(self.history)[0])),
-            rows_tested=len(self.test),
-            alone=self.state.alone,
-            federated=federated,
-            confusion=self._confusion(),
-            kept_home=self.member.kept_home(),
-            incidents=incidents,
-        )
-        return codec.encode(assessment)
-
-    def classifier(self) -> AttackClassifier | None:
-        if not (message := self.member.classifier(self.columns)):
-            return None
-        classifier = AttackClassifier.from_message(message, self.state.rate)
-        classifier.names_ = list(self.history.readings.columns)
-        return classifier
-
-    def _teach_classes(self) -> None:
-        if self.history.labels is not None and len(self.history):
-            rows = Table(self.history.readings, self.columns).encode()
-            self.member.teach(self.columns, rows, self.history.labels)
-
-    def _confusion(self) -> dict[str, dict[str, int]]:
-        classifier = self.classifier()
-        if not classifier or self.test.labels is None or not len(self.test):
-            return {}
-        counts = pd.crosstab(np.array(self.test.labels), classifier.predict(self.test.readings))
-        return {str(truth): row[row > 0].to_dict() for truth, row in counts.iterrows()}  # type: ignore[misc]
-
-
 @dataclass
-class TableState:
-    learner: OnlineDetector
-    member: FederationClient
-    rate: float
-    alone: Figures
+class SiteState:
+    """All that changes from one message to the next."""
 
-
-class TableSite(ReplayedSite):
-    """One detector, which does not learn from the test rows."""
-
-    state: TableState
-
-    def start(self, rate: float, window: int | str | None, seed: int) -> None:
-        """Fit to the history. A detector with too little waits for more, or for the fleet."""
-        detector = Detector(rate, window, seed)
-        normal = self.history.readings[~_kinds(self.history)[0]]
-        if len(normal) >= detector.rows_needed:
-            learner = detector.fit(normal).online_
-        elif len(normal):
-            learner = detector.partial_fit(normal).online_
-        else:
-            learner = OnlineDetector.for_rows(normal, window_length(window), seed)
-        self.state = TableState(learner, FederationClient(seed), rate, Figures())
-        self.state.alone = self._try()[0]
-        self._teach_classes()
-
-    def detector(self, learner: OnlineDetector | None = None) -> Detector:
-        names, rate = tuple(self.history.readings.columns), self.state.rate
-        return Detector.from_online(learner or self.state.learner, names, false_alarm_rate=rate)
-
-    def learners(self) -> Iterable[OnlineDetector]:
-        return [self.state.learner]
-
-    def _try(self) -> tuple[Figures, list[Incident]]:
-        if not (len(self.test) and self.state.learner.is_ready):
-            return Figures(), []
-        return Figures.of(self.detector().anomaly_score(self.test.readings), *_kinds(self.test)), []
-
-
-@dataclass
-class StreamState:
     pipeline: Pipeline
     alone: Figures
 
-    @property
-    def member(self) -> FederationClient:
-        return self.pipeline.member
+
+class SimulatedSite:
+    """Streams are tested as they are learnt, and independent rows by a fixed model."""
+
+    def __init__(
+        self, holdings: Holdings, settings: Settings, state: SiteState | None = None
+    ) -> None:
+        """With no `state`, it learns the history."""
+        self.name, self.history, self.test = holdings.name, holdings.history, holdings.test
+        window = settings.window_for(self.history.times is not None, np.nan)
+        self._profile = Profile(infer_columns(self.history.readings), window_length(window))
+        self.state = state or SiteState(
+            Pipeline(settings, member=FederationClient(settings.seed)), Figures()
+        )
+        if state is None:
+            self._learn_history()
+            self.state.alone = self._tested()[0]
 
     @property
-    def rate(self) -> float:
-        return self.pipeline.settings.false_alarm_rate
+    def pipeline(self) -> Pipeline:
+        return self.state.pipeline
 
+    @property
+    def profile(self) -> Profile:
+        """That of its first device, or of one that it would have."""
+        return next((one.profile for one in self.pipeline.detectors()), self._profile)
 
-class StreamSite(ReplayedSite):
-    """A gateway's pipeline, which scores each test row and then learns from it."""
+    def exchange(self, model: bytes) -> bytes:
+        summary = self.pipeline.exchange(_decoded(model))
+        if all(part.profile != self.profile for part in summary.profiles):
+            # A real gateway asks with its first rows, which here come after the rounds.
+            asking = ProfileSummary(self.profile, has_newcomers=True)
+            summary = replace(summary, profiles=(*summary.profiles, asking))
+        return codec.encode(summary)
 
-    state: StreamState
+    def assess(self, model: bytes) -> bytes:
+        self.exchange(model)
+        for detector in self.pipeline.detectors():
+            self.pipeline.member.equip(detector)
+        federated, incidents = self._tested()
+        assessment = Assessment(
+            rows_learnt=int(np.count_nonzero(~_attacks_and_normals(self.history)[0])),
+            rows_tested=len(self.test),
+            alone=self.state.alone,
+            federated=federated,
+            confusion=self._confusion(federated.scores),
+            kept_home=self.pipeline.member.kept_home(),
+            incidents=incidents,
+            rows_set_aside=sum(
+                len(one.sharing.set_aside or ()) for one in self.pipeline.detectors()
+            ),
+        )
+        return codec.encode(assessment)
 
-    def start(self, settings: Settings) -> None:
-        pipeline = Pipeline(settings, member=FederationClient(settings.seed))
-        pipeline.teach(self.history)
-        pipeline.finish_teaching(self.history.times is not None)
-        pipeline.member.newcomer(self.columns)  # with no history, this asks for the fleet's model
-        self.state = StreamState(pipeline, Figures())
-        self.state.alone = self._try()[0]
-        self._teach_classes()
+    def detector(self) -> Detector:
+        """That of its first device. With none, a newcomer's, which may not be able to score."""
+        own = next(self.pipeline.detectors(), None)
+        return (
+            self._wrapped(own) if own else self.newcomer(self.pipeline.member.views(self.profile))
+        )
 
-    def learners(self) -> Iterable[OnlineDetector]:
-        return self.state.pipeline.detectors()
+    def newcomer(self, views: list[FleetView]) -> Detector:
+        """A detector with no history, which may be of any of these kinds but a minority's."""
+        online = OnlineDetector(self.profile, self.pipeline.settings.seed)
+        online.adopt(of_the_majority(views))
+        return self._wrapped(online)
 
-    def _try(self) -> tuple[Figures, list[Incident]]:
+    def classifier(self, views: Sequence[FleetView] = ()) -> AttackClassifier | None:
+        if not (message := self.pipeline.member.classifier(self.profile.columns)):
+            return None
+        rate = self.pipeline.settings.false_alarm_rate
+        classifier = AttackClassifier.from_message(message, rate, views)
+        classifier.names_ = list(self.history.readings.columns)
+        return classifier
+
+    def _wrapped(self, online: OnlineDetector) -> Detector:
+        names, rate = tuple(self.history.readings.columns), self.pipeline.settings.false_alarm_rate
+        return Detector.from_online(online, names, false_alarm_rate=rate)
+
+    def _learn_history(self) -> None:
+        history, pipeline = self.history, self.pipeline
+        if not len(history):
+            return
+        if not self._profile.window:  # one detector takes them, whatever device each came from
+            history = replace(history, devices=None, times=None, are_flows=False)
+        if history.devices is None and len(history) >= MIN_ROWS:
+            pipeline.devices[""] = device = Device.named("")
+            device.monitors[0].names = self._profile.columns.names  # also those that are empty
+        pipeline.teach(history)
+        pipeline.finish_teaching(history.times is not None)
+        if history.labels is not None:
+            columns = self.profile.columns
+            rows = Table(history.readings[list(columns.names)], columns).encode()
+            pipeline.member.teach(columns, rows, history.labels)
+            for one in pipeline.detectors() if (history.labels == NORMAL).any() else ():
+                one.sharing = replace(one.sharing, taught=one.fitted_at)
+
+    def _tested(self) -> tuple[Figures, list[Incident]]:
+        """How it fares on the test rows. Changes nothing."""
         if not len(self.test):
             return Figures(), []
-        scores, events = deepcopy(self.state.pipeline).feed(self.test)
+        is_attack, is_normal = _attacks_and_normals(self.test)
+        if not self._profile.window:
+            if (detector := self.detector()).rows_needed:
+                return Figures(), []
+            scores = detector.anomaly_score(self.test.readings[list(self.profile.columns.names)])
+            return Figures.of(scores, is_attack, is_normal), []
+        scores, events = deepcopy(self.pipeline).feed(self.test)
         latest = {incident.id: replace(incident, samples=()) for _, incident in events}
         incidents = [incident for incident in latest.values() if incident.kind == "anomaly"]
-        is_attack, is_normal = _kinds(self.test)
         n_false = sum(not is_attack[self._rows_of(incident)].any() for incident in incidents)
-        figures = Figures.of(scores, is_attack, is_normal)
-        false_incidents = None if self.test.labels is None else n_false
+        figures = replace(Figures.of(scores, is_attack, is_normal), incidents=len(incidents))
         return replace(
-            figures, incidents=len(incidents), false_incidents=false_incidents
+            figures, false_incidents=None if self.test.labels is None else n_false
         ), incidents
 
     def _rows_of(self, incident: Incident) -> Array:
@@ -185,6 +165,17 @@ class StreamSite(ReplayedSite):
         rows: Array = (incident.first_line <= lines) & (lines <= last)
         return rows if devices is None else rows & (devices == incident.device)
 
+    def _confusion(self, scores: Array | None) -> dict[str, dict[str, int]]:
+        """A row that alarms is never called normal."""
+        classifier = self.classifier()
+        if not classifier or self.test.labels is None or not len(self.test):
+            return {}
+        names = classifier.predict(self.test.readings)
+        if scores is not None:
+            names[(names == NORMAL) & (scores > 0.5)] = UNKNOWN
+        counts = pd.crosstab(np.array(self.test.labels), names)
+        return {str(truth): row[row > 0].to_dict() for truth, row in counts.iterrows()}  # type: ignore[misc]
+
 
 @lru_cache(maxsize=1)
 def _decoded(model: bytes) -> FleetModel:
@@ -192,7 +183,7 @@ def _decoded(model: bytes) -> FleetModel:
     return codec.decode(model, FleetModel)
 
 
-def _kinds(batch: Batch) -> tuple[Array, Array]:
+def _attacks_and_normals(batch: Batch) -> tuple[Array, Array]:
     """Which rows are labelled as attacks, and which as normal."""
     if batch.labels is None:
         return np.zeros(len(batch), bool), np.zeros(len(batch), bool)

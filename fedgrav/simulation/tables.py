@@ -100,7 +100,8 @@ def _gateway_table(results: Results) -> Table:
         rows.append([f"and {len(everyone) - len(shown):,} more"])
     if len(everyone) > 1:
         mean_bytes = float(np.mean(list(results.bytes_up.values())))
-        rows.append(row(f"mean of {len(everyone):,}", everyone, mean_bytes))
+        scored = [one for one in everyone if one.alone.alarms is not None] or everyone
+        rows.append(row(f"mean of {len(scored):,}", scored, mean_bytes))
     headings = [
         "gateway",
         "rows learnt",

@@ -68,7 +68,7 @@ def test_what_one_row_alone_holds_changes_no_centroid_or_gradient(offer, usual):
     def sent(marker):
         vectors, labels = draw(1, 2, normal=300, flood=100)
         vectors[:, -1] = usual
-        vectors[np.flatnonzero(labels == "flood")[:3], -1] = marker
+        vectors[np.flatnonzero(labels == "flood")[:2], -1] = marker
         site = gateway()
         site.add(vectors, labels)
         return codec.encode(site.answer(None).groups), codec.encode(site.answer(offer).gradient)

@@ -79,4 +79,6 @@ def test_the_operator_can_see_the_summary(fedgrav, tmp_path):
     Spool(Folder(tmp_path).spool).answer(b"model", codec.encode(summary))
     assert "mean: 3 numbers: 3." in fedgrav("summary", "--state", tmp_path).out
     shown = json.loads(fedgrav("summary", "--state", tmp_path, "--json").out)
-    assert shown["profiles"][0]["groups"]["mean"] == summary.profiles[0].groups.mean.tolist()
+    assert (
+        shown["profiles"][0]["groups"][0]["counts"] == summary.profiles[0].groups[0].counts.tolist()
+    )

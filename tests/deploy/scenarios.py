@@ -196,7 +196,7 @@ def nothing_is_counted_twice(rig, sites):
         health, summary = rig.gateway(site).health, rig.history.state().summaries[site.name]
         assert health.rows == site.written
         assert sum(health.incidents.values()) == len(site.control.incidents())
-        assert 0 < sum(p.groups.counts.sum() for p in summary.profiles if p.groups) <= site.written
+        assert 0 < sum(one.n_rows for p in summary.profiles for one in p.groups) <= site.written
     rounds = rig.history.rounds()
     assert [one.number for one in rounds] == list(range(1, len(rounds) + 1))
     assert [one.model_round for one in rounds] == sorted(one.model_round for one in rounds)

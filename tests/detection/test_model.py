@@ -7,7 +7,6 @@ from scipy.special import logsumexp
 from fedgrav import Detector
 from fedgrav.detection import model
 from fedgrav.detection.envelope import Envelope, excess
-from fedgrav.detection.fleet import tamed
 from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import shortfalls
@@ -51,16 +50,6 @@ def test_the_excess_agrees_with_numpy(width, seed):
     np.testing.assert_allclose(excess(rows, counting), (powers / (1 + powers)).sum(1), 1e-4, 1e-9)
     worst = counting._replace(counts=False)
     np.testing.assert_allclose(excess(rows, worst), np.log1p(powers.max(1) ** (1 / 8)), 1e-4, 1e-4)
-
-
-@given(st.integers(1, 40), st.integers(0, 999))
-def test_taming_agrees_with_numpy(width, seed):
-    rng = np.random.default_rng(seed)
-    rows = rng.standard_cauchy((50, width)).astype(np.float32)
-    low, high, unit = knees = (rng.uniform(0.5, 2, (3, width)) * [[-1], [1], [1]]).astype("f")
-    inside = rows.clip(low, high)
-    expected = inside + unit * np.arcsinh((rows - inside) / unit)
-    np.testing.assert_allclose(tamed(rows, knees), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("n_noisy", [0, 2, 20])

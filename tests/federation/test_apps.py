@@ -53,12 +53,12 @@ def serve(grid_type, sites, hooks):
 
 
 def test_rounds_end_on_time_with_late_and_absent_gateways(plan):
-    sites = [plan.started(holdings) for holdings in plan.holdings]
+    sites = [plan.site(holdings) for holdings in plan.holdings]
     hooks = SimulationHooks(rounds=4, seed=0, deadline=0.3)
     results = serve(SlowGrid, sites, hooks)
     assert len(results.rounds) == 4
     assert set(hooks.state.summaries) == {"gateway 1", "gateway 3"}
-    assert sites[2].member.newcomer(sites[2].columns) is not None
+    assert sites[2].pipeline.member.views(sites[2].profile)
 
 
 def test_a_message_that_flower_refuses_does_not_mix_up_the_other_nodes(plan):
@@ -70,12 +70,12 @@ def test_a_message_that_flower_refuses_does_not_mix_up_the_other_nodes(plan):
             return [NodeInfo(node_id=n, name=f"key {n - FIRST_NODE}") for n in self.get_node_ids()]
 
     hooks = SimulationHooks(rounds=2, seed=0)
-    serve(Refusing, [plan.started(holdings) for holdings in plan.holdings], hooks)
+    serve(Refusing, [plan.site(holdings) for holdings in plan.holdings], hooks)
     assert set(hooks.state.summaries) == {"key 1", "key 2"}
 
 
 def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
-    sites, replies = [plan.started(holdings) for holdings in plan.holdings], []
+    sites, replies = [plan.site(holdings) for holdings in plan.holdings], []
     sites[1].exchange = lambda model: float("reading 73219 is s3cret")
 
     class Tapped(LocalGrid):
@@ -106,8 +106,6 @@ def test_a_ray_cluster_of_two_nodes_gives_what_one_process_does(
             as_root=True,  # to lay the cable between the two nodes
         )
     assert set(re.findall(r"gateways run on (\w+)", log)) == {"head", "worker"}, log
-    expected = run(
-        [plan.started(h) for h in plan.holdings], SimulationHooks(plan.rounds, plan.seed)
-    )
+    expected = run([plan.site(h) for h in plan.holdings], SimulationHooks(plan.rounds, plan.seed))
     found = json.loads((tmp_path / "results.json").read_text())
     assert found == json.loads(to_json(expected))

@@ -20,15 +20,15 @@ def exchange(site, number):
 
 
 def test_each_model_gets_its_own_answer_and_a_bad_one_changes_nothing(site):
-    site.start().send(800)
+    site.start().send(1000)
     first = exchange(site, 1)
-    assert first.profiles[0].groups.counts.sum() > 100
+    assert first.profiles[0].groups[0].n_rows >= 20
     with pytest.raises(ValueError, match="refused"):
         spool.exchange(site.folder.spool, codec.encode(FleetModel(2))[:-3])
     status = site.status()
     assert status["fleet"]["round"] == 1 and "the last good one stays" in status["problems"][0]
     site.send(5)
-    assert (exchange(site, 1).health.rows, exchange(site, 3).health.model_round) == (805, 3)
+    assert (exchange(site, 1).health.rows, exchange(site, 3).health.model_round) == (1005, 3)
     assert stat.S_IMODE((site.folder.spool / spool.ANSWER).stat().st_mode) == 0o640
 
 
@@ -74,7 +74,7 @@ def test_a_bare_number_is_federated_only_once_its_profile_is_named(site):
     site.stop()
     site.start(profiles={"plant/+/bar": "pressure", "office/#": "air"})
     (part,) = exchange(site, 2).profiles
-    assert part.profile.name == "pressure" and part.groups.counts.sum() > 100
+    assert part.profile.name == "pressure" and part.groups[0].n_rows >= 20
 
 
 @pytest.mark.parametrize(

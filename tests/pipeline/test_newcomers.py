@@ -41,14 +41,15 @@ def test_ever_new_kinds_of_device_leave_nothing_behind_by_asking():
         pipeline.feed(Batch(batch.readings, batch.lines, batch.times, pd.Categorical([f"d{kind}"])))
 
     assert len(pipeline.exchange(FleetModel(0)).profiles) == MAX_PROFILES
-    assert not pipeline.member.shares
+    assert not pipeline.member.profiles
 
 
 def test_a_detector_takes_up_the_fleets_field_with_its_next_rows_even_after_a_restart():
-    state, lazy = FleetState(0), Pipeline()
+    state, lazy, other = FleetState(0), Pipeline(), Pipeline()
+    other.feed(readings(1, 2000))
     lazy.feed(readings(0, 2000))
     for _ in range(3):
-        state = federate(state, {"site": lazy})
+        state = federate(state, {"site": lazy, "other": other})
     eager, alone = deepcopy(lazy), Pipeline()
     eager.member.equip(next(eager.detectors()))
     alone.feed(readings(0, 2000))

@@ -31,27 +31,41 @@ def fleet(histories):
     return simulate(histories | {"tiny": readings(5, 7), "empty": readings(0, 8)}, random_state=0)
 
 
-def test_a_member_learns_what_only_others_have_seen(histories, fleet):
-    elsewhere = readings(2000, 99, mode=1)
+def test_a_member_learns_what_like_gateways_have_seen(histories):
+    both = {
+        name: pd.concat([readings(600, n), readings(300, n, mode=1)])
+        for n, name in enumerate("abc")
+    }
+    fleet, elsewhere = (
+        simulate(both | {"d": histories["gw0"]}, random_state=0),
+        readings(2000, 99, mode=1),
+    )
     assert alarms(Detector(random_state=0).fit(histories["gw0"]), elsewhere) > 0.99
-    assert alarms(fleet.detectors["gw0"], elsewhere) < 0.01
-    assert alarms(fleet.detectors["gw0"], elsewhere.assign(power=60.0)) > 0.99
+    assert alarms(fleet.detectors["d"], elsewhere) < 0.01
+    assert alarms(fleet.detectors["d"], elsewhere.assign(power=60.0)) > 0.99
+
+
+def test_an_unlike_gateway_vouches_for_nothing(fleet):
+    assert not fleet.results.suspects
+    for detector in fleet.detectors["gw0"], fleet.detectors["tiny"], fleet.newcomer(like="gw0"):
+        assert alarms(detector, readings(2000, 99, mode=1)) > 0.99
+        assert alarms(detector, readings(20_000, 99)) < 0.003
 
 
 def test_a_gateway_with_little_or_no_history_scores_at_once(fleet):
     normal = pd.concat([readings(20_000, 98), readings(20_000, 99, mode=1)])
-    for detector in fleet.newcomer(), fleet.detectors["tiny"], fleet.detectors["empty"]:
+    for detector in fleet.newcomer(), fleet.detectors["empty"]:
         assert 0 < alarms(detector, normal) < 0.003
         assert alarms(detector, readings(100, 9).assign(power=150.0)) == 1
 
 
-@pytest.mark.filterwarnings("ignore:.* is suspect")
 def test_a_short_history_does_not_unsettle_the_fleets_threshold(histories):
     short = {f"short{n}": readings(30, 20 + n, mode=n % 2) for n in range(6)}
-    fleet, normal = simulate(histories | short, rounds=2, random_state=0), readings(20_000, 99)
-    for name in short:
+    fleet = simulate(histories | short, rounds=2, random_state=0)
+    for n, name in enumerate(short):
+        normal = readings(20_000, 99, mode=n % 2)
         assert alarms(fleet.detectors[name], normal) < 0.005
-        assert alarms(fleet.detectors[name], normal[:100].assign(power=150.0)) == 1
+        assert alarms(fleet.detectors[name], normal[:100].assign(power=100.0)) == 1
 
 
 def test_a_newcomer_can_be_saved_explain_and_learn_on(fleet, tmp_path):
@@ -75,7 +89,6 @@ def test_gateways_with_other_columns_get_a_model_of_their_own(histories):
     assert fleet.newcomer(like="meter0").predict([[60], [600]]).tolist() == [1, -1]
 
 
-@pytest.mark.filterwarnings("ignore:'gw1' is suspect")
 def test_gaps_and_infinities_reach_no_summary(histories):
     holed = {
         name: X.mask(np.random.default_rng(0).random(X.shape) < 0.02)

@@ -31,7 +31,7 @@ def pressures(level, n_rows=60):
 
 def test_a_detector_keeps_its_history_its_fleet_and_what_it_accepted(stored):
     detector = Detector.load(stored / "detector.model")
-    assert detector.online_.ensemble.fleet is not None
+    assert detector.online_.ensemble.fleet
     for level, is_alarm in (4, False), (7, False), (40, True):
         scores = detector.anomaly_score(pd.DataFrame({"bar": pressures(level), "mode": "on"}))
         assert (np.median(scores) > 0.5) == is_alarm
@@ -41,7 +41,7 @@ def test_a_saved_run_closes_the_incident_that_was_open(stored):
     pipeline, lines = Pipeline.load(stored / "model.fedgrav"), np.arange(300, 600)
     batch = Batch(pd.DataFrame({"bar": pressures(4, 300)}), lines + 1, lines.astype(float))
     assert [(change, one.start) for change, one in pipeline.feed(batch).events] == [("closed", 260)]
-    assert any(share.labelled for share in pipeline.member.shares)
+    assert any(one.labelled for one in pipeline.member.profiles.values())
 
 
 def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
@@ -58,8 +58,7 @@ def test_a_server_goes_on_from_its_checkpoint(stored):
     assert [one.model_round for one in history.rounds()] == [1, 2, 3, 4, 5]
     state = advance(history.state(), {})
     assert (state.round, set(state.summaries)) == (6, {"a", "b", "c"})
-    assert state.profiles[0].published
-    assert "leak" in state.profiles[0].model(None, {}).classifier.published.machine.classes
+    assert "leak" in state.profiles[0].model(None, "a", {}).classifier.published.machine.classes
 
 
 def test_a_fleet_knows_its_settings_and_whom_it_enrolled(stored):

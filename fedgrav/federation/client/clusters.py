@@ -5,134 +5,155 @@ two summaries is finer than a group.
 """
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import Scaling
-from fedgrav.federation.messages.summary import MAX_GROUPS, MIN_GROUP, Groups
-from fedgrav.federation.privacy.anonymity import flatten_rare, form_groups, group_centres
-from fedgrav.gravity.metric import local_scatter, whitener
-from fedgrav.gravity.particles import whiten
+from fedgrav.federation.client.records import ClusterSummaryRecord
+from fedgrav.federation.messages.moments import Moments
+from fedgrav.federation.messages.summary import MAX_GROUPS, MAX_KINDS, MAX_OFFSET, MIN_GROUP, Groups
+from fedgrav.federation.privacy.clipping import RANK, clip_outliers
+from fedgrav.federation.privacy.grouping import form_groups
+from fedgrav.gravity.feedback import settle
+from fedgrav.gravity.particles import Particles
 from fedgrav.numerics.clustering import gather, kmeans
 from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import stored_as
 
-MIN_BATCH = 2 * MIN_GROUP
 MAX_RANK = 40
 REMEMBERED_ROWS = 100_000  # past these, older groups fade
-BYTES_RANGE = 27_000, 54_000
-BYTES_PER_COLUMN = 160
-_FIXED_BYTES_PER_COLUMN = 15  # its mean, its two deviations and its flag
+PROFILE_BYTES = 54_000  # for the groups of all of a profile's kinds
+LEAST_BYTES_PER_COLUMN = 48  # for one kind
+REACH_STEPS = 8  # in a deviation; the limits are rounded outward to them
+_FIXED_BYTES_PER_COLUMN = 17  # its mean, deviation, flag and limits
 
 
+class Budget(NamedTuple):
+    """How much of one kind of device fits in a summary."""
+
+    n_groups: int
+    rank: int
+
+    @classmethod
+    def of(cls, profile: Profile, n_kinds: int) -> "Budget":
+        names = len(zlib.compress("\n".join(profile.columns.names).encode(), 1))
+        per_column = int((PROFILE_BYTES - names) / n_kinds / profile.width)
+        per_column -= _FIXED_BYTES_PER_COLUMN
+        rank = int(np.clip(min(per_column // 8, profile.width), 0, MAX_RANK))
+        return cls(int(np.clip((per_column - 2 * rank) // 3, 1, MAX_GROUPS)), rank)
+
+
+def most_kinds(profile: Profile) -> int:
+    """How many kinds of device a summary has room for in this profile."""
+    return int(np.clip(PROFILE_BYTES // (LEAST_BYTES_PER_COLUMN * profile.width), 1, MAX_KINDS))
+
+
+@stored_as(ClusterSummaryRecord)
 @dataclass(frozen=True)
 class ClusterSummary:
-    """Groups of rows as they were encoded, and the summed scatter of rows around them."""
+    """Groups of encoded rows. Arrays are (n_groups, width) or (n_groups,) unless noted."""
 
-    known: Array  # false for a column that too few rows have had
+    known: Array  # (width,): false for a column that too few rows have had
     centres: Array
     counts: Array
-    masses: Array
-    spreads: Array
-    scatter: Array
+    variances: Array
+    limits: Array  # (2, width): the means of each column's RANK lowest and highest values
+    scatter: Array  # (width, width): summed, of rows around their groups
 
-    def groups(self, profile: Profile) -> Groups:
-        """The digest in half precision, with its scatter cut to the rank that there is room for."""
-        shares = self.counts / self.counts.sum()
-        mean = self.centres[0] + shares @ (self.centres - self.centres[0])
-        local = np.sqrt(self.scatter.diagonal() / self.counts.sum())
-        deviation = np.sqrt(shares @ (self.centres - mean) ** 2 + local**2).astype(np.float32)
-        unit = np.where(deviation > 0, deviation, np.inf)
-        return Groups(
-            mean=mean,
-            deviation=deviation,
-            known=self.known,
-            centres=((self.centres - mean) / unit).clip(-1e3, 1e3).astype(np.float16),
-            counts=self.counts.astype(np.float32),
-            masses=self.masses.astype(np.float16),
-            spreads=self.spreads.clip(max=1e3).astype(np.float16),
-            local_deviation=(local / unit).clip(max=1).astype(np.float16),
-            factors=_factors(self.scatter, _room(profile)[1]).astype(np.float16),
+    @classmethod
+    def of(cls, rows: Array, n_numeric: int, n_groups: int) -> "ClusterSummary":
+        """From at least twice MIN_GROUP rows, whose outliers have been clipped."""
+        is_present = ~np.isnan(rows)
+        known = is_present.sum(axis=0) >= MIN_GROUP
+        rows = np.where(known, rows, 0)
+        origin = np.nanmedian(rows, axis=0)  # so that a constant stays exact
+        rows = np.where(is_present, rows - origin, 0)
+        scaled = Scaling.fit(rows, n_numeric).apply(rows)
+        ones, ordered = np.ones(len(rows)), np.sort(rows, axis=0)
+        centres, counts, labels = gather(rows, form_groups(scaled, n_groups, MIN_GROUP), ones)
+        residuals = rows - centres[labels]
+        # A row that stood out in one column would be that column of the scatter, whole.
+        clipped = clip_outliers(residuals)
+        return cls(
+            known=known,
+            centres=origin + centres,
+            counts=counts,
+            variances=gather(residuals**2, labels, ones).centres,
+            limits=origin + np.array([ordered[:RANK].mean(axis=0), ordered[-RANK:].mean(axis=0)]),
+            scatter=clipped.T @ clipped,
         )
 
+    @cached_property
+    def moments(self) -> Moments:
+        shares = self.counts / self.counts.sum()
+        mean = self.centres[0] + shares @ (self.centres - self.centres[0])
+        variance = shares @ ((self.centres - mean) ** 2 + self.variances)
+        return Moments(mean, np.sqrt(variance).astype(np.float32), self.known)
 
-def digest(
-    old: ClusterSummary | None,
-    vectors: Array,
-    masses: Array,
-    profile: Profile,
-    rng: np.random.Generator,
-) -> ClusterSummary:
-    """`old` with a batch of at least MIN_BATCH more rows in it."""
-    rows, known = _complete(vectors)
-    rows = flatten_rare(rows, MIN_GROUP)
-    scaling = Scaling.fit(rows, profile.n_numeric)
-    scaled = scaling.apply(rows)
-    metric = whitener(local_scatter(scaled, rng))
-    labels = form_groups(whiten(scaled, metric), _room(profile)[0], MIN_GROUP, rng)
-    centres, counts, labels = group_centres(rows, labels, MIN_GROUP)
-    # A row may be rare only within its group, and would then stand alone in the scatter.
-    residuals = flatten_rare(rows - centres[labels], MIN_GROUP)
-    squared = (whiten(residuals / scaling.scale, metric).astype(float) ** 2).sum(axis=1)
-    new = ClusterSummary(
-        known=known,
-        centres=centres,
-        counts=counts,
-        masses=np.bincount(labels, masses) / counts,
-        spreads=np.bincount(labels, squared / (squared.mean() or 1)) / counts,
-        scatter=residuals.T @ residuals,
-    )
-    return new if old is None else _condensed(_joined(old, new), profile, rng)
+    def joined(self, new: "ClusterSummary") -> "ClusterSummary":
+        """The groups of both. The older ones fade as the rows pass REMEMBERED_ROWS."""
+        fade = np.clip((REMEMBERED_ROWS - new.counts.sum()) / self.counts.sum(), 0.5, 1)
+        old, new = self._filled_from(new), new._filled_from(self)
+        faded = fade * old.limits + (1 - fade) * new.limits
+        kept = fade * old.counts >= 1
+        return ClusterSummary(
+            known=old.known | new.known,
+            centres=np.concatenate([old.centres[kept], new.centres]),
+            counts=np.concatenate([fade * old.counts[kept], new.counts]),
+            variances=np.concatenate([old.variances[kept], new.variances]),
+            limits=np.sort([*faded, *new.limits], axis=0)[[0, -1]],
+            scatter=fade * old.scatter + new.scatter,
+        )
 
+    def condensed(
+        self, n_numeric: int, n_groups: int, rng: np.random.Generator
+    ) -> "ClusterSummary":
+        """With whole groups merged until there are at most `n_groups`."""
+        if len(self.counts) <= n_groups:
+            return self
+        scaled = Scaling.of(self.moments.mean, self.moments.deviation, n_numeric).apply(
+            self.centres
+        )
+        offsets = self.centres - self.centres[0]  # so that a constant stays exact
+        labels = kmeans(scaled, n_groups, rng, self.counts).labels
+        centres, counts, labels = gather(offsets, labels, self.counts)
+        gaps = offsets - centres[labels]
+        return replace(
+            self,
+            centres=self.centres[0] + centres,
+            counts=counts,
+            variances=gather(self.variances + gaps**2, labels, self.counts).centres,
+            scatter=self.scatter + (gaps.T * self.counts) @ gaps,
+        )
 
-def _room(profile: Profile) -> tuple[int, int]:
-    """How many groups and how many factors fit the byte budget."""
-    names = len(zlib.compress("\n".join(profile.columns.names).encode(), 1))
-    budget = np.clip(BYTES_PER_COLUMN * profile.width, *BYTES_RANGE) - names
-    vectors = int(budget / profile.width - _FIXED_BYTES_PER_COLUMN) // 2
-    rank = int(np.clip(min(vectors // 3, profile.width), 0, MAX_RANK))
-    return int(np.clip(vectors - rank, 1, MAX_GROUPS)), rank
+    def message(self, rank: int) -> Groups:
+        """In half precision, with the scatter cut to `rank` principal axes."""
+        mean, deviation = self.moments.mean, self.moments.deviation
+        unit = np.where(deviation > 0, deviation, np.inf)
+        offsets, spreads = (self.centres - mean) / unit, np.sqrt(self.variances) / unit
+        low, high = REACH_STEPS * (self.limits - mean) / unit
+        reach = np.array([np.floor(low), np.ceil(high)]) / REACH_STEPS
+        ages = np.zeros(len(offsets))
+        particles = Particles(np.eye(len(mean)), offsets, self.counts, (spreads**2).sum(1), ages)
+        return Groups(
+            moments=self.moments,
+            offsets=offsets.clip(-MAX_OFFSET, MAX_OFFSET).astype(np.float16),
+            counts=self.counts.astype(np.float32),
+            masses=settle(particles).masses.astype(np.float16),
+            spread_codes=Groups.codes_of(spreads),
+            reach=reach.clip(-MAX_OFFSET, MAX_OFFSET).astype(np.float16),
+            factors=_factors(self.scatter, rank).astype(np.float16),
+        )
 
-
-def _complete(vectors: Array) -> tuple[Array, Array]:
-    """Gaps get their column's mean. A column that few rows have is blanked, and is not known."""
-    rows, present = vectors.copy(), np.isfinite(vectors)
-    known = present.sum(axis=0) >= MIN_BATCH
-    rows[:, ~known] = 0
-    for k in np.flatnonzero(known & ~present.all(axis=0)):
-        rows[~present[:, k], k] = flatten_rare(rows[present[:, k], k], MIN_GROUP).mean()
-    return rows, known
-
-
-def _joined(old: ClusterSummary, new: ClusterSummary) -> ClusterSummary:
-    def centres(part: ClusterSummary, other: ClusterSummary) -> Array:
-        return np.where(part.known, part.centres, np.average(other.centres, 0, other.counts))
-
-    fade = np.clip((REMEMBERED_ROWS - new.counts.sum()) / old.counts.sum(), 0.5, 1)
-    return ClusterSummary(
-        known=old.known | new.known,
-        centres=np.concatenate([centres(old, new), centres(new, old)]),
-        counts=np.concatenate([fade * old.counts, new.counts]),
-        masses=np.concatenate([old.masses, new.masses]),
-        spreads=np.concatenate([old.spreads, new.spreads]),
-        scatter=fade * old.scatter + new.scatter,
-    )
-
-
-def _condensed(whole: ClusterSummary, profile: Profile, rng: np.random.Generator) -> ClusterSummary:
-    """Drop the groups that have faded away, and merge the rest until they fit."""
-    kept = whole.counts >= 1
-    centres, counts = whole.centres[kept], whole.counts[kept]
-    scaling = Scaling.fit(centres, profile.n_numeric)
-    labels = kmeans(scaling.apply(centres), _room(profile)[0], rng, counts).labels
-    merged = gather(centres - centres[0], labels, counts)  # so that a constant stays exact
-    gaps = centres - centres[0] - merged.centres[merged.labels]
-    masses, spreads = gather(np.c_[whole.masses, whole.spreads][kept], labels, counts).centres.T
-    scatter = whole.scatter + (gaps.T * counts) @ gaps
-    return ClusterSummary(
-        whole.known, centres[0] + merged.centres, merged.weights, masses, spreads, scatter
-    )
+    def _filled_from(self, other: "ClusterSummary") -> "ClusterSummary":
+        """With the other's mean in the columns that only the other knows."""
+        mean = other.moments.mean
+        centres, limits = (np.where(self.known, own, mean) for own in (self.centres, self.limits))
+        return replace(self, centres=centres, limits=limits)
 
 
 def _factors(scatter: Array, rank: int) -> Array:

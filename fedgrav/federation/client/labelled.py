@@ -12,6 +12,7 @@ from fedgrav.classifier.weights import fuzzy_weights
 from fedgrav.features.labels import UNKNOWN, to_label
 from fedgrav.features.profile import Columns
 from fedgrav.features.scaling import Scaling
+from fedgrav.federation.client.records import LabelledStateRecord, SampleRecord
 from fedgrav.federation.client.validation import validate
 from fedgrav.federation.messages.classifier import (
     GROUP_BYTES,
@@ -25,14 +26,20 @@ from fedgrav.federation.messages.classifier import (
     check_classes,
     folded_width,
 )
-from fedgrav.federation.privacy.labelled import flattened, grouped
+from fedgrav.federation.privacy.clipping import clip_outliers
+from fedgrav.federation.privacy.labelled import grouped
 from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import stored_as
 
 CAPACITY = 1 << 20  # values in each sample of rows: 8 MB
 MAX_SAMPLE_ROWS = 1 << 17
 HELD_OUT_EVERY = 5
 
 
+stored_as(SampleRecord)(Sample)
+
+
+@stored_as(LabelledStateRecord)
 @dataclass(frozen=True)
 class LabelledState:
     """All that a gateway keeps of its labels. It holds rows, and never leaves the gateway."""
@@ -144,12 +151,14 @@ class LabelledRows:
             return
         rng, is_admitted = self._rng(state.waiting), is_ready[state.waiting.classes]
         batch = state.waiting[rng.permutation(np.flatnonzero(is_admitted))]
+        if state.min_group > 1:  # or else nothing leaves this process
+            batch = replace(batch, vectors=clip_outliers(batch.vectors))
         is_held = np.zeros(len(batch.classes), bool)
         for k in np.flatnonzero(is_ready):
             members = np.flatnonzero(batch.classes == k)
             is_held[members[state.min_group :][: len(members) // HELD_OUT_EVERY]] = True
         self.state = replace(
-            _with_training_rows(state, flattened(batch[~is_held], state.min_group), rng),
+            _with_training_rows(state, batch[~is_held], rng),
             admitted=self._counts(),
             waiting=state.waiting[~is_admitted],
             held_out=state.held_out.join(batch[is_held]).thinned(state.capacity // 4, rng),

@@ -1,36 +1,75 @@
-"""The federation client's state as a versioned record of its own, which a pipeline embeds."""
+"""What is stored of a federation client. A change here that is no new default needs a migration."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from fedgrav.federation.client.client import FederationClient, ProfileState
+from fedgrav.features.profile import Columns, Profile
+from fedgrav.federation.messages.classifier import Classifier
+from fedgrav.federation.messages.fleet_model import CalibratedField
 from fedgrav.numerics.compiled import Array
-from fedgrav.storage import codec
-
-MAX_BYTES = 1 << 32
+from fedgrav.storage.codec import Derived, Document
 
 
-@codec.versioned("FederationClient", 2)
-@dataclass(frozen=True)
-class ClientRecord:
+@dataclass
+class ClusterSummaryRecord:
+    known: Array
+    centres: Array
+    counts: Array
+    variances: Array
+    limits: Array
+    scatter: Array
+
+
+@dataclass
+class CohortRecord:
+    clusters: ClusterSummaryRecord
+    held_out: Array
+    outliers: Array
+
+
+@dataclass
+class SampleRecord:
+    vectors: Array
+    classes: Array
+    weights: Array
+
+
+@dataclass
+class LabelledStateRecord:
+    columns: Columns
+    min_group: int
+    capacity: int
     seed: int
-    shares: list[ProfileState]
+    classes: tuple[str, ...]
+    waiting: SampleRecord
+    training: SampleRecord
+    held_out: SampleRecord
+    groups: SampleRecord
+    scatter: Array
+    admitted: Array
+
+
+@dataclass
+class ProfileStateRecord:
+    cohorts: list[CohortRecord]
+    labelled: LabelledStateRecord | None
+    published: Derived[tuple[CalibratedField, ...]]  # the next round brings them again
+    classifier: Classifier | None
+
+
+@dataclass
+class FederationClientRecord:
+    seed: int
+    profiles: dict[Profile, ProfileStateRecord]
     n_models: int
 
 
-def to_record(client: FederationClient) -> Array:
-    """The client's state, as an array of bytes."""
-    record = ClientRecord(client.seed, client.shares, client.n_models)
-    return np.frombuffer(codec.encode(record), np.uint8)
+def from_version_1(old: Document) -> Document:
+    """Labels and classifiers stay. Groups and fields go, and are made again from the detectors.
 
-
-def from_record(data: Array) -> FederationClient:
-    """The client that `to_record` stored."""
-    record = codec.decode(data.tobytes(), ClientRecord, MAX_BYTES)
-    return FederationClient(record.seed, record.shares, record.n_models)
-
-
-def record_from_version_1(member: codec.Document) -> Array:
-    """The record for the `member` part of a version-1 pipeline."""
-    return np.frombuffer(codec.encode(codec.build(member, ClientRecord)), np.uint8)
+    Version 1's groups mixed unlike devices, and could show a stream's single reading.
+    """
+    profiles = [
+        [share["profile"], {name: share[name] for name in ("labelled", "classifier")}]
+        for share in old["shares"]
+    ]
+    return old | {"profiles": profiles}

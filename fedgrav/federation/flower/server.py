@@ -12,6 +12,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedgrav.federation.flower.client import ASSESS, EXCHANGE
 from fedgrav.federation.flower.transport import Replies, RoundTransport, poll
+from fedgrav.federation.server.aggregation import Aggregation, vote
 from fedgrav.federation.server.rounds import FleetState, advance
 
 START_SECONDS = 120
@@ -50,6 +51,7 @@ class ServerHooks(ABC):
 
 def server_app(
     open_hooks: Callable[[Mapping[str, Any], Callable[[], int]], ServerHooks],
+    aggregation: Aggregation = vote,
 ) -> ServerApp:
     """The app for the hooks that `open_hooks` makes from the run's config.
 
@@ -65,7 +67,7 @@ def server_app(
             while hooks.goes_on(state):
                 state, replies = hooks.admit(state, transport.ask(EXCHANGE, state))
                 if hooks.has_quorum(replies):
-                    state = advance(state, replies.payloads)
+                    state = advance(state, replies.payloads, aggregation)
                     replies = replace(replies, failures=replies.failures | state.refused)
                 hooks.round_ended(state, replies)
                 transport.welcome(state, hooks.pause(state))

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+MAX_LEVEL = 1e6  # far above any encoded value
+
 
 def check_array(
     name: str, values: ArrayLike, shape: tuple[int | None, ...], low: float, high: float

@@ -5,22 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedgrav.features.profile import Profile
-from fedgrav.federation.messages.checks import check_array
+from fedgrav.federation.messages.checks import MAX_LEVEL, check_array
 from fedgrav.federation.messages.classifier import ClassifierOffer
-from fedgrav.federation.messages.summary import MAX_LEVEL, MAX_PROFILES, SCORE_BINS
+from fedgrav.federation.messages.moments import Moments
+from fedgrav.federation.messages.summary import MAX_KINDS, MAX_PROFILES, SCORE_BINS, VERSION
+from fedgrav.storage.codec import versioned
 
 MAX_PARTICLES = 1024
 
 
 @dataclass(frozen=True)
 class FleetField:
-    """The fleet's particles with their metric. Centres are in scaled columns."""
+    """The particles of one kind of device, with their metric.
 
-    version: int
+    `mean` and `deviation` scale the columns, and the other arrays are in scaled columns.
+    """
+
+    id: int
+    kind: Moments  # of a typical device of the kind
+    n_gateways: int
     mean: np.ndarray
     deviation: np.ndarray
     whitener: np.ndarray
+    limits: np.ndarray  # (2, width): how low and how high rows go
     centres: np.ndarray
+    spreads: np.ndarray  # (n_particles, width): the deviation of a particle's rows in each column
     counts: np.ndarray
     masses: np.ndarray
     bandwidths: np.ndarray  # as multiples of the global one
@@ -37,6 +46,9 @@ class FleetField:
         check_array("whitener", self.whitener, (width, width), -1e3, 1e3)
         check_array("the whitener's diagonal", self.whitener.diagonal(), (width,), 1e-4, 1e3)
         check_array("centres", self.centres, (n, width), -1e8, 1e8)
+        check_array("spreads", self.spreads, (n, width), 1e-3, 1e4)
+        check_array("limits", self.limits, (2, width), -1e8, 1e8)
+        check_array("the kind's mean", self.kind.mean, (width,), -MAX_LEVEL, MAX_LEVEL)
         check_array("counts", self.counts, (n,), 1e-9, 1e12)
         check_array("masses", self.masses, (n,), 0.09, 1)
         check_array("bandwidths", self.bandwidths, (n,), 1e-6, 1e6)
@@ -52,6 +64,7 @@ class CalibratedField:
 
     field: FleetField
     score_counts: np.ndarray
+    is_minority: bool = False  # most gateways agree on a normal that is unlike this kind's
 
     def __post_init__(self) -> None:
         check_array("score_counts", self.score_counts, (3, SCORE_BINS), 0, 1e12)
@@ -60,19 +73,25 @@ class CalibratedField:
 
 @dataclass(frozen=True)
 class ProfileModel:
-    """Gateways score with the published field, and only measure the one on trial."""
+    """Gateways score with the published fields, and only measure the candidates."""
 
     profile: Profile
-    published: CalibratedField | None = None
-    candidate: FleetField | None = None
+    published: tuple[CalibratedField, ...] = ()  # for each kind of device, the largest first
+    candidates: tuple[FleetField, ...] = ()
     classifier: ClassifierOffer | None = None
+    unsupported: np.ndarray | None = None  # centres of this gateway's groups that no like one has
 
     def __post_init__(self) -> None:
-        for field in (self.published and self.published.field, self.candidate):
-            if field and field.mean.size != self.profile.width:
+        sizes = len(self.published), len(self.candidates)
+        check_array("the number of kinds", sizes, (2,), 0, MAX_KINDS)
+        for field in (*(one.field for one in self.published), *self.candidates):
+            if field.mean.size != self.profile.width:
                 raise ValueError("a field is not as wide as its profile")
+        if self.unsupported is not None:
+            check_array("unsupported", self.unsupported, (None, self.profile.width), -1e10, 1e10)
 
 
+@versioned("FleetModel", VERSION)
 @dataclass(frozen=True)
 class FleetModel:
     """The fleet's model for each profile that a gateway has asked about."""

@@ -1,64 +1,94 @@
 """Everything that leaves a gateway."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fedgrav.features.profile import Profile
 from fedgrav.federation.messages.checks import check_array
 from fedgrav.federation.messages.classifier import ClassSummary
+from fedgrav.federation.messages.moments import Moments
+from fedgrav.storage.codec import versioned
 
+VERSION = 2  # of both messages, which change together
 MIN_GROUP = 10
 MAX_GROUPS = 96
+MAX_KINDS = 16  # of device, in one profile
 MAX_ROWS = 1e6  # no gateway remembers as many
-MAX_LEVEL = 1e6
 MAX_NAME = 128
 MAX_PROFILES = 64
 MAX_TALLIES = 64
 PROFILE_BYTES = 100_000
+MAX_OFFSET = 1e3  # in deviations
 
 # Scores are counted in fixed bins. G1 keeps every fleet's potential inside them.
 SCORE_RANGE = -6.0, 18.0
 SCORE_BINS = 24 * 192
 
+_SPREADS = (2 ** (np.arange(64) / 4) - 1) / 256  # what each code stands for, in deviations
+
 
 @dataclass(frozen=True)
 class Groups:
-    """Groups of at least MIN_GROUP rows. Lengths are in deviations of each column."""
+    """The normal rows of a gateway's like devices, as groups of MIN_GROUP rows or more.
 
-    mean: np.ndarray
-    deviation: np.ndarray
-    known: np.ndarray  # false for a column that too few rows have
-    centres: np.ndarray  # from the mean
+    Arrays are (n_groups, width) or (n_groups,) unless noted. The fields are in deviations from
+    each column's mean; `centres`, `variances` and `limits` give them in encoded units.
+    """
+
+    moments: Moments
+    offsets: np.ndarray  # of the groups' centres
     counts: np.ndarray
     masses: np.ndarray
-    spreads: np.ndarray  # squared radii, as multiples of their mean
-    local_deviation: np.ndarray  # of rows around the centres of their groups
-    factors: np.ndarray  # factors.T @ factors is their correlation, off its diagonal
+    spread_codes: np.ndarray  # of the rows around their centre, on a log scale
+    reach: np.ndarray  # (2, width): how low and how high rows go
+    factors: np.ndarray  # (rank, width): factors.T @ factors is the correlation within groups
 
     def __post_init__(self) -> None:
-        width, n_groups = self.mean.size, self.counts.size
+        width, n_groups = self.moments.mean.size, self.counts.size
         check_array("the number of groups", n_groups, (), 1, MAX_GROUPS)
-        check_array("mean", self.mean, (width,), -MAX_LEVEL, MAX_LEVEL)
-        check_array("deviation", self.deviation, (width,), 0, MAX_LEVEL)
-        check_array("known", self.known, (width,), 0, 1)
-        check_array("centres", self.centres, (n_groups, width), -1e3, 1e3)
+        check_array("offsets", self.offsets, (n_groups, width), -MAX_OFFSET, MAX_OFFSET)
         check_array("counts", self.counts, (n_groups,), 1e-3, MAX_ROWS)
         check_array("masses", self.masses, (n_groups,), 0.09, 1)
-        check_array("spreads", self.spreads, (n_groups,), 0, 1e3)
-        check_array("local_deviation", self.local_deviation, (width,), 0, 1.01)
+        check_array("spread_codes", self.spread_codes, (n_groups, width), 0, len(_SPREADS) - 1)
+        check_array("reach", self.reach, (2, width), -MAX_OFFSET, MAX_OFFSET)
         check_array("factors", self.factors, (None, width), -1.01, 1.01)
         check_array(
             "the factors' squares", (self.factors.astype(float) ** 2).sum(0), (width,), 0, 1.05
         )
 
+    @staticmethod
+    def codes_of(spreads: np.ndarray) -> np.ndarray:
+        """The `spread_codes` for standard deviations, given in the columns' own."""
+        return np.digitize(spreads, (_SPREADS[1:] + _SPREADS[:-1]) / 2).astype(np.uint8)
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self._decoded(self.offsets)
+
+    @property
+    def variances(self) -> np.ndarray:
+        return (_SPREADS[self.spread_codes.astype(int)] * self.moments.deviation) ** 2
+
+    @property
+    def limits(self) -> np.ndarray:
+        return self._decoded(self.reach)
+
+    @cached_property
+    def n_rows(self) -> float:
+        return float(self.counts.sum())
+
+    def _decoded(self, offsets: np.ndarray) -> np.ndarray:
+        return self.moments.mean + offsets.astype(float) * self.moments.deviation
+
 
 @dataclass(frozen=True)
-class Trial:
-    """How rows that are in no group fare in the field that the server has on trial."""
+class CandidateScores:
+    """How rows that are in no group score in a field that the server has yet to publish."""
 
-    field_version: int
-    score_counts: np.ndarray  # in the fixed bins: what is close by, envelope and far field
+    field_id: int
+    score_counts: np.ndarray  # (3, SCORE_BINS): the local score, the envelope and the far field
     sum_p: float  # of the density, for the global bandwidth
     sum_p_log_p: float
 
@@ -75,15 +105,17 @@ class Trial:
 
 @dataclass(frozen=True)
 class ProfileSummary:
-    """A gateway's word on one profile. With no groups it only asks for the fleet's model."""
+    """What a gateway says of one profile. With nothing but the profile, it asks for the model."""
 
     profile: Profile
-    groups: Groups | None = None
-    trial: Trial | None = None
+    groups: tuple[Groups, ...] = ()  # for each kind of device, the largest first
+    scores: tuple[CandidateScores, ...] = ()
     classes: ClassSummary | None = None
+    has_newcomers: bool = False  # devices that may be of any of the fleet's kinds
 
     def __post_init__(self) -> None:
-        if self.groups is not None and self.groups.mean.size != self.profile.width:
+        check_array("the number of kinds", [len(self.groups), len(self.scores)], (2,), 0, MAX_KINDS)
+        if any(groups.moments.mean.size != self.profile.width for groups in self.groups):
             raise ValueError("the groups are not as wide as their profile")
 
 
@@ -107,6 +139,7 @@ class Health:
             check_name(name, "class")
 
 
+@versioned("Summary", VERSION)
 @dataclass(frozen=True)
 class Summary:
     """It replaces the gateway's previous one, so a repeat or a lost reply does no harm."""

@@ -1,27 +1,12 @@
-"""What a batch of labelled rows goes through before anything that rests on it may leave."""
-
-from dataclasses import replace
+"""Groups of labelled rows, whose centroids may leave a gateway."""
 
 import numpy as np
-import pandas as pd
 
 from fedgrav.classifier.sample import Sample, apportion
 from fedgrav.features.scaling import Scaling
-from fedgrav.federation.privacy.anonymity import flatten_rare, form_groups, group_centres
-from fedgrav.numerics.clustering import gather
+from fedgrav.federation.privacy.grouping import form_groups
+from fedgrav.numerics.clustering import gather, kmeans
 from fedgrav.numerics.compiled import Array
-
-
-def flattened(batch: Sample, min_group: int) -> Sample:
-    """The rows without what fewer than `min_group` of them hold."""
-    is_known = ~np.isnan(batch.vectors)
-    rows = _filled(batch.vectors, 0 * batch.classes)
-    flat = flatten_rare(rows, min_group)
-    # The smallest batches can lack a usual value. Flattening would then show one row's.
-    is_exposed = (np.ptp(flat, axis=0) == 0) & (2 * (rows == flat).sum(axis=0) <= len(rows))
-    flat = np.where(is_exposed, rows, flat)
-    flat[~is_known | (is_known.sum(axis=0) < min_group)] = np.nan
-    return replace(batch, vectors=flat)
 
 
 def grouped(
@@ -33,21 +18,16 @@ def grouped(
     rows, labels = scaling.apply(batch.vectors), np.full(len(batch.classes), -1)
     for k, quota in zip(present, quotas, strict=True):
         members, first = batch.classes == k, labels.max() + 1
-        labels[members] = first + form_groups(rows[members], quota, min_group, rng)
+        if min_group > 1:
+            labels[members] = first + form_groups(rows[members], quota, min_group)
+        else:
+            labels[members] = first + kmeans(rows[members], quota, rng).labels
 
-    centres = group_centres(_filled(batch.vectors, labels), labels, min_group).centres
-    # A mean of few known values and many stand-ins would show those few.
-    known = gather(np.isfinite(batch.vectors).astype(float), labels, np.ones(len(rows)))
-    centres[np.rint(known.centres * known.weights[:, None]) < min_group] = np.nan
+    ones, is_known = np.ones(len(rows)), ~np.isnan(batch.vectors)
+    shares, counts, _ = gather(is_known.astype(float), labels, ones)
+    # The mean of a column that too few of a group's rows have would show those few.
+    shares[np.rint(shares * counts[:, None]) < min_group] = np.nan
+    centres = gather(np.nan_to_num(batch.vectors), labels, ones).centres / shares
     classes = batch.classes[np.unique(labels, return_index=True)[1]]
-    squares = np.nan_to_num(np.square(batch.vectors - centres[labels]))
-    scatter = batch.weights @ squares * (np.count_nonzero(squares, axis=0) >= min_group)
+    scatter = batch.weights @ np.nan_to_num(np.square(batch.vectors - centres[labels]))
     return Sample(centres, classes, np.bincount(labels, batch.weights)), scatter
-
-
-def _filled(rows: Array, labels: Array) -> Array:
-    """With each missing value replaced by the median among rows of the same label."""
-    if not np.isnan(rows).any():
-        return rows
-    medians = pd.DataFrame(rows).groupby(labels).transform("median").fillna(0)
-    return np.where(np.isnan(rows), medians, rows)

@@ -17,7 +17,7 @@ from fedgrav.federation.messages.classifier import (
     SvmParameters,
     Validation,
 )
-from fedgrav.federation.messages.weights import capped
+from fedgrav.federation.server.robust import capped
 from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array
 

@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from fedgrav.classifier.descent import STEPS, Descent
+from fedgrav.classifier.descent import STEPS, Descent, Probe
 from fedgrav.features.labels import NORMAL
 from fedgrav.features.profile import Columns
 from fedgrav.federation.messages.classifier import ClassifierOffer, ClassSummary, folded_width
 from fedgrav.federation.server.answers import fleet_classes
+from fedgrav.federation.server.records import ClassifierStateRecord, DescentRecord, ProbeRecord
 from fedgrav.federation.server.training import Summaries, begin, judge, refine
+from fedgrav.storage.codec import stored_as
 
 # The share of active gateways whose answers suffice, by how many rounds an offer has stood.
 QUORUMS = 0.9, 0.5, 0.5, 0.0
@@ -16,7 +18,11 @@ MIN_STEPS = 4  # before a new class may cut a run short
 NORMAL_GROWTH = 2  # normal rows never stop coming, so only a doubling of them is news
 CHURN = 0.1  # if more of those who answer change, earlier gradients no longer compare
 
+stored_as(DescentRecord)(Descent)
+stored_as(ProbeRecord)(Probe)
 
+
+@stored_as(ClassifierStateRecord)
 @dataclass(frozen=True)
 class ClassifierState:
     """What the server keeps for one profile. `ClassifierState(columns)` is the first."""

@@ -23,14 +23,13 @@ class ProfileFigures:
 
 
 def profile_figures(state: "FleetState") -> tuple[ProfileFigures, ...]:
-    """Of each profile's latest field."""
+    """Of the latest field of each kind of device."""
     classifiers = {one.profile: one.classifier.offer.published for one in state.profiles}
     figures = []
     for one in state.profiles:
-        if one.candidate:
-            profile, field = one.profile, one.candidate.field
-            classifier = classifiers.get(Profile(profile.columns))
+        profile, classifier = one.profile, classifiers.get(Profile(one.profile.columns))
+        for field in (kind.field for kind in one.candidates):
             fed_back = field.g1, field.bandwidth, classifier.version if classifier else 0
-            kind = profile.columns.names, profile.window, len(one.candidate.sources)
+            kind = profile.columns.names, profile.window, field.n_gateways
             figures.append(ProfileFigures(*kind, *fed_back, profile.name))
     return tuple(figures)

@@ -1,90 +1,99 @@
-"""From the groups of many gateways to one field."""
+"""From the groups of one kind of device to its field, and from scores to its calibration."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedgrav.detection.wander import minor_stretches
 from fedgrav.features.profile import Profile
-from fedgrav.features.scaling import ROUNDING, Scaling
-from fedgrav.federation.messages.fleet_model import CalibratedField, FleetField
-from fedgrav.federation.messages.summary import Groups, Trial
-from fedgrav.federation.server import vote
+from fedgrav.federation.messages.fleet_model import FleetField
+from fedgrav.federation.messages.summary import CandidateScores, Groups
+from fedgrav.federation.server.aggregation import MAX_WEIGHT, Aggregation
+from fedgrav.federation.server.kinds import typical
+from fedgrav.federation.server.pooling import FURTHEST, Pool
+from fedgrav.federation.server.records import MergedRecord
+from fedgrav.federation.server.robust import capped, corroborated, n_dishonest
 from fedgrav.gravity.feedback import next_bandwidth, settle
-from fedgrav.gravity.metric import whitener
-from fedgrav.gravity.particles import condense, whiten
+from fedgrav.gravity.particles import Particles, condense
+from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import stored_as
 
-FLAT_DEVIATION = 1.0  # a column that arrives constant may only have had its rare values flattened
-LEEWAY = 2  # times what enough others claim: the most that a gateway adds to a column's spread
-MAX_SPREAD = 30
+TAINTED_SHARE = 0.03  # of a gateway's rows; with more unsupported, none of its groups are used
+SUSPECT_SHARE = 0.2  # and with more, it is named to the operator
+MIN_VOTERS = 3  # of two gateways, neither can be told that it is the one in the wrong
+PRIOR_ROWS = 2  # imagined rows of the usual shape, in each particle
+LEAST_SHARE = 0.03  # of the mean variance, which every column has on top of its own
+STRAY_FACTOR, STRAY_ROWS, STRAY_SHARE = 4, 8, 0.02
 
 
+@stored_as(MergedRecord)
 @dataclass(frozen=True)
 class Merged:
-    """A field, and where it came from."""
+    """The field of one kind of device, and where it came from."""
 
     field: FleetField
     sources: dict[str, Array]  # each gateway's share of each particle
-    suspects: dict[str, float]  # left out, with the share of their rows that no one seconds
+    tainted: dict[str, float]  # gateways, with the share of their rows that was left out
+    unsupported: dict[str, Array]  # the centres of those groups, where the gateway is outvoted
+    is_minority: bool = False
+    score_counts: Array | None = None  # once gateways have measured it
+
+    @property
+    def suspects(self) -> dict[str, float]:
+        shares = {name: self.tainted[name] for name in self.unsupported}
+        return {name: share for name, share in shares.items() if share >= SUSPECT_SHARE}
 
 
-class _Survey:
-    """Gateways' groups in one scale and one metric, and which of them too few others second."""
-
-    def __init__(
-        self, groups: Mapping[str, Groups], profile: Profile, rng: np.random.Generator
-    ) -> None:
-        self.names, gateways = list(groups), list(groups.values())
-        factors = vote.capped([float(g.counts.sum()) for g in gateways])
-        counts = [g.counts.astype(float) * k for g, k in zip(gateways, factors, strict=True)]
-        says = np.array([part.sum() for part in counts])
-        self.mean, deviation = _moments(gateways, says)
-        self.deviation = deviation * minor_stretches(profile)
-        scale = Scaling.of(self.mean, self.deviation, profile.n_numeric).scale
-        scatter = _scatter(gateways, says, scale)
-        self.metric = whitener(scatter)
-        spread = float(np.sum(self.metric * (scatter @ self.metric)))
-
-        # From here on there is one item for each group.
-        offsets = [g.known * (g.mean - self.mean + g.centres * g.deviation) for g in gateways]
-        self.centres = (np.concatenate(offsets) / scale).clip(-1e4, 1e4)
-        self.owners = np.repeat(np.arange(len(gateways)), [len(part) for part in counts])
-        self.counts = np.concatenate(counts)
-        self.masses = np.concatenate([g.masses for g in gateways])
-        relative = [g.spreads / max(np.average(g.spreads, weights=g.counts), 1) for g in gateways]
-        self.spreads = spread * np.concatenate(relative).clip(max=MAX_SPREAD)
-        positions = whiten(self.centres, self.metric)
-        self.is_lonely = vote.lonely_groups(positions, self.owners, self.counts, spread, rng)
-        shares = np.bincount(self.owners, self.counts * self.is_lonely) / says
-        self.lonely_shares = dict(zip(self.names, shares.tolist(), strict=True))
+def unsupported_shares(
+    groups: Mapping[str, Groups], weights: Mapping[str, Array], least: float
+) -> dict[str, float]:
+    """The shares of rows in groups of weight 0, of `least` or more, for the worst gateways."""
+    shares = {name: one.counts @ (weights[name] == 0) / one.n_rows for name, one in groups.items()}
+    worst = sorted(shares, key=lambda name: -shares[name])[: n_dishonest(len(shares))]
+    return {name: float(shares[name]) for name in worst if shares[name] >= least}
 
 
 def merge(
     groups: Mapping[str, Groups],
     profile: Profile,
+    aggregation: Aggregation,
     bandwidth: float,
-    version: int,
+    field_id: int,
     rng: np.random.Generator,
-) -> Merged:
-    """The fleet's particles in the fleet's metric, settled at the given global bandwidth."""
-    survey = _Survey(groups, profile, rng)
-    if suspects := vote.suspects(survey.lonely_shares):
-        survey = _Survey({k: v for k, v in groups.items() if k not in suspects}, profile, rng)
-    kept = ~survey.is_lonely
-    counts, ages = survey.counts[kept], np.zeros(kept.sum())
-    particles, labels = condense(survey.centres[kept], survey.metric, rng, ages, counts)
+) -> Merged | None:
+    """The kind's particles, settled at the given global bandwidth. None if no group counts."""
+    weights = checked_weights(groups, aggregation(groups, profile, rng))
+    tainted = unsupported_shares(groups, weights, TAINTED_SHARE)
+    outvoted = tainted if len(groups) >= MIN_VOTERS else {}
+    unsupported = {name: groups[name].centres[weights[name] == 0] for name in outvoted}
+    used = {name: one for name, one in groups.items() if name not in tainted}
+    if len(used) < len(groups):  # they have had a part in the scale, and have supported each other
+        weights = checked_weights(used, aggregation(used, profile, rng))
+    used = {name: one for name, one in used.items() if weights[name].any()}
+    if not used:
+        return None
+    pool = Pool.of(list(used.values()), [weights[name] for name in used], profile)
+
+    kept = pool.weights > 0
+    centres, counts = pool.centres[kept], pool.weights[kept]
+    particles, labels = condense(centres, pool.whitener, rng, np.zeros(len(counts)), counts)
     shares = counts / particles.counts[labels]
-    within = np.bincount(labels, shares * survey.spreads[kept])
+    within = np.bincount(labels, shares * pool.spreads[kept])
     particles = replace(particles, spreads=particles.spreads + within)
-    rest = settle(particles, np.bincount(labels, shares * survey.masses[kept]), bandwidth)
+    masses = np.concatenate([one.masses for one in used.values()])[kept]
+    rest = settle(particles, np.bincount(labels, shares * masses), bandwidth)
+    variances = (centres - particles.centres[labels]) ** 2 + pool.variances[kept]
     field = FleetField(
-        version=version,
-        mean=survey.mean,
-        deviation=survey.deviation,
-        whitener=survey.metric,
+        id=field_id,
+        kind=typical([one.moments for one in used.values()]),
+        n_gateways=len(used),
+        mean=pool.mean,
+        deviation=pool.deviation,
+        whitener=pool.whitener,
+        limits=pool.limits.astype(np.float32),
         centres=particles.centres.astype(np.float32),
+        spreads=_spreads(particles, gather(variances, labels, counts).centres),
         counts=particles.counts,
         masses=rest.masses,
         bandwidths=rest.bandwidths / (bandwidth * particles.radius),
@@ -93,45 +102,51 @@ def merge(
         exponent=rest.exponent,
         g1=rest.g1,
     )
-    given = np.zeros((len(survey.names), len(particles.counts)), np.float32)
-    np.add.at(given, (survey.owners[kept], labels), shares)
-    return Merged(field, dict(zip(survey.names, given, strict=True)), suspects)
+    given = np.zeros((len(used), len(particles.counts)), np.float32)
+    np.add.at(given, (pool.owners[kept], labels), shares)
+    return Merged(field, dict(zip(used, given, strict=True)), tainted, unsupported)
 
 
-def calibrate(field: FleetField, trials: Sequence[Trial]) -> tuple[CalibratedField, float]:
-    """The field with the scores that gateways counted in it, and the next global bandwidth."""
-    strays = vote.strays([trial.score_counts[0] for trial in trials])
-    trials = [trial for place, trial in enumerate(trials) if place not in strays]
-    counts = np.zeros(trials[0].score_counts.shape, np.float32)
-    for trial, factor in zip(trials, vote.capped([t.n_rows for t in trials]), strict=True):
-        counts += np.float32(factor) * trial.score_counts
+def checked_weights(groups: Mapping[str, Groups], weights: Mapping[str, Array]) -> dict[str, Array]:
+    """What an Aggregation gave, as arrays. Raises ValueError if they are not weights."""
+    checked = {name: np.asarray(weights.get(name, ()), float) for name in groups}
+    for name, own in checked.items():
+        if own.shape != groups[name].counts.shape or not ((own >= 0) & (own < np.inf)).all():
+            raise ValueError(f"the aggregation must give each group of {name!r} a weight from 0 up")
+    return checked
+
+
+def calibrate(
+    candidate: Merged, scores: Mapping[str, CandidateScores]
+) -> tuple[Merged, float] | None:
+    """The candidate with the gateways' counts of scores, and the next global bandwidth."""
+    usable = [one for name, one in scores.items() if name in candidate.sources]
+    if not usable:
+        return None
+    strays = _strays([one.score_counts[0] for one in usable])
+    usable = [one for place, one in enumerate(usable) if place not in strays]
+    counts = np.zeros(usable[0].score_counts.shape, np.float32)
+    for one, factor in zip(usable, capped([one.n_rows for one in usable], MAX_WEIGHT), strict=True):
+        counts += np.float32(factor) * one.score_counts
     # One gateway could dominate the pooled sums, but not the median of what each asks for.
-    asked = [next_bandwidth(field.bandwidth, t.n_rows, t.sum_p, t.sum_p_log_p) for t in trials]
-    return CalibratedField(field, counts), float(np.median(asked))
+    bandwidth = candidate.field.bandwidth
+    asked = [next_bandwidth(bandwidth, one.n_rows, one.sum_p, one.sum_p_log_p) for one in usable]
+    return replace(candidate, score_counts=counts), float(np.median(asked))
 
 
-def _moments(gateways: Sequence[Groups], says: Array) -> tuple[Array, Array]:
-    """Each column's mean and deviation, over the gateways that know it."""
-    known = np.array([g.known for g in gateways], bool)
-    weights = says[:, None] * known / np.maximum(says @ known, 1e-300)
-    means: np.ma.MaskedArray = np.ma.array([g.mean for g in gateways], float, mask=~known)
-    middle = np.ma.median(means, axis=0).filled(0)
-    offsets = (means - middle).filled(0)
-    reaches = np.hypot(offsets, known * np.array([g.deviation for g in gateways], float))
-    limit = LEEWAY * vote.seconded(reaches)
-    shift = (weights * offsets.clip(-limit, limit)).sum(axis=0)
-    variance = (weights * np.minimum(reaches, limit) ** 2).sum(axis=0) - shift**2
-    deviation = np.sqrt(np.maximum(variance, 0))
-    return middle + shift, np.where(deviation > ROUNDING * abs(middle), deviation, FLAT_DEVIATION)
+def _spreads(particles: Particles, variances: Array) -> Array:
+    """Each particle's deviation in each column, drawn toward the usual ones if its rows are few."""
+    counts = particles.counts[:, None]
+    usual = np.average(variances, axis=0, weights=particles.counts)
+    shrunk = (counts * variances + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS)
+    spreads: Array = np.sqrt(shrunk + LEAST_SHARE * usual.mean() + 1e-4)
+    return spreads.clip(max=FURTHEST).astype(np.float16)
 
 
-def _scatter(gateways: Sequence[Groups], says: Array, scale: Array) -> Array:
-    """The covariance of rows around their groups, in the fleet's scaled columns."""
-    local = np.array([g.known * g.local_deviation * g.deviation / scale for g in gateways])
-    local = np.minimum(local, LEEWAY * vote.seconded(local)) * np.sqrt(says / says.sum())[:, None]
-    scatter = np.zeros((len(scale), len(scale)))
-    for g, deviations in zip(gateways, local, strict=True):
-        loadings = g.factors * deviations
-        scatter += loadings.T @ loadings
-    np.fill_diagonal(scatter, np.maximum((local**2).sum(axis=0), scatter.diagonal()))
-    return scatter
+def _strays(score_counts: Sequence[Array]) -> Array:
+    """The places of gateways with far more high scores than the others have."""
+    beyond = np.cumsum(np.array(score_counts)[:, ::-1], axis=1, dtype=np.float32)
+    n_rows = beyond[:, -1:]
+    excess = (beyond - STRAY_FACTOR * n_rows * corroborated(beyond / n_rows)).max(axis=1)
+    worst = np.argsort(-excess)[: n_dishonest(len(excess))]
+    return worst[excess[worst] > np.maximum(STRAY_ROWS, STRAY_SHARE * n_rows[worst, 0])]

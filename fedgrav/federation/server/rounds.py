@@ -3,51 +3,30 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from fedgrav.features.profile import Columns, Profile
-from fedgrav.federation.messages.fleet_model import CalibratedField, FleetModel, ProfileModel
+from fedgrav.features.profile import Profile
+from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_PROFILES, PROFILE_BYTES, ProfileSummary, Summary
-from fedgrav.federation.server import classifier
+from fedgrav.federation.server.aggregation import Aggregation, vote
 from fedgrav.federation.server.classifier import ClassifierState
-from fedgrav.federation.server.geography import Position, nearness
-from fedgrav.federation.server.merge import Merged, calibrate, merge
-from fedgrav.gravity.feedback import START_BANDWIDTH
+from fedgrav.federation.server.geography import Position
+from fedgrav.federation.server.profiles import FleetProfile
+from fedgrav.federation.server.records import FleetStateRecord
 from fedgrav.storage import codec
 
-MAX_UNPACKED_BYTES = 1 << 24
-
-
-@dataclass(frozen=True)
-class FleetProfile:
-    """The model of one profile, and what the server needs to improve it."""
-
-    profile: Profile
-    classifier: ClassifierState
-    bandwidth: float = START_BANDWIDTH
-    candidate: Merged | None = None
-    published: CalibratedField | None = None
-    sources: dict[str, np.ndarray] = field(default_factory=dict)  # of the published particles
-
-    def model(self, here: Position | None, positions: Mapping[str, Position]) -> ProfileModel:
-        """The model as a gateway at the position `here` gets it."""
-        published = self.published
-        if published and here:
-            counts = published.field.counts * nearness(here, self.sources, positions)
-            published = replace(published, field=replace(published.field, counts=counts))
-        candidate = self.candidate.field if self.candidate else None
-        return ProfileModel(self.profile, published, candidate, self.classifier.offer)
+MAX_UNPACKED_BYTES = 1 << 25
 
 
 class Audience(NamedTuple):
-    """All that decides which FleetModel a gateway gets."""
+    """All that decides which FleetModel a gateway gets, so that like ones share its encoding."""
 
-    columns: frozenset[Columns]
-    position: Position | None
+    fields: tuple[tuple[Profile, frozenset[int]], ...]
+    gateway: str  # empty unless the model depends on its position, or tells it of the vote
 
 
+@codec.stored_as(FleetStateRecord)
 @dataclass(frozen=True)
 class FleetState:
     """All that the server knows. An absent gateway's last summary stands."""
@@ -59,16 +38,27 @@ class FleetState:
     refused: dict[str, str] = field(default_factory=dict)  # in the last round, with the reason
     positions: dict[str, Position] = field(default_factory=dict)
 
-    def audience(self, gateway: str | None) -> Audience:
-        """The kinds of device that a gateway has told of, and where it is."""
-        summary = self.summaries.get(gateway or "", Summary())
-        columns = frozenset(part.profile.columns for part in summary.profiles)
-        return Audience(columns, self.positions.get(gateway or ""))
+    @cached_property
+    def by_profile(self) -> dict[Profile, FleetProfile]:
+        return {one.profile: one for one in self.profiles}
+
+    def audience(self, gateway: str) -> Audience:
+        """The fields for the devices that a gateway has told of, and their columns' classifiers."""
+        parts = self.summaries.get(gateway, Summary()).profiles
+        known = [(self.by_profile[p.profile], p) for p in parts if p.profile in self.by_profile]
+        fields = {one.profile: one.fields_for(gateway, p.has_newcomers) for one, p in known}
+        for plain in (Profile(part.profile.columns) for part in parts):
+            if plain in self.by_profile:
+                fields.setdefault(plain, frozenset())
+        is_outvoted = any(gateway in kind.unsupported for one, _ in known for kind in one.published)
+        is_personal = is_outvoted or gateway in self.positions
+        return Audience(tuple(fields.items())[:MAX_PROFILES], gateway if is_personal else "")
 
     def model_for(self, audience: Audience) -> FleetModel:
-        """The models for its columns at any window, since a new device has yet to choose one."""
-        wanted = [state for state in self.profiles if state.profile.columns in audience.columns]
-        models = (state.model(audience.position, self.positions) for state in wanted[:MAX_PROFILES])
+        models = (
+            self.by_profile[profile].model(ids, audience.gateway, self.positions)
+            for profile, ids in audience.fields
+        )
         return FleetModel(self.round, tuple(models))
 
     def without(self, gateway: str) -> "FleetState":
@@ -77,23 +67,25 @@ class FleetState:
 
     @property
     def suspects(self) -> dict[str, str]:
-        """The gateways whose normal looks like nothing else in a profile, with the reason."""
+        """The gateways with much that no like gateway has, and the reason in words."""
         return {
             gateway: f"{share:.0%} of what it calls normal is like nothing at other gateways"
-            f" with such columns ({', '.join(state.profile.columns.names[:3])})"
+            f" with such devices ({', '.join(state.profile.columns.names[:3])})"
             for state in self.profiles
-            if state.candidate
-            for gateway, share in state.candidate.suspects.items()
+            for kind in state.candidates
+            for gateway, share in kind.suspects.items()
             if gateway in self.summaries
         }
 
     @property
     def awaits_calibration(self) -> bool:
         """Whether some profile has a field that cannot be published until it is measured."""
-        return any(s.candidate and not s.published for s in self.profiles)
+        return any(one.candidates and not one.published for one in self.profiles)
 
 
-def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
+def advance(
+    state: FleetState, replies: Mapping[str, bytes], aggregation: Aggregation = vote
+) -> FleetState:
     """One round, from each answering gateway's encoded Summary."""
     summaries, refused = dict(state.summaries), {}
     for gateway, data in replies.items():
@@ -106,15 +98,21 @@ def advance(state: FleetState, replies: Mapping[str, bytes]) -> FleetState:
     for gateway in sorted(summaries):
         for part in summaries[gateway].profiles:
             parts[part.profile][gateway] = part
-    states = {old.profile: old for old in state.profiles if old.published}
-    earlier = {old.profile: old for old in state.profiles}
+    number = state.round + 1
+    states = {
+        old.profile: old
+        for old in state.profiles
+        if old.published or old.classifier.offer.published
+    }
     for profile in sorted(parts):
-        first = FleetProfile(profile, ClassifierState(profile.columns))
-        states[profile] = _advance_profile(earlier.get(profile, first), parts[profile], state)
+        old = state.by_profile.get(profile) or FleetProfile(
+            profile, ClassifierState(profile.columns)
+        )
+        states[profile] = old.advanced(parts[profile], aggregation, state.seed, number)
         for gateway in replies.keys() & states[profile].classifier.refused:
             refused.setdefault(gateway, "what it says of its labels does not fit the question")
     return FleetState(
-        state.seed, state.round + 1, summaries, tuple(states.values()), refused, state.positions
+        state.seed, number, summaries, tuple(states.values()), refused, state.positions
     )
 
 
@@ -122,24 +120,8 @@ def read_summary(data: bytes) -> Summary:
     """Decode and check what a gateway sent, or raise ValueError."""
     if len(data) > MAX_PROFILES * PROFILE_BYTES:
         raise ValueError(f"its summary has {len(data)} bytes, which is too many")
-    return codec.decode(data, Summary, MAX_UNPACKED_BYTES)
-
-
-def _advance_profile(
-    state: FleetProfile, parts: Mapping[str, ProfileSummary], fleet: FleetState
-) -> FleetProfile:
-    """Publish the field that gateways have measured, and put the next one on trial."""
-    if tried := state.candidate:
-        trials = [p.trial for name, p in parts.items() if p.trial and name not in tried.suspects]
-        if trials := [trial for trial in trials if trial.field_version == tried.field.version]:
-            published, bandwidth = calibrate(tried.field, trials)
-            state = replace(state, published=published, sources=tried.sources)
-            state = replace(state, bandwidth=bandwidth, candidate=None)
-    groups = {gateway: part.groups for gateway, part in parts.items() if part.groups}
-    if groups and not state.candidate:
-        rng = np.random.default_rng(fleet.seed)  # the same groups give the same particles
-        merged = merge(groups, state.profile, state.bandwidth, fleet.round + 1, rng)
-        state = replace(state, candidate=merged)
-
-    labelled = {gateway: part.classes for gateway, part in parts.items() if part.classes}
-    return replace(state, classifier=classifier.advance(state.classifier, labelled))
+    try:
+        return codec.decode(data, Summary, MAX_UNPACKED_BYTES)
+    except codec.VersionError as error:
+        behind = "the server" if error.found > error.own else "the gateway"
+        raise ValueError(f"{error}; it detects alone until {behind} is upgraded") from None
