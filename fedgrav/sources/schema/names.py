@@ -19,7 +19,10 @@ TIME = (
     rf"(time_?stamp|date_?time|ts|date|epoch|elapsed|datum|fecha|{TIME_OF_DAY})"
     r"(_(utc|gmt|local|unix|epoch|s|sec|seconds|ms|us|ns|min|h)(_\d+)*)?"
 )
-TIME_LIKE = r".*(time|stamp|date|epoch).*|(.*_)?(ts|t|at|start|end|seen|created|updated|changed)(_.*)?|column_[12]"
+TIME_LIKE = (
+    r".*(time|stamp|date|epoch).*|column_[12]"
+    r"|(.*_)?(ts|t|at|start|end|seen|created|updated|changed)(_.*)?"
+)
 # When a message was made, as against when a meter was reset or a device installed.
 MESSAGE_TIME = r"last_(seen|changed|updated?)|t|dt|when|.*_(at|ts)"
 # The columns of a time that is spread over several, from the year down.
