@@ -23,7 +23,9 @@ class Session(socketserver.StreamRequestHandler):
             while first := self.rfile.read(1):
                 kind, body = first[0] >> 4, self.rfile.read(self.length())
                 if kind == CONNECT and body[6] != server.level:
-                    self.wfile.write(server.refusal)
+                    self.rfile.read() if server.refusal is None else self.wfile.write(
+                        server.refusal
+                    )
                     return
                 if kind == PUBLISH and server.hangs_up:
                     return
@@ -60,8 +62,11 @@ def mock(monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize("refusal", [b"\x20\x02\x00\x01", b""], ids=["refuses 5", "hangs up on 5"])
-def test_a_broker_with_only_3_1_1_and_qos_0_is_read_and_told(mock, watch, refusal):
+@pytest.mark.parametrize(
+    "refusal", [b"\x20\x02\x00\x01", b"", None], ids=["refuses 5", "hangs up", "ignores"]
+)
+def test_a_broker_with_only_3_1_1_and_qos_0_is_read_and_told(mock, watch, refusal, monkeypatch):
+    monkeypatch.setattr(mqtt, "ANSWER_TIMEOUT", 1)
     mock.level, mock.qos, mock.refusal = 4, 0, refusal
     site = watch(mock)
     mock.client.write(publish_packet("v3/app/up", {"bar": 4.5}, 0, False))

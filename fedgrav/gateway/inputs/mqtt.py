@@ -29,6 +29,7 @@ SESSION_SECONDS = 30 * 86_400
 KEEPALIVE = 30
 PING = 2.0  # seconds; a dead link must show well before any device could be called silent
 FIRST_RETRY, LONGEST_RETRY = 1.0, 5.0
+ANSWER_TIMEOUT = 5.0  # for MQTT 5, which some older brokers misread and never answer
 PUBLISH_TIMEOUT = 30.0
 PUBLISH_OVERHEAD = 10  # bytes in a packet, beside its topic and payload
 
@@ -103,8 +104,10 @@ class Connection:
             advice = "trying again; start the broker, or check --mqtt"
             return f"cannot reach {self._options.url} ({error.strerror or error}); {advice}"
         self._client.loop_start()
-        next_ping = 0.0
+        next_ping, deadline = 0.0, time.monotonic() + ANSWER_TIMEOUT
         while not (self._broker.is_closed or self._ended.wait(0.05)):
+            if self._is_5 and not self.was_accepted and time.monotonic() > deadline:
+                break
             if self.is_open and time.monotonic() > next_ping:
                 next_ping = time.monotonic() + PING
                 self._client.ping()
@@ -208,7 +211,7 @@ class Connection:
             is_told = flags.is_disconnect_packet_from_server or reason == "Keep alive timeout"
             cause = _explain(reason, details) if is_told else "it gave no reason"
             self._problem = f"{self._options.url} hung up ({cause}); trying again"
-            # Some older brokers close the connection on a version that they do not know.
+            # Some older brokers ignore, or hang up on, a version that they do not know.
             self.wants_older_version = not self.was_accepted
         self.is_open = False
         self._on_publish(self._client, None, 0, None)
