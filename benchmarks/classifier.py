@@ -17,7 +17,12 @@ from benchmarks import datasets
 from benchmarks.datasets import Labelled
 from benchmarks.measures import SEEDS, best_seconds, mean_by, timed
 from fedgrav import AttackClassifier, simulate
-from fedgrav.simulation.fleet import Fleet
+from fedgrav.features.encoding import typed
+from fedgrav.pipeline import Settings
+from fedgrav.simulation.fleet import Fleet, run
+from fedgrav.simulation.hooks import SimulationHooks
+from fedgrav.simulation.site import Holdings, SimulatedSite
+from fedgrav.sources import Batch
 
 SVC_ROWS, SLOW_SVC_ROWS = 60_000, 15_000
 PEER_TEST_ROWS = 30_000
@@ -151,6 +156,47 @@ def left_out(data: Path) -> pd.DataFrame:
     return mean_by(records, "data", "left out")
 
 
+def from_incidents(data: Path) -> pd.DataFrame:
+    """The path of real gateways, on the first seed: only labelled incidents teach the classifier.
+
+    Ten gateways learn 10,000 normal rows at most. Two of them then meet a burst of 500 rows at most
+    of each attack, and an operator labels the largest incident that it opens, if it opens one.
+    """
+    records = []
+    for name, load in datasets.PAPER_SETS.items():
+        train, test = split(load(data), 0)
+        test, sites, n_labelled = take(test, slice(PEER_TEST_ROWS)), [], 0
+        for n, own in enumerate(deal(take(train, train.classes == "normal"), 10)):
+            history = _batch(own.readings[:10_000])
+            sites.append(
+                SimulatedSite(Holdings(str(n), history, history.take(slice(0))), Settings())
+            )
+        attacks = np.setdiff1d(train.classes, ["normal"])
+        for k, attack in enumerate(attacks):
+            for n, burst in enumerate(deal(take(train, train.classes == attack), 2)):
+                site = sites[(2 * k + n) % len(sites)]
+                rows = pd.concat([burst.readings[:500], site.history.readings[:500]])
+                events = site.pipeline.feed(_batch(rows)).events
+                if found := [event.incident for event in events]:
+                    site.pipeline.label(max(found, key=lambda one: one.alarms).id, attack)
+                    n_labelled += 1
+        run(sites, SimulationHooks(rounds=18, seed=0))
+        called = (
+            sites[0]
+            .classifier(sites[0].pipeline.member.views(sites[0].profile))
+            .predict(test.readings)
+        )
+        is_attack = test.classes != "normal"
+        record = {"data": name, "bursts": 2 * len(attacks), "labelled": n_labelled}
+        record |= figures(test.classes, called)
+        records.append(record | {"attacks called normal": np.mean(called[is_attack] == "normal")})
+    return mean_by(records, "data")
+
+
+def _batch(readings: pd.DataFrame) -> Batch:
+    return Batch(typed(readings), np.arange(len(readings)))
+
+
 def liars(data: Path) -> pd.DataFrame:
     """WSN-DS over 10 gateways for 15 rounds, of which some lie about every label. One seed."""
     train, test = split(datasets.wsn_ds(data), 0)
@@ -171,4 +217,4 @@ def liars(data: Path) -> pd.DataFrame:
     return mean_by(records, "liars", "lie", "rows, times")
 
 
-TABLES = accuracy, peers, speed, few_witnesses, left_out, liars
+TABLES = accuracy, peers, speed, few_witnesses, left_out, from_incidents, liars

@@ -44,6 +44,11 @@ def test_the_scikit_learn_pipeline_catches_the_floods_and_says_why(python):
     assert "bytes_a_packet" in printed
 
 
+def test_plain_averaging_lets_in_the_attack_that_the_vote_keeps_out(python):
+    caught = dict(re.findall(r"(\w+): a newcomer catches (\d+)%", python("own_aggregation.py")))
+    assert int(caught["by_rows"]) < 10 and int(caught["vote"]) > 95
+
+
 def test_the_loop_tells_of_the_open_door_and_the_stuck_sensor(python):
     told = re.findall(r"(\w+): (\w+) \(", python("row_by_row.py", "freezers.csv"))
     assert set(told) == {("dairy", "temp_c"), ("fish", "current_a")}

@@ -8,12 +8,13 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.datasets import Split
-from benchmarks.fleet import skewed
+from benchmarks.fleet import skewed, tested
+from benchmarks.measures import mean_by
 from benchmarks.paper import contenders, synthetic
 from benchmarks.paper.metrics import quality
-from benchmarks.paper.patches import ABLATIONS, patched
+from benchmarks.paper.patches import ABLATIONS, FLEET_ABLATIONS, patched
 from benchmarks.paper.ranks import ranked
-from fedgrav import Detector
+from fedgrav import Detector, simulate
 
 SEEDS = range(10)
 FITTED, TESTED = 10_000, 2_000
@@ -77,4 +78,18 @@ def federation(data: Path) -> pd.DataFrame:
     return _table(data, _with_and_without_a_fleet)
 
 
-TABLES = ablation, federation
+def fleet_ablation(data: Path) -> pd.DataFrame:
+    """A skewed fleet's newcomer after five rounds, without each of the loops that it feeds back."""
+    records = []
+    for name in datasets.PAPER_SETS:
+        for seed in SEEDS[:3]:
+            split = datasets.split(datasets.PAPER_SETS[name](data), seed)
+            gateways = skewed(split.history, seed)
+            for variant, patches in ({"whole": {}} | FLEET_ABLATIONS).items():
+                with patched(patches):
+                    newcomer = simulate(gateways, random_state=seed).newcomer()
+                    records.append({"variant": variant, **tested(newcomer, split)})
+    return mean_by(records, "variant")
+
+
+TABLES = ablation, federation, fleet_ablation

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
@@ -51,6 +52,26 @@ ABLATIONS: dict[str, Patches] = {
     "no mass update": _skipped("adapt_masses"),
     "no feedback": {"gravity.feedback.MAX_PASSES": lambda _: 0},
     "no forest": history_weight(1.0),
+}
+
+
+def _field_with(change: Callable[[Any], dict[str, Any]]) -> Patches:
+    """The server's field, changed as it is made."""
+
+    def changed(field: Callable) -> Callable:
+        return lambda **parts: replace(made := field(**parts), **change(made))
+
+    return {"federation.server.merge.FleetField": changed}
+
+
+FLEET_ABLATIONS: dict[str, Patches] = {
+    "G1 fixed at 1": _field_with(lambda _: {"g1": 1.0}),
+    "no far field": {"detection.fleet.FAR_SHARE": lambda _: 1e-300},
+    "no bandwidth loop": {"federation.server.merge.next_bandwidth": lambda _: lambda old, *_: old},
+    "one bandwidth for all particles": _field_with(
+        lambda field: {"bandwidths": np.full_like(field.bandwidths, field.bandwidths.mean())}
+    ),
+    "equal masses": _field_with(lambda field: {"masses": np.ones_like(field.masses)}),
 }
 
 

@@ -10,6 +10,7 @@ import tomli_w
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.files import read_toml, write_private
 from fedgrav.deploy.keys import public_half
+from fedgrav.storage.codec import VersionError
 
 FORMAT = 1
 KEY_HEADER = "flwr-public-key"  # a SuperNode sends it with each request
@@ -27,8 +28,6 @@ class Bundle:
     private_key: str
 
     def __post_init__(self) -> None:
-        if self.format != FORMAT:
-            raise ValueError(f"it has format {self.format}, and this fedgrav reads format {FORMAT}")
         Address.parse(self.server)
         try:
             self.trust()
@@ -52,7 +51,9 @@ class Bundle:
     @classmethod
     def read(cls, path: Path) -> "Bundle":
         try:
-            return read_toml(path, cls)
+            return read_toml(path, cls, FORMAT)
+        except VersionError:
+            raise
         except ValueError as error:
             raise ValueError(f"{error}; give the file that `fedgrav fleet add` wrote") from None
 

@@ -15,6 +15,7 @@ from fedgrav.storage import codec
 _NAME = re.compile(r"[^\W_][\w.-]{0,59}")
 
 
+@codec.versioned("Enrolment")
 @dataclass(frozen=True)
 class Enrolment:
     """What the server knows of a gateway before it has heard from it."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.federation.messages.summary import Health
 from fedgrav.federation.server.figures import ProfileFigures
+from fedgrav.federation.server.records import FleetStateRecord
 from fedgrav.storage import codec
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ COMMIT;
 """
 
 
+@codec.versioned("Round")
 @dataclass(frozen=True)
 class Round:
     """`number` counts every round, and `model_round` those that had a quorum."""
@@ -51,6 +53,7 @@ class Round:
     note: str = ""  # a mishap on the server
 
 
+@codec.versioned("Gateway")
 @dataclass(frozen=True)
 class Gateway:
     """As of its last good summary. `health` is its own word, and None until it has given one."""
@@ -117,7 +120,17 @@ class ServerHistory:
 
         if not (path := self._fleet.checkpoint).exists():
             return None
-        return codec.decode(path.read_bytes(), FleetState, MAX_CHECKPOINT_BYTES)
+        return codec.read(path, FleetState, MAX_CHECKPOINT_BYTES)
+
+    def check_versions(self) -> None:
+        """Raise VersionError if a newer fedgrav has written the checkpoint or the history."""
+        self.gateways(), self.last_round()
+        try:
+            codec.read(self._fleet.checkpoint, FleetStateRecord, max_bytes=1)  # only its heading
+        except codec.VersionError:
+            raise
+        except (FileNotFoundError, ValueError):
+            return
 
     def _ask(self, query: str, *values: object) -> list[Any]:
         if not self._fleet.history.exists():
@@ -151,7 +164,7 @@ def _connect(path: Path, mode: str) -> Iterator[tuple[sqlite3.Connection, bool]]
         with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", 30, uri=True)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version not in (0, FORMAT):
-                raise ValueError(f"{path} has format {version}, and this fedgrav reads {FORMAT}")
+                raise codec.VersionError(path, version, FORMAT)
             yield database, version == FORMAT
     except sqlite3.DatabaseError as error:
         raise ValueError(f"{path}: {error}") from error

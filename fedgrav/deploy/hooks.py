@@ -21,7 +21,7 @@ from fedgrav.storage import codec
 
 SET_DEATH_SIGNAL = 1  # for Linux's prctl
 DEADLINE_SHARE = 0.8
-ELECTORATE_ROUNDS = 10  # a gateway that is silent for longer no longer holds up the others
+ACTIVE_ROUNDS = 10  # a gateway that is silent for longer no longer holds up the others
 HURRY = 10  # rounds are this much shorter while a model is in the making or a quorum is lacking
 MAX_HURRIED = 40
 
@@ -47,9 +47,11 @@ class FleetHooks(ServerHooks):
         state = FleetState(seed=0, round=self._last.model_round if self._last else 0)
         try:
             state = self._history.state() or state
+        except codec.VersionError:
+            raise
         except ValueError as error:
             kept = self._fleet.checkpoint.replace(self._fleet.checkpoint.with_suffix(".damaged"))
-            self._note = f"{kept}: {error}; the model is being rebuilt from the gateways' summaries"
+            self._note = f"{error}; it is now {kept.name}, and the model is being rebuilt"
         return _within(state, self._fleet.enrolled())
 
     def goes_on(self, state: FleetState) -> bool:
@@ -67,7 +69,7 @@ class FleetHooks(ServerHooks):
         return _within(state, enrolled), Replies(payloads, failures)
 
     def has_quorum(self, replies: Replies) -> bool:
-        first = max(self._number - ELECTORATE_ROUNDS, 1)
+        first = max(self._number - ACTIVE_ROUNDS, 1)
         heard = {name for name, one in self._gateways.items() if one.last_round >= first}
         needed = self._settings.quorum * len(heard | replies.payloads.keys())
         self._had_quorum = len(replies.payloads) >= max(needed, 1)

@@ -27,6 +27,7 @@ def serve(fleet: Fleet) -> None:
     """Until SIGTERM or SIGINT. Raises ValueError or OSError if it cannot start."""
     settings = fleet.settings()
     with locked(fleet.root / "server.lock", f"another server is running on {fleet.root}"):
+        ServerHistory(fleet.root).check_versions()
         keep_flower_home(fleet.flower)
         check_nginx()
         program("setpriv")

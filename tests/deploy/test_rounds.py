@@ -147,6 +147,17 @@ def test_a_damaged_checkpoint_is_set_aside_and_the_model_rebuilt(run, fleet):
     assert kept.state().round == 4 and kept.state().profiles[0].published
 
 
+def test_a_newer_fedgravs_checkpoint_is_refused_by_name_and_left_as_it_is(run, fleet):
+    history = run(2)
+    history.check_versions()
+    newer = fleet.checkpoint.read_bytes().replace(b"FleetState 2", b"FleetState 3", 1)
+    fleet.checkpoint.write_bytes(newer)
+    for start in history.check_versions, lambda: run(1):
+        with pytest.raises(codec.VersionError, match="checkpoint is from a newer fedgrav"):
+            start()
+    assert fleet.checkpoint.read_bytes() == newer
+
+
 def test_a_second_run_is_kept_out(fleet):
     first = FleetHooks(fleet)
     with pytest.raises(ValueError, match="another run"):
