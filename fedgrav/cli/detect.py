@@ -21,6 +21,8 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 @options.normal
 @options.ignore
 @options.watch
+@options.kind
+@options.timezone
 @options.window
 @options.false_alarm_rate
 @options.seed
@@ -47,10 +49,13 @@ def detect(
         from fedgrav.detect.run import Request, run
         from fedgrav.pipeline import Settings
         from fedgrav.sources import Overrides
+        from fedgrav.streams.signals import parse_overrules
 
-    names = "time", "device", "label", "normal", "ignore", "watch"
+    names = "time", "device", "label", "normal", "ignore", "watch", "timezone"
     roles = {name: rest.pop(name) for name in names}
-    overrides, settings = Overrides(**roles), Settings(false_alarm_rate, window, seed=seed)
+    overrides, kinds = Overrides(**roles), parse_overrules(rest.pop("kind"))
+    zone = overrides.timezone or ""
+    settings = Settings(false_alarm_rate, window, seed=seed, timezone=zone, kinds=kinds)
     run(
         Request(
             overrides=overrides, settings=settings, train_rows=train_rows or 0, json=as_json, **rest

@@ -43,6 +43,8 @@ def _output_options(function: Callable[..., None]) -> Callable[..., None]:
 @options.device
 @options.ignore
 @options.watch
+@options.kind
+@options.timezone
 @_output_options
 def gateway(config: Path | None, **given: Any) -> None:
     """Watch a site's readings until stopped, and report incidents.

@@ -29,6 +29,15 @@ watch = option(
     multiple=True,
     help="A column to watch that would be left out, or a pattern. May be repeated.",
 )
+kind = option(
+    "--kind",
+    metavar="COL=KIND",
+    multiple=True,
+    help="Take a column, or a pattern, for a level, total, angle or state. May be repeated.",
+)
+timezone = option(
+    "--timezone", metavar="ZONE", help="The site's, such as Europe/Berlin, for schedules and times."
+)
 window = option(
     "--window",
     metavar="LENGTH",

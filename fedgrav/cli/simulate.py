@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 @options.normal
 @options.ignore
 @options.watch
+@options.kind
+@options.timezone
 @options.window
 @options.false_alarm_rate
 @option(
@@ -99,6 +101,7 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         from rich.console import Console
         from rich.progress import Progress
 
+        from fedgrav.pipeline.assumptions import assumptions
         from fedgrav.simulation.fleet import run
         from fedgrav.simulation.hooks import SimulationHooks
         from fedgrav.simulation.page import write_results
@@ -115,6 +118,9 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         for holdings in gateways:
             sites.append(plan.site(holdings))
             progress.advance(learning)
+        detectors = (one for site in sites for one in site.pipeline.detectors())
+        for line in assumptions(detectors) if plan.data else ():
+            print(line, file=sys.stderr)
         rounds = progress.add_task("Federating", total=plan.rounds + 1)
         hooks = SimulationHooks(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))
         results = run(sites, hooks)

@@ -159,7 +159,7 @@ def _left_out(status: Json) -> list[Section]:
     keys = "cause", "origin", "content"
     entries = [[*(one[key] for key in keys), ago(one["time"])] for one in status["set_aside"]]
     tables = [
-        Table("", ["not watched, not shared or limited"], notices),
+        Table("", ["assumed, not watched, not shared or limited"], notices),
         Table("", ["set aside because of", "last from", "content", "when"], entries, n_words=4),
     ]
     shown = [table for table in tables if table.rows]

@@ -47,7 +47,7 @@ class Outputs:
             if change == "closed":
                 self._write(incident)
             elif self._report.source.size is None:
-                print(headline(incident), file=sys.stderr)
+                print(headline(change, incident), file=sys.stderr)
 
     def finish(self) -> Path | None:
         """Write the incidents that are still open, and any page, whose path it gives."""

@@ -11,6 +11,7 @@ from fedgrav.features.labels import NORMAL
 from fedgrav.numerics.calibration import TRUSTED_RANK
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Incident, Pipeline
+from fedgrav.pipeline.assumptions import assumptions
 from fedgrav.pipeline.incidents import SEVERITIES
 from fedgrav.sources import Batch, FileSource
 from fedgrav.text import counted, listed
@@ -95,6 +96,9 @@ class Report:
 
     def notes(self) -> list[str]:
         notes = [*(self.source.describe() if self.n_rows else ()), *self._problems()]
+        notes += (
+            [f"times are shown for {zone}"] if (zone := self.pipeline.settings.timezone) else []
+        )
         return notes + (self._assumptions() + self._doubts() if self.n_scored else [])
 
     def _problems(self) -> list[str]:
@@ -128,7 +132,7 @@ class Report:
                 " are labelled anomalous, so their like will be missed; give normal rows with"
                 " --train"
             )
-        return lines
+        return lines + assumptions(self.pipeline.detectors())
 
     def _doubts(self) -> list[str]:
         lines, taught = [], self.taught

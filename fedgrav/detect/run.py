@@ -120,7 +120,12 @@ def _start(request: Request, roles: Roles, warm_up: int | None) -> Pipeline:
     )
     known = {name for detector in pipeline.detectors() for name in detector.profile.columns.names}
     _check_alike(str(request.model), sorted(known), bool(pipeline.flow_log), roles)
-    pipeline.configure(settings)
+    saved = pipeline.settings
+    zone, kinds = settings.timezone or saved.timezone, settings.kinds + saved.kinds
+    window = settings.window or saved.window
+    pipeline.configure(
+        replace(settings, window=window, timezone=zone, kinds=tuple(dict.fromkeys(kinds)))
+    )
     pipeline.refused = {}
     pipeline.resume()
     return pipeline

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from fedgrav.features.clock import EARLIEST_DATE
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import VERDICTS
 from fedgrav.pipeline.cusum import verdict_cuts
-from fedgrav.pipeline.wording import EARLIEST_DATE
 from fedgrav.sources import Batch, Roles
 from fedgrav.text import printable
 

@@ -27,10 +27,10 @@ def table(incidents: list[Incident], role: str) -> list[str]:
     return ["  ".join([*(set_cell_size(row[k], widths[k]) for k in shown), row[6]]) for row in rows]
 
 
-def headline(incident: Incident) -> str:
-    """The news that an incident has opened."""
+def headline(change: str, incident: Incident) -> str:
+    """The news that an incident has opened, or is updated."""
     where = ", ".join(filter(None, [_name(incident), _span(replace(incident, is_open=False))[0]]))
-    return f"incident {incident.id} opened ({where}): {describe(incident)[0]}"
+    return f"incident {incident.id} {change} ({where}): {describe(incident)[0]}"
 
 
 def _name(incident: Incident) -> str:
@@ -42,7 +42,7 @@ def _span(incident: Incident) -> tuple[str, str]:
     if incident.start is None or incident.end is None:
         first, last = incident.first_line, incident.last_line
         return f"{first:,}" + f" to {last:,}" * (last > first), "still open" * incident.is_open
-    start, end = moment(incident.start), moment(incident.end)
+    start, end = (moment(time, incident.timezone) for time in (incident.start, incident.end))
     if incident.is_open:
         end = "still open"
     elif " " in end and end[:10] == start[:10]:

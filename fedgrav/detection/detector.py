@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,17 +12,22 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from fedgrav.detection.explanation import Explainer, Reason
+from fedgrav.detection.creation import detector_for
+from fedgrav.detection.explanation import Explainer
 from fedgrav.detection.online import OnlineDetector
+from fedgrav.detection.reasons import Reason
 from fedgrav.detection.records import SavedDetectorRecord
 from fedgrav.detection.scorers import check_scorers
+from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.detection.stream_rules import WARM_UP_WINDOWS
-from fedgrav.features.encoding import Table, as_frame, as_record, encode_record
+from fedgrav.features.clock import stamp_of, stamps_of
+from fedgrav.features.encoding import Rows, Table, as_frame, as_record, compressed, record_values
 from fedgrav.features.profile import window_length
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import fewest_rows
 from fedgrav.numerics.outliers import OutlierDetector, draw_seed
 from fedgrav.storage import codec
+from fedgrav.streams.signals import check_overrules
 
 
 @codec.stored_as(SavedDetectorRecord)
@@ -37,6 +41,7 @@ class SavedDetector:
     scorers: tuple[str, ...]
     names: tuple[str, ...]
     detector: OnlineDetector
+    kinds: dict[str, str] | None = None
 
 
 class Detector(OutlierDetector):
@@ -53,11 +58,20 @@ class Detector(OutlierDetector):
     window
         None, for rows that are independent. With a length or "auto" they are consecutive readings
         of one device: `X` continues from what was last learnt, and no score depends on a later row.
+        A DatetimeIndex or a datetime column is then the clock.
     random_state
         Seeds the sampling, the clustering and the forest.
     scorers
         Other detectors to stand beside these: a `Scorer`, or one of scikit-learn or PyOD. Copies
         are fitted and calibrated at each refit, and any of them can raise an alarm.
+    kinds
+        For a stream, patterns of column names with what those columns are, in place of what their
+        values suggest: "level", "total", "angle" or "state".
+
+    Attributes
+    ----------
+    left_out_
+        Slices of the history that `fit` did not take for normal, since they were bursts.
 
     Examples
     --------
@@ -77,11 +91,13 @@ class Detector(OutlierDetector):
         window: int | str | None = None,
         random_state: Any = None,
         scorers: Sequence[Any] = (),
+        kinds: Mapping[str, str] | None = None,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.window = window
         self.random_state = random_state
         self.scorers = scorers
+        self.kinds = kinds
 
     @classmethod
     def from_online(cls, online: OnlineDetector, names: tuple[str, ...], **parameters: Any) -> Self:
@@ -99,7 +115,7 @@ class Detector(OutlierDetector):
         return 0 if self.online_.is_ready else self.online_.room(self.false_alarm_rate)
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Start afresh, with all of `X` as the history."""
+        """Start afresh, with `X` as the history."""
         frame = as_frame(X)
         self._check_history(len(frame))
         online = self._untaught(frame, len(frame))
@@ -108,10 +124,13 @@ class Detector(OutlierDetector):
                 f"warming up: fit needs two windows, {needed} rows, and got {len(frame)}, "
                 f"so {needed - len(frame)} more are needed"
             )
-        online.fit(Table(frame, online.profile.columns), self.false_alarm_rate)
+        bursts = online.fit(
+            Table(frame, online.profile.columns, stamps_of(X)), self.false_alarm_rate
+        )
         with self._lock:
             self._first_rows = ()
             self._hold(online, frame.columns)
+            self.left_out_ = [slice(int(rows[0]), int(rows[-1]) + 1) for rows, *_ in bursts]
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -136,7 +155,7 @@ class Detector(OutlierDetector):
         """
         self._check_ready()
         with self._lock:
-            self.online_.accept(self._table(X).encode(), self.false_alarm_rate)
+            self.online_.accept(self._table(X).rows(), self.false_alarm_rate)
         return self
 
     def surprise(self, X: Any) -> Array:
@@ -148,26 +167,43 @@ class Detector(OutlierDetector):
         """Up to `top` columns at fault in each row, worst first, with seen and usual values."""
         self._check_ready()
         frame, explainer = as_frame(X, self), Explainer(self.online_)
-        vectors = enumerate(chain.from_iterable(self.online_.preview(self._table(frame))))
-        reasons = [r for row, vector in vectors for r in explainer.reasons(row, vector, frame, top)]
-        return pd.DataFrame(reasons, columns=Reason._fields)
+        blocks = self.online_.preview(self._table(X))
+        rows = enumerate((one, place) for one in blocks for place in range(len(one.vectors)))
+        records = (
+            (row, *reason[:-2], share)
+            for row, (scored, place) in rows
+            for reason, share in explainer.reasons(scored, place, frame.iloc[row : row + 1], top)
+        )
+        return pd.DataFrame(records, columns=["row", *Reason._fields[:-2], "share"])
+
+    @property
+    def kinds_(self) -> dict[str, str]:
+        """What a stream's numeric columns are taken for."""
+        return self.online_.stream.kinds if isinstance(self.online_, StreamDetector) else {}
 
     def score_one(self, row: Mapping[Any, Any]) -> float:
         """`anomaly_score` for one dict. As in River, it is 0 until `rows_needed` is."""
         if not self.__sklearn_is_fitted__():
             return 0.0
         online = self.online_
-        vector, _ = online.describe(encode_record(row, online.profile.columns), online.windows)
-        score: float = self._to_score(online.surprise(vector).item())
+        values = record_values(row, online.profile.columns)
+        if online.profile.window:
+            surprise = online.fork().judge(Rows(values, stamp_of(row))).surprises
+        else:
+            surprise = online.surprise(compressed(values, len(online.profile.columns.numeric)))
+        score: float = self._to_score(surprise.item())
         return score
 
     def learn_one(self, row: Mapping[Any, Any]) -> None:
         """`partial_fit` for one dict."""
         with self._lock:
             if hasattr(self, "online_"):
-                online = self.online_
-                vector = online.advance(encode_record(row, online.profile.columns))
-                online.learn(vector, self.false_alarm_rate)
+                online, rate = self.online_, self.false_alarm_rate
+                values = record_values(row, online.profile.columns)
+                if online.profile.window:
+                    online.take(online.judge(Rows(values, stamp_of(row))), rate)
+                else:  # it is scored later, together with others
+                    online.learn(compressed(values, len(online.profile.columns.numeric)), rate)
                 return
             is_last = self.rows_needed == 1
             self._first_rows = (*self._first_rows, as_record(row))
@@ -183,7 +219,8 @@ class Detector(OutlierDetector):
             seed = self.random_state if isinstance(self.random_state, int) else None
             scorers = tuple(type(scorer).__name__ for scorer in self.scorers)
             parameters = self.false_alarm_rate, self.window, seed, scorers
-            codec.write(Path(path), SavedDetector(*parameters, self.names_, self.online_))
+            kinds = dict(self.kinds) if self.kinds else None
+            codec.write(Path(path), SavedDetector(*parameters, self.names_, self.online_, kinds))
 
     @classmethod
     def load(cls, path: str | PathLike[str], scorers: Sequence[Any] = ()) -> Self:
@@ -198,7 +235,9 @@ class Detector(OutlierDetector):
             )
         if scorers:
             saved.detector.use_scorers(check_scorers(scorers))
-        detector = cls(saved.false_alarm_rate, saved.window, saved.random_state, scorers)
+        detector = cls(
+            saved.false_alarm_rate, saved.window, saved.random_state, scorers, saved.kinds
+        )
         detector._hold(saved.detector, saved.names)
         return detector
 
@@ -211,7 +250,8 @@ class Detector(OutlierDetector):
 
     def _untaught(self, frame: pd.DataFrame, n_rows: float) -> OnlineDetector:
         window, seed = window_length(self.window, n_rows), draw_seed(self.random_state)
-        return OnlineDetector.for_rows(frame, window, seed, check_scorers(self.scorers))
+        kinds = check_overrules([*(self.kinds or {}).items()])
+        return detector_for(frame, window, seed, check_scorers(self.scorers), kinds)
 
     def _learn_first_rows(self) -> None:
         if rows := self._first_rows:
@@ -222,7 +262,8 @@ class Detector(OutlierDetector):
         self.online_, self.names_, self.n_features_in_ = online, tuple(names), len(names)
 
     def _table(self, X: Any) -> Table:
-        return Table(as_frame(X, self), self.online_.profile.columns)
+        profile = self.online_.profile
+        return Table(as_frame(X, self), profile.columns, stamps_of(X) if profile.window else None)
 
     def _check_ready(self) -> None:
         if needed := self.rows_needed:

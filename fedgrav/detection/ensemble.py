@@ -13,7 +13,7 @@ from fedgrav.detection.model import Model, own_surprise
 from fedgrav.detection.records import EnsembleRecord
 from fedgrav.detection.reservoir import UNFAMILIAR
 from fedgrav.detection.scorers import CalibratedScorer
-from fedgrav.detection.wander import minor_stretches
+from fedgrav.detection.stretches import minor_stretches
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
 from fedgrav.numerics.calibration import Calibrator, harmonic_mean, surprise_at

@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedgrav.detection.wander import Tolerance
-from fedgrav.features.scaling import ROUNDING, Scaling
 from fedgrav.numerics.compiled import Array, kernel
 
-COUNT_SHARE, WORST_SHARE = 0.1, 0.2  # of the false alarms, for the two kinds of envelope
 SHORTEST_REACH, DRIFTING_REACH = 0.3, 3.0  # in scaled columns, from a mean to its limit
 GENERAL_DRIFT = 0.25  # of the columns; where so many drift, the rest may soon
 DRIFT_PAIRS, DRIFT_BAR = 512, 4.5  # the second in standard errors
@@ -22,15 +19,13 @@ FURTHEST = np.float32(3e3)  # its eighth power still fits a float32
 
 
 class Envelope(NamedTuple):
-    """The lines of `bounds` are the low and high ends, and the gains below and above them."""
+    """The lines of `bounds` are each scaled column's mean, and its gains below and above that."""
 
     bounds: Array
-    counts: bool  # whether it counts the columns outside, or looks only at the worst
-    share: float
 
     @classmethod
     def around(cls, rows: Array) -> "Envelope":
-        """For independent rows, scaled and in the order of their arrival."""
+        """For scaled rows in the order of their arrival."""
         shortest = np.where(_is_drifting(rows), DRIFTING_REACH, SHORTEST_REACH)
         return cls._counting(*_ranges(rows), shortest)
 
@@ -42,23 +37,13 @@ class Envelope(NamedTuple):
     @classmethod
     def _counting(cls, low: Array, mean: Array, high: Array, shortest: Any) -> "Envelope":
         reaches = np.maximum([mean - low, high - mean], shortest, dtype=np.float32)
-        return cls(np.vstack([mean, mean, 1 / (HALF_WAY * reaches)]), True, COUNT_SHARE)
-
-    @classmethod
-    def allowing(cls, tolerance: Tolerance, scaling: Scaling) -> "Envelope":
-        """For a stream, whose faults mostly start in one channel: the worst item decides."""
-        _, low, high, *scales = tolerance
-        ends = (np.array([low, high]) - scaling.centre) / scaling.scale
-        gains = scaling.scale / np.where(scales > ROUNDING * np.abs(high), scales, scaling.scale)
-        return cls(np.vstack([ends, gains]).astype(np.float32), False, WORST_SHARE)
+        return cls(np.vstack([mean, 1 / (HALF_WAY * reaches)]))
 
     def deviations(self, row: Array) -> Array:
         """How far outside each column of a scaled row is, as if it were normally distributed."""
-        low, high, below, above = self.bounds
-        gaps: Array = np.maximum((low - row) * below, (row - high) * above)
-        if self.counts:
-            return np.where(HALF_WAY * gaps > 1, USUAL_EXTREME * HALF_WAY * gaps, 0)
-        return gaps
+        mean, below, above = self.bounds
+        gaps = np.maximum((mean - row) * below, (row - mean) * above)
+        return np.where(HALF_WAY * gaps > 1, USUAL_EXTREME * HALF_WAY * gaps, 0)
 
 
 def _is_drifting(rows: Array) -> Array:
@@ -71,19 +56,18 @@ def _is_drifting(rows: Array) -> Array:
 
 @kernel
 def excess(rows: Array, envelope: Envelope) -> Array:
-    """Each row's soft count of columns outside, or else the log of its widest gap."""
-    bounds, out, zero = envelope.bounds, np.empty(len(rows)), np.float32(0)
+    """Each row's soft count of the columns that are at their limits, or past them."""
+    bounds, out = envelope.bounds, np.empty(len(rows))
     for i in range(len(rows)):
-        count, widest = zero, np.int32(0)
+        count = np.float32(0)
         for k in range(rows.shape[1]):
-            below = (bounds[0, k] - rows[i, k]) * bounds[2, k]
-            above = (rows[i, k] - bounds[1, k]) * bounds[3, k]
+            below = (bounds[0, k] - rows[i, k]) * bounds[1, k]
+            above = (rows[i, k] - bounds[0, k]) * bounds[2, k]
             gap = below if below > above else above
-            gap = zero if gap <= zero else FURTHEST if gap > FURTHEST else gap
-            widest = max(widest, np.float32(gap).view(np.int32))  # bits sort as the gaps do
+            gap = FURTHEST if gap > FURTHEST else gap
             fourth = (gap * gap) * (gap * gap)
             count += fourth * fourth / (np.float32(1) + fourth * fourth)
-        out[i] = count if envelope.counts else np.log1p(np.int32(widest).view(np.float32))
+        out[i] = count
     return out
 
 

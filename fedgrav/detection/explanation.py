@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fedgrav.detection.online import OnlineDetector
+from fedgrav.detection.online import OnlineDetector, Scored
+from fedgrav.detection.reasons import Reason, as_read, finding_reason
+from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.encoding import buckets_of
 from fedgrav.features.scaling import standardise
 from fedgrav.gravity.field import fill_missing
 from fedgrav.gravity.metric import deviations
 from fedgrav.numerics.compiled import Array
+from fedgrav.streams.tracking import MOVE
 
 REFERENCE_ROWS = 2048
 NEIGHBOURS = 40
@@ -31,28 +34,17 @@ _ASPECTS = {
     "slope": "trend",
 }
 
+Blame = tuple[Reason, float]  # with its share of the row's oddness
 Range = tuple[float, float, float]  # usual, low, high
 Account = tuple[str, float, float, float, float]  # aspect, seen, and a range
-
-
-class Reason(NamedTuple):
-    """One column at fault. For text, `low` and `high` are NaN."""
-
-    row: int
-    column: str
-    aspect: str
-    seen: Any
-    usual: Any
-    low: float
-    high: float
-    share: float  # of the row's oddness
 
 
 class Explainer:
     """Compares rows with the particle that they come closest to, and with remembered rows."""
 
     def __init__(self, detector: OnlineDetector) -> None:
-        self._source = source = detector.ensemble.source
+        self._detector, self._source = detector, (source := detector.ensemble.source)
+        self._stream = detector.stream if isinstance(detector, StreamDetector) else None
         self._names, self._items = detector.profile.columns.names, detector.profile.items
         self._words, self._centres = detector.words, source.field.centres
         places = {name: place for place, name in enumerate(self._names)}
@@ -70,8 +62,23 @@ class Explainer:
             self._normal = source.scaling.unscaled(np.concatenate(around))
         self._ranges: dict[int, Range] = {}
 
-    def reasons(self, row: int, vector: Array, frame: pd.DataFrame, top: int) -> Iterator[Reason]:
-        """Worst first. `vector` is that of the frame's `row`."""
+    def reasons(self, scored: Scored, position: int, row: pd.DataFrame, top: int) -> list[Blame]:
+        """Worst first: a stream's readings that are out of bounds, or else what the field finds."""
+        stream, judged = self._stream, scored.judged
+        if stream is None or judged is None:
+            return list(self.of_vector(scored.vectors[position], row, top))
+        ratios = np.minimum(judged.ratios[position], 1e12)
+        if ratios.max() <= 1:
+            vector = self._detector.shown(scored, position)
+            return list(self.of_vector(vector, row, top, judged.moves[MOVE, position]))
+        shares = ratios**2 / (ratios**2).sum()
+        worst = [k for k in np.argsort(-ratios)[:top] if ratios[k] > 1]
+        return [(finding_reason(stream, judged, position, k), shares[k]) for k in worst]
+
+    def of_vector(
+        self, vector: Array, row: pd.DataFrame, top: int, moves: Array | None = None
+    ) -> Iterator[Blame]:
+        """The field's reasons, worst first. `moves` were taken off a stream's signals."""
         scaled = standardise(vector[None], self._source.scaling)
         is_missing = np.isnan(scaled[0])
         fill_missing(scaled, self._source.field)
@@ -90,13 +97,16 @@ class Explainer:
             name, items = self._names[column], np.flatnonzero(self._owners == column)
             if self._items[items[0]][1] == "text":
                 usual = self._usual_word(name, self._alike(scaled[0], blamed)[:, items])
-                found = "value", frame[name].iloc[row], usual, np.nan, np.nan
+                found = "value", row[name].iloc[0], usual, np.nan, np.nan
             else:
                 reading, oddest_first = items[0], items[np.argsort(-oddness[items])]
                 found = self._beside_all(vector, reading, oddest_first) or self._beside(
                     self._alike(scaled[0], blamed), vector, reading, oddest_first[0]
                 )
-            yield Reason._make((row, name, *found, shares[column]))
+            reason = Reason(name, *found)
+            if self._stream and name in self._stream.names:
+                reason = as_read(reason, self._stream, 0.0 if moves is None else moves[column])
+            yield reason, shares[column]
 
     def _oddness(self, row: Array) -> Array:
         """Each item's deviations from the particle: alone, and given all the other items.
@@ -141,9 +151,15 @@ class Explainer:
 
     def _in_units(self, vectors: Array, reading: int, item: int) -> Array:
         values: Array = vectors[..., item]
-        if self._items[item][1] in ("reading", "level"):
+        (name, feature), now = self._items[item], vectors[..., reading]
+        if feature in ("reading", "level"):
             return np.sinh(values)
-        return values * np.cosh(vectors[..., reading])  # the slope of sinh
+        if feature == "change":
+            change: Array = np.sinh(now) - np.sinh(now - values)
+            return change
+        if (name, "level") in self._items:
+            now = vectors[..., self._items.index((name, "level"))]
+        return values * np.cosh(now)  # the slope of sinh
 
     def _usual_word(self, name: str, buckets: Array) -> str | None:
         lit = np.nansum(buckets, axis=0)

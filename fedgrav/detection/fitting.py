@@ -21,7 +21,6 @@ AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
 CLUSTERS = 4
 TREES = 16
 AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 10  # rows
-FLATTERY = np.c_[[0.25, 0.25, 0.7, 0.25, 0]]  # how far optimism lowers each of the five scores
 
 
 class FitSettings(NamedTuple):
@@ -30,8 +29,6 @@ class FitSettings(NamedTuple):
     scaling: Scaling
     n_particles: int
     n_independent: float  # how many rows the history is worth
-    envelope: Envelope | None = None  # or it is drawn around the rows
-    optimism: float = 0.0  # of held-out scores, where all the rows had a say in the settings
 
     @property
     def is_ample(self) -> bool:
@@ -72,10 +69,8 @@ def fit_model(
     rest = settle(particles)
     confident = confident_normals(taught, CLUSTERS, rng)
     fusion = IncrementalScorer.fit(confident, rows[is_training & is_latest], CLUSTERS, TREES, rng)
-    shapes, envelope = shapes_of(particles, taught, labels), settings.envelope
-    parts = Components(
-        Field.of(particles, rest), shapes, envelope or Envelope.around(taught), fusion
-    )
+    shapes = shapes_of(particles, taught, labels)
+    parts = Components(Field.of(particles, rest), shapes, Envelope.around(taught), fusion)
 
     def score_fold(held: Array) -> Array:
         others = is_training & ~held
@@ -87,7 +82,7 @@ def fit_model(
         like = Components(
             Field.of(fewer, rest.imposed_on(fewer)),
             shapes_of(fewer, taught, joined),
-            envelope or Envelope.around(taught),
+            Envelope.around(taught),
             fusion.regrown(rows[block] if block.any() else taught, rng),
         )
         return part_scores(gapped[held], like)
@@ -98,9 +93,8 @@ def fit_model(
         # Nor are they needed: a row that keeps coming back cannot be held out.
         own = part_scores(gapped, parts)
         scores = np.where(is_repeat, own, np.maximum(own, scores))
-    scores += settings.optimism * FLATTERY
     curves = np.array([Calibrator.fit(part).knots for part in scores])
-    surprises = fuse(np.ascontiguousarray(scores), curves, parts.envelope.share)
+    surprises = fuse(np.ascontiguousarray(scores), curves)
     return Model(settings.scaling, parts, curves), surprises
 
 

@@ -1,4 +1,4 @@
-"""What a detector has learnt from its own rows: five views of them, fused by surprise."""
+"""What a detector has learnt from its own rows: five scores, fused by their surprises."""
 
 from typing import NamedTuple
 
@@ -13,17 +13,17 @@ from fedgrav.numerics.calibration import surprise_at
 from fedgrav.numerics.compiled import Array, kernel
 
 NEAR, SHAPE, ENVELOPE, FAR, INCREMENTAL = range(5)
-BULK_SHARE = 0.2  # of the false alarms
+ENVELOPE_SHARE, BULK_SHARE = 0.1, 0.2  # of the false alarms
 REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
 
 
 class Components(NamedTuple):
-    """Between them they give a row its five scores."""
+    """The fitted scorers. From scaled rows they give five scores, of which higher is worse."""
 
     field: Field
     shapes: Array
     envelope: Envelope
-    fusion: IncrementalScorer
+    incremental: IncrementalScorer
 
 
 class Model(NamedTuple):
@@ -46,7 +46,7 @@ class Model(NamedTuple):
 def own_surprise(vectors: Array, model: Model) -> Array:
     """How odd encoded rows are beside the detector's own history."""
     scores = part_scores(standardise(vectors, model.scaling), model.parts)
-    return fuse(scores, model.curves, model.parts.envelope.share)
+    return fuse(scores, model.curves)
 
 
 @kernel
@@ -54,7 +54,7 @@ def part_scores(rows: Array, parts: Components) -> Array:
     """A line for each of the five scores of scaled rows, whose gaps are filled in place."""
     fields, homes = shortfalls(rows, parts.field)  # first, since it fills the gaps
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)
-    envelope, incremental = excess(rows, parts.envelope), fused_score(rows, parts.fusion)
+    envelope, incremental = excess(rows, parts.envelope), fused_score(rows, parts.incremental)
     scores = np.empty((5, len(rows)))
     for i in range(len(rows)):
         scores[NEAR, i], scores[FAR, i] = fields[0, i], fields[1, i]
@@ -64,10 +64,10 @@ def part_scores(rows: Array, parts: Components) -> Array:
 
 
 @kernel
-def fuse(scores: Array, curves: Array, envelope_share: float) -> Array:
+def fuse(scores: Array, curves: Array) -> Array:
     """The harmonic mean of the parts' tail probabilities, so that each can raise an alarm."""
     surprises, out = np.empty_like(scores), np.empty(scores.shape[1])
-    shares = 1 - envelope_share - BULK_SHARE, envelope_share, BULK_SHARE
+    shares = 1 - ENVELOPE_SHARE - BULK_SHARE, ENVELOPE_SHARE, BULK_SHARE
     for part in range(len(scores)):
         knots = curves[part]
         for i in range(len(out)):
@@ -77,9 +77,9 @@ def fuse(scores: Array, curves: Array, envelope_share: float) -> Array:
         bulk = (surprises[FAR, i] + surprises[INCREMENTAL, i]) / 2
         # The bulk is damped in its tail, or a few odd rows would set the threshold.
         bulk = REMOTE + np.log1p(bulk - REMOTE) if bulk > REMOTE else bulk
-        voices = local, surprises[ENVELOPE, i], bulk
-        loudest, total = max(voices), 0.0
-        for k in range(len(voices)):
-            total += shares[k] * np.exp(np.float32(voices[k] - loudest))
-        out[i] = loudest + np.log(np.float32(total))
+        groups = local, surprises[ENVELOPE, i], bulk
+        highest, total = max(groups), 0.0
+        for k in range(len(groups)):
+            total += shares[k] * np.exp(np.float32(groups[k] - highest))
+        out[i] = highest + np.log(np.float32(total))
     return out

@@ -1,14 +1,14 @@
-"""The one detector behind `Detector`, `detect`, simulations and gateways."""
+"""The detector behind `Detector`, `detect`, simulations and gateways. Streams build on it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fedgrav.detection.block import PendingBlock
+from fedgrav.detection.bursts import find_bursts
 from fedgrav.detection.ensemble import Ensemble
 from fedgrav.detection.fitting import TrainingSet, fit_model
 from fedgrav.detection.fleet import FleetView, Sharing, like_view, views_that_fit
@@ -16,15 +16,15 @@ from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import RowRules
 from fedgrav.detection.scorers import fit_scorer
-from fedgrav.detection.stream_rules import DRIFT_WINDOWS, StreamRules, thinned
-from fedgrav.detection.wander import STAGES, is_drift
-from fedgrav.features.encoding import Table, common_words, infer_columns
+from fedgrav.detection.stream_rules import StreamRules
+from fedgrav.features.clock import TIME
+from fedgrav.features.encoding import Rows, Table, compressed
 from fedgrav.features.profile import Profile
-from fedgrav.features.windows import Windows, interludes
 from fedgrav.numerics.calibration import harmonic_mean
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams.stream import Judged
 
 MOST_WAITING = 64
 RECENT_ROWS = 1024
@@ -34,13 +34,26 @@ WARM_UP_GROWTH = 3  # a detector that is warming up is fitted again when its row
 
 @dataclass
 class Scored:
-    """Consecutive rows that one model has scored. They are learnt when the next are asked for."""
+    """Consecutive rows that one model has scored."""
 
-    positions: slice
-    rows: Array  # encoded
+    rows: Rows
+    encoded: Array
     vectors: Array
     surprises: Array  # NaN until there is a model
-    exclude: Array | None = None  # the caller's: which rows must not be learnt
+    unexplained: Array  # the same, less what a stream's readings that are out of bounds explain
+    judged: Judged | None = None  # a stream's readings against their bounds
+    exclude: Array | None = None  # which rows must not be learnt; the caller may add to them
+
+    def also_exclude(self, rows: Array) -> None:
+        self.exclude = rows if self.exclude is None else self.exclude | rows
+
+
+class Burst(NamedTuple):
+    """Rows of a history that were left out of what is normal."""
+
+    rows: Array  # their positions
+    signals: Array | None = None  # in a stream
+    worst: tuple[Judged, int] | None = None  # the rows around its worst, and that one's position
 
 
 @stored_as(OnlineDetectorRecord)
@@ -60,31 +73,17 @@ class OnlineDetector:
     n_seen: int = 0
     fitted_at: int = 0  # n_seen at the last refit
     warm_up: list[Array] | None = field(default_factory=list)  # its vectors, until it is over
-    windows: Windows | None = None
-    calm: Windows | None = None  # as they last stood after a plausible block
     block: PendingBlock = field(default_factory=PendingBlock)
     queue: list[Reservoir] = field(default_factory=list)
-    strayed: Reservoir | None = None  # a young stream's rows since it last was plausible
     origin: Array | None = None
     reservoir: Reservoir | None = None
     ensemble: Ensemble = field(default_factory=Ensemble)
-    caution: float = 1.0
-    false_alarms: int = 0  # alarms on plausible rows since the last refit
-    alarm_share: float = 0.0  # and their share of the recent ones, which rises under drift
+    alarm_share: float = 0.0  # of the recent plausible rows; it rises under drift
     sharing: Sharing = field(default_factory=Sharing)
 
     def __post_init__(self) -> None:
         if self.reservoir is not None and self.ensemble.model is None:  # stored by another version
             self._fit_model(self.reservoir, self.fitted_at, self._rng())
-
-    @classmethod
-    def for_rows(
-        cls, frame: pd.DataFrame, window: int, seed: int, scorers: Sequence[Any] = ()
-    ) -> "OnlineDetector":
-        """A detector for rows like these, which has learnt none of them."""
-        columns = infer_columns(frame)
-        words = {name: common_words(frame[name]) for name in columns.text}
-        return cls(Profile(columns, window), seed, words, scorers)
 
     @cached_property
     def rules(self) -> RowRules:
@@ -99,53 +98,55 @@ class OnlineDetector:
         """Whether it is a newcomer whose first normal row has yet to show its kind."""
         return not self.n_seen and len(self.ensemble.fleet) > 1
 
-    def fit(self, history: Table, rate: float) -> None:
-        """Take all of `history` for normal, in place of a warm-up."""
-        chosen = self.rules.sample(len(history), np.random.default_rng(self.seed))
-        if self.profile.window:  # a stream must slide over every row
-            is_chosen = np.isin(np.arange(len(history)), chosen)
-            parts = [self.advance(history.encode(p))[is_chosen[p]] for p in _chunks(history)]
-            vectors = np.concatenate(parts)
-        else:
-            vectors = history.encode(chosen)
+    def fork(self) -> "OnlineDetector":
+        """A detector that can `judge` rows without moving this one on."""
+        return self
+
+    def fit(self, history: Table, rate: float) -> list[Burst]:
+        """Take `history` for normal, in place of a warm-up, but for any bursts if it has times."""
+        rng, bursts = np.random.default_rng(self.seed), []
+        chosen = self.rules.sample(len(history), rng)
+        vectors = history.encode(chosen)
+        if history.stamps is not None and not np.isnan(history.stamps[:, TIME]).all():
+            bursts = find_bursts(vectors, self.profile.n_numeric, rng)
+        is_kept = ~np.isin(np.arange(len(chosen)), np.concatenate([[], *bursts]))
         self.n_seen, self.warm_up = len(history), None
-        self._start_from(vectors, chosen + 1, rate)
+        self._start_from(vectors[is_kept] if bursts else vectors, chosen[is_kept] + 1, rate)
+        return [Burst(np.arange(chosen[rows[0]], chosen[rows[-1]] + 1)) for rows in bursts]
 
     def watch(self, table: Table, rate: float, rows: Array | None = None) -> Iterator[Scored]:
-        """Score the table's `rows`, or all, and learn them, as if they came one at a time."""
+        """Score the table's `rows`, or all, as if they came one at a time.
+
+        Each block is learnt when the next is asked for, so the model that alarms can explain.
+        """
         start, n_rows = 0, len(table if rows is None else rows)
         while start < n_rows:
             room = 1 if self._is_of_any_kind else self.room(rate)
             part = slice(start, start := min(start + room, n_rows))
-            encoded = table.encode(part if rows is None else rows[part])
-            vectors = self.advance(encoded)
-            surprises = self.surprise(vectors) if self.is_ready else np.full(len(vectors), np.nan)
-            yield (scored := Scored(part, encoded, vectors, surprises))
-            self.learn(vectors, rate, surprises, scored.exclude)
+            yield (scored := self.judge(table.rows(part if rows is None else rows[part])))
+            self.take(scored, rate)
 
-    def preview(self, table: Table) -> Iterator[Array]:
-        """The vectors of rows that continue from what was last learnt. Changes nothing."""
-        windows = self.windows
-        for part in _chunks(table):
-            vectors, windows = self.describe(table.encode(part), windows)
-            yield vectors
+    def preview(self, table: Table) -> Iterator[Scored]:
+        """Score rows that continue from what was last learnt. Changes nothing."""
+        fork = self.fork()
+        for start in range(0, len(table), CHUNK_ROWS):
+            yield fork.judge(table.rows(slice(start, start + CHUNK_ROWS)))
 
     def score(self, table: Table) -> Array:
-        """The surprises of rows that continue from what was last learnt. Changes nothing."""
+        """Their surprises alone."""
         if self.profile.window:
-            return np.concatenate(list(map(self.surprise, self.preview(table))))
+            return np.concatenate([scored.surprises for scored in self.preview(table)])
         return map_chunks(lambda chunk: self.surprise(table.encode(chunk)), len(table))
 
-    def describe(self, rows: Array, windows: Windows | None) -> tuple[Array, Windows | None]:
-        """The vectors of encoded rows that follow `windows`, and the windows after them."""
-        if not self.profile.window:
-            return rows, None
-        return (windows or Windows.of(self.profile)).slide(rows)
+    def judge(self, rows: Rows) -> Scored:
+        """Score the next rows, past which a stream then stands."""
+        vectors = compressed(rows.values, self.profile.n_numeric)
+        surprises = self.surprise(vectors) if self.is_ready else np.full(len(vectors), np.nan)
+        return Scored(rows, vectors, vectors, surprises, surprises)
 
-    def advance(self, rows: Array) -> Array:
-        """The vectors of the next encoded rows, past which a stream then stands."""
-        vectors, self.windows = self.describe(rows, self.windows)
-        return vectors
+    def take(self, scored: Scored, rate: float) -> None:
+        """Learn the rows that were last judged."""
+        self.learn(scored.vectors, rate, scored.unexplained, scored.exclude)
 
     def surprise(self, vectors: Array) -> Array:
         """The calibrated surprise of each vector. Changes nothing."""
@@ -183,18 +184,17 @@ class OnlineDetector:
         if is_last:
             self.block = PendingBlock()
             self._judge(block, rate)
-            assert self.reservoir is not None
-            if self.queue and self.rules.is_refit_due(
-                self.reservoir, self.queue, self.fitted_at, self.n_seen, rate
-            ):
+            if self.queue and self._is_refit_due(rate):
                 self._refit(rate)
 
-    def accept(self, rows: Array, rate: float) -> None:
-        """Take encoded rows like these for normal from now on."""
-        reservoir, ensemble = self.reservoir, self.ensemble
-        known = ensemble.typical()[None] if reservoir is None else self.vectors(reservoir)
-        vectors = interludes(rows, known, self.calm, self.profile) if self.profile.window else rows
-        self.ensemble = ensemble.accepting(vectors, self.profile, alarm_level(rate), self._rng())
+    def accept(self, rows: Rows, rate: float) -> None:
+        """Take rows like these for normal from now on."""
+        self._accept(compressed(rows.values, self.profile.n_numeric), rate)
+
+    def shown(self, scored: Scored, position: int) -> Array:
+        """A row's vector as the model was asked about it."""
+        vector: Array = scored.vectors[position]
+        return vector
 
     def adopt(self, views: Sequence[FleetView]) -> None:
         """Score with those of the fleet's fields too that are of devices like this one."""
@@ -241,54 +241,50 @@ class OnlineDetector:
         if is_due:
             whole = np.concatenate(parts)
             self.warm_up = [whole] if self.n_seen < self.rules.warm_up_rows else None
-            chosen = self.rules.sample(len(whole), np.random.default_rng(self.seed))
-            self._start_from(whole[chosen], chosen + 1, rate)
+            self._fit_warm_up(whole, rate)
             if self.ensemble.fleet:  # with its help, no more rows need be taken on trust
                 self.warm_up = None
+
+    def _fit_warm_up(self, vectors: Array, rate: float) -> None:
+        chosen = self.rules.sample(len(vectors), np.random.default_rng(self.seed))
+        self._start_from(vectors[chosen], chosen + 1, rate)
+
+    def _accept(self, vectors: Array, rate: float) -> None:
+        alarm = alarm_level(rate)
+        self.ensemble = self.ensemble.accepting(vectors, self.profile, alarm, self._rng())
 
     def _start_from(self, vectors: Array, arrivals: Array, rate: float) -> None:
         """Fit to these vectors alone."""
         self.reservoir, self.origin, self.fitted_at = None, None, 0
-        self.queue, self.calm = [self._remember(vectors, arrivals)], self.windows
+        self.queue = [self._remember(vectors, arrivals)]
         self._refit(rate)
 
-    def _judge(self, block: PendingBlock, rate: float) -> None:
-        """Queue normal rows for training. Those in review only calibrate, until judged again."""
+    def _judge(self, block: PendingBlock, rate: float) -> Array:
+        """Queue the plausible rows, and say which those are. Any in review only calibrate."""
         assert self.reservoir is not None
         arrivals = self.n_seen + np.arange(1, block.n_rows + 1)
         self.n_seen += block.n_rows
-        sampled, surprises = (
-            self.rules.is_sampled(arrivals, self.fitted_at),
-            np.concatenate(block.surprises),
-        )
+        sampled = self.rules.is_sampled(arrivals, self.fitted_at)
         rows = self._remember(np.concatenate(block.sampled), arrivals[sampled])
-        expected = max(rate, self.alarm_share) + 1 / len(self.reservoir)
-        is_plausible = self.rules.is_plausible(surprises, rate, expected)
-        if not is_plausible.any() and self.rules.may_drift(self.n_seen):
-            self._stray(rows[np.isfinite(surprises[sampled])], rate)
-            return
+        surprises, chance = np.concatenate(block.surprises), 1 / len(self.reservoir)
+        is_plausible = self.rules.is_plausible(
+            surprises, rate, max(rate, self.alarm_share) + chance
+        )
         alarms = int((surprises[is_plausible] > alarm_level(rate)).sum())
-        self.false_alarms += alarms
         self.alarm_share += (alarms - self.alarm_share * is_plausible.sum()) / RECENT_ROWS
         rows.surprises[:] = surprises[sampled]
         rows.is_training[:] = rows.surprises <= review_level(rate)
         # Empty rows look normal, and a dead sensor's would crowd out all that was learnt.
         kept = is_plausible[sampled] & np.isfinite(rows.offsets).any(axis=1)
-        self.strayed, self.calm = None, self.windows if is_plausible[-1] else self.calm
         if kept.any():
             self.queue.append(rows if kept.all() else rows[kept])
+        return is_plausible
 
-    def _stray(self, rows: Reservoir, rate: float) -> None:
-        """Hold the rows of a lasting alarm aside, and learn them if they prove to be drift."""
+    def _is_refit_due(self, rate: float) -> bool:
         assert self.reservoir is not None
-        held = rows if self.strayed is None else Reservoir.join([self.strayed, rows])
-        self.strayed = held = thinned(held)
-        if len(held) < STAGES or np.ptp(held.arrivals) < DRIFT_WINDOWS * self.profile.window:
-            return
-        before = Reservoir.join([self.reservoir[-STAGES:], *self.queue[-2:]])[-STAGES:]
-        if is_drift(*(self._scaled(part) for part in (before, held))):
-            self.queue, self.strayed = [*self.queue, held], None
-            self._refit(rate)
+        return self.rules.is_refit_due(
+            self.reservoir, self.queue, self.fitted_at, self.n_seen, rate
+        )
 
     def _remember(self, vectors: Array, arrivals: Array) -> Reservoir:
         """Vectors as the reservoir holds them, all set to train."""
@@ -304,9 +300,6 @@ class OnlineDetector:
 
     def _refit(self, rate: float) -> None:
         old, alarm = self.reservoir, alarm_level(rate)
-        waited = self.n_seen - self.fitted_at if old else 0
-        self.caution = self.rules.next_caution(self.caution, waited, self.false_alarms, rate)
-        self.false_alarms = 0
         rng, queued, self.queue = self._rng(), Reservoir.join(self.queue), []
         reservoir = queued if old is None else self._merged(old, queued, alarm, rng)
         self.fitted_at = self.n_seen
@@ -350,7 +343,7 @@ class OnlineDetector:
         if self.ensemble.fleet:
             self.adopt(self.ensemble.fleet)
         own = reservoir.surprises
-        self.ensemble, surprises = self.ensemble.calibrated(vectors, own, self.caution)
+        self.ensemble, surprises = self.ensemble.calibrated(vectors, own, self.rules.caution)
         return surprises
 
     def _scaled(self, reservoir: Reservoir) -> Array:
@@ -358,7 +351,3 @@ class OnlineDetector:
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.n_seen])
-
-
-def _chunks(table: Table) -> Iterator[slice]:
-    return (slice(start, start + CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS))

@@ -10,6 +10,19 @@ from fedgrav.federation.messages.fleet_model import CalibratedField
 from fedgrav.numerics.calibration import Calibrator
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import Derived, versioned
+from fedgrav.streams.stream import StreamRecord
+
+
+@dataclass
+class ReasonRecord:
+    column: str
+    aspect: str
+    seen: float | str | None
+    usual: float | str | None
+    low: float | None
+    high: float | None
+    per: str
+    when: str
 
 
 @dataclass
@@ -68,18 +81,23 @@ class OnlineDetectorRecord:
     n_seen: int
     fitted_at: int
     warm_up: list[Array] | None
-    windows: Windows | None
-    calm: Windows | None
     block: PendingBlockRecord
     queue: list[ReservoirRecord]
-    strayed: ReservoirRecord | None
     origin: Array | None
     reservoir: ReservoirRecord | None
     ensemble: EnsembleRecord
-    caution: float
-    false_alarms: int
     alarm_share: float
     sharing: SharingRecord
+
+
+@dataclass
+class StreamDetectorRecord(OnlineDetectorRecord):
+    stream: StreamRecord
+    windows: Windows
+    first_rows: list[Array]
+
+
+DetectorRecord = OnlineDetectorRecord | StreamDetectorRecord
 
 
 @versioned("SavedDetector", 2, {1: migrations.saved_detector})
@@ -90,4 +108,5 @@ class SavedDetectorRecord:
     random_state: int | None
     scorers: tuple[str, ...]
     names: tuple[str, ...]
-    detector: OnlineDetectorRecord
+    detector: DetectorRecord
+    kinds: dict[str, str] | None

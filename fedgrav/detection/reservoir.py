@@ -8,6 +8,7 @@ import numpy as np
 from fedgrav.detection.records import ReservoirRecord
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.sampling import sampling_keys
 from fedgrav.storage.codec import stored_as
 
 MEMORY_CELLS = 3_000_000
@@ -15,7 +16,6 @@ ROW_RANGE = 2_048, 24_576
 REGIONS = 16
 UNFAMILIAR = np.log(20)  # a surprise
 LANDMARK_SHARE = 0.25
-_GOLDEN = (5**0.5 - 1) / 2
 CROWDED = 3  # times a region's usual share of the rows
 
 
@@ -82,9 +82,3 @@ def is_landmark(arrivals: Array, limit: int) -> Array:
     keys, count = sampling_keys(arrivals) * arrivals, int(LANDMARK_SHARE * limit)
     landmarks: Array = keys < np.partition(keys, count)[count]
     return landmarks
-
-
-def sampling_keys(arrivals: Array) -> Array:
-    """From 0 to 1. Rows below any cut are evenly spread, and in step with no machine's cycle."""
-    fractions: Array = arrivals * _GOLDEN % 1
-    return fractions

@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from fedgrav.detection.fitting import FitSettings
-from fedgrav.detection.reservoir import UNFAMILIAR, Reservoir, by_region, capacity, sampling_keys
+from fedgrav.detection.reservoir import UNFAMILIAR, Reservoir, by_region, capacity
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
 from fedgrav.numerics.calibration import random_folds
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
+from fedgrav.numerics.sampling import sampling_keys
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
 MOST_THINNING = 3  # a full reservoir takes in ever fewer of the rows, down to one in this many
 MOSTLY = 0.75
+MOST_CELLS = 4_000_000
 BLOCK_RANGE = 16, 256
 WARM_UP_ROWS = 1000  # a model of fewer would shut out every rare kind of row
 
@@ -26,6 +29,7 @@ class RowRules:
     """Any plausible row may be remembered, and folds are random."""
 
     profile: Profile
+    caution: ClassVar[float] = 1.0  # how much wider than measured the scores' tail is taken to be
 
     @cached_property
     def capacity(self) -> int:
@@ -71,10 +75,6 @@ class RowRules:
         is_fault = alarms > 3 * expected * len(surprises) + 2
         return plausible & (not is_fault and not is_mostly_odd(surprises, rate))
 
-    def next_caution(self, caution: float, waited: int, alarms: int, rate: float) -> float:
-        """How much wider the tail of the scores is taken to be than it was measured."""
-        return 1.0
-
     def is_refit_due(
         self, reservoir: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
@@ -92,9 +92,10 @@ class RowRules:
             is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
         return FitSettings(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))
 
-    def may_drift(self, n_seen: int) -> bool:
-        """Whether a lasting alarm may yet turn out to be drift that outran the model."""
-        return False
+
+def most_history(n_columns: int) -> int:
+    """The rows of a history that are held at once. Any beyond them are learnt as they come."""
+    return max(MOST_CELLS // n_columns, 4_096)
 
 
 def is_mostly_odd(surprises: Array, rate: float) -> bool:

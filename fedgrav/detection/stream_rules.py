@@ -4,40 +4,34 @@ from functools import cached_property
 
 import numpy as np
 
-from fedgrav.detection.envelope import Envelope
 from fedgrav.detection.fitting import FitSettings
-from fedgrav.detection.reservoir import Reservoir, sampling_keys
+from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
-from fedgrav.detection.wander import Tolerance
+from fedgrav.detection.stretches import stretches
 from fedgrav.features.scaling import Scaling
 from fedgrav.numerics.calibration import FOLDS
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
+from fedgrav.numerics.sampling import sampling_keys
 
 PARTICLES = 64
 WARM_UP_ROWS = 400
 MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100
 LEAST_NEW = 0.4  # of a reservoir, so that drift still shows in the rows since a refit
-HELD_ROWS = 256
-LONGEST_BLOCK = 512
 TIME_BLOCKS = 6  # in a history, dealt to the folds in turn
 GROWTH_RANGE = 1 / 4, 3  # the wait for a refit, in ages of the stream: under drift, and without
-CAUTION_RANGE = 1.8, 4.0
-AIM = 0.25  # of the false alarm rate, so that a day seldom exceeds it
-STEERING_GAIN = 0.2
 
 # These are counted in windows.
 WARM_UP_WINDOWS = 8
 WAIT_RANGE = 64, 2048  # what those two waits grow to
-STEERING_WAIT = 256
-DRIFT_WINDOWS = 256  # how long an alarm must go on moving to be taken for drift,
-YOUTH = 2**13  # and until when: a day and a half of readings each second
 HORIZON = 2**17  # the age at which a reading is 1/e as likely to be remembered
 
 
 class StreamRules(RowRules):
     """Neighbouring rows say much the same: few are remembered, and folds are blocks of time."""
+
+    caution = 1.5  # a stream's false alarms come in runs, which no fit foresees
 
     @cached_property
     def capacity(self) -> int:
@@ -51,9 +45,6 @@ class StreamRules(RowRules):
 
     def first_fit(self, rate: float) -> int:
         return max(WARM_UP_WINDOWS * self.profile.window, fewest_rows(rate))
-
-    def block_rows(self, reservoir: Reservoir, fitted_at: int) -> int:
-        return min(max(fitted_at // 4, self.profile.window), LONGEST_BLOCK)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         whole = np.arange(self.profile.window - 1, n_rows)
@@ -88,13 +79,6 @@ class StreamRules(RowRules):
         # The windows that lead up to a fault, or still hold it, are no better.
         return ~_is_within(2 * window, is_fault) & (not is_mostly_odd(surprises, rate))
 
-    def next_caution(self, caution: float, waited: int, alarms: int, rate: float) -> float:
-        """Steered by the false alarms of a long wait, which come in runs that no fit foresees."""
-        if waited >= STEERING_WAIT * self.profile.window:
-            run = self.profile.window / 2
-            caution *= ((alarms + run) / (AIM * rate * waited + run)) ** STEERING_GAIN
-        return float(np.clip(caution, *CAUTION_RANGE))
-
     def is_refit_due(
         self, reservoir: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
@@ -107,18 +91,10 @@ class StreamRules(RowRules):
         self, vectors: Array, reservoir: Reservoir, is_linear: Array | None
     ) -> FitSettings:
         """Each item counts by how it has moved over time."""
-        horizon = HORIZON * self.profile.window
-        tolerance = Tolerance.of(vectors, reservoir.arrivals, self.profile, horizon)
         scaling = Scaling.fit(vectors[reservoir.is_training], self.profile.n_numeric)
-        scaling = scaling._replace(scale=scaling.scale * tolerance.stretches)
+        scale = scaling.scale * stretches(vectors, reservoir.arrivals, self.profile)
         n_windows = min(len(reservoir), reservoir.arrivals[-1] / self.profile.window)
-        envelope = Envelope.allowing(tolerance, scaling)
-        # Of many items seen over few windows, some were calm by chance and get too fine a scale.
-        optimism = np.log(self.profile.width) / n_windows
-        return FitSettings(scaling, PARTICLES, n_windows, envelope, optimism)
-
-    def may_drift(self, n_seen: int) -> bool:
-        return n_seen < YOUTH * self.profile.window
+        return FitSettings(scaling._replace(scale=scale), PARTICLES, n_windows)
 
     def _wait(self, fitted_at: int) -> int:
         return min(int(GROWTH_RANGE[1] * fitted_at), WAIT_RANGE[1] * self.profile.window)
@@ -131,10 +107,3 @@ def warm_up_rows(window: int) -> int:
 def _is_within(reach: int, is_marked: Array) -> Array:
     """Which rows lie no further than `reach` from a marked one."""
     return np.convolve(is_marked, np.ones(2 * reach + 1))[reach:-reach] > 0
-
-
-def thinned(rows: Reservoir) -> Reservoir:
-    """About HELD_ROWS of `rows` at most, evenly over the time that they span."""
-    if len(rows) <= HELD_ROWS:
-        return rows
-    return rows[sampling_keys(rows.arrivals) < HELD_ROWS / (np.ptp(rows.arrivals) + 1)]

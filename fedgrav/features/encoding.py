@@ -5,6 +5,7 @@ rarely hides behind a known one. What is missing becomes NaN.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 from hashlib import blake2b
@@ -75,15 +76,23 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+@dataclass(slots=True)
+class Rows:
+    """Raw numbers and then text buckets, (n_rows, width), with their stamps, (n_rows, 3)."""
+
+    values: Array
+    stamps: Array
+
+
 class Table:
     """A frame checked against `columns`, to be encoded whole or a chunk at a time."""
 
-    def __init__(self, frame: pd.DataFrame, columns: Columns) -> None:
+    def __init__(self, frame: pd.DataFrame, columns: Columns, stamps: Array | None = None) -> None:
         _check_names(frame.columns, columns)
         numeric = frame.drop(columns=list(columns.text)) if columns.text else frame
         if not all(map(types.is_numeric_dtype, numeric.dtypes)):
             numeric = numeric.apply(_to_numbers)
-        self.columns = columns
+        self.columns, self.stamps = columns, stamps
         # Columns are put in order chunk by chunk, which spares a copy of the whole frame.
         self._order = numeric.columns.get_indexer(pd.Index(columns.numeric))
         self._numbers = numeric.to_numpy(np.float64)
@@ -92,12 +101,24 @@ class Table:
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def encode(self, rows: slice | Array = slice(None)) -> Array:
+    def rows(self, chosen: slice | Array = slice(None)) -> Rows:
+        values = self._numbers[chosen].take(self._order, axis=1)
+        if self._codes:
+            values = np.hstack([values, *(_BUCKETS[codes[chosen]] for codes in self._codes)])
+        if self.stamps is None:
+            return Rows(values, np.full((len(values), 3), np.nan))
+        return Rows(values, self.stamps[chosen])
+
+    def encode(self, chosen: slice | Array = slice(None)) -> Array:
         """The vectors of the chosen rows."""
-        numbers = np.arcsinh(self._numbers[rows].take(self._order, axis=1))
-        if not self._codes:
-            return numbers
-        return np.hstack([numbers, *(_BUCKETS[codes[rows]] for codes in self._codes)])
+        return compressed(self.rows(chosen).values, len(self.columns.numeric))
+
+
+def compressed(values: Array, n_numeric: int) -> Array:
+    """Raw rows as vectors: with the asinh of their numbers."""
+    if n_numeric == values.shape[1]:
+        return np.arcsinh(values)
+    return np.concatenate([np.arcsinh(values[:, :n_numeric]), values[:, n_numeric:]], axis=1)
 
 
 def as_record(row: Any) -> dict[str, Any]:
@@ -107,8 +128,8 @@ def as_record(row: Any) -> dict[str, Any]:
     return {str(key): value for key, value in row.items()}
 
 
-def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
-    """One dict as a matrix of one row. An absent key is missing, and an unknown one ignored."""
+def record_values(record: Mapping[Any, Any], columns: Columns) -> Array:
+    """One dict as a raw row. An absent key is missing, and an unknown one ignored."""
     names, record = columns.numeric, record if type(record) is dict else as_record(record)
     try:
         numbers = np.fromiter(map(record.__getitem__, names), float, len(names))
@@ -117,7 +138,7 @@ def encode_record(record: Mapping[Any, Any], columns: Columns) -> Array:
         if record and record.keys().isdisjoint(columns.names):
             _check_names(record, columns)
         numbers = _odd_numbers(list(map(record.get, names)))
-    numbers = np.arcsinh(numbers)[None]
+    numbers = numbers[None]
     if not columns.text:
         return numbers
     values = map(as_record(record).get, columns.text)

@@ -9,7 +9,6 @@ from fedgrav.features.window_kernels import SCRATCH_LINES, describe
 from fedgrav.numerics.compiled import Array, kernel
 
 STEPS_PER_WINDOW = 4
-TAKES = 16
 _SOURCES = (*WINDOW_FEATURES, "reading", "change", "level")
 _READING, _CHANGE, _LEVEL = range(len(WINDOW_FEATURES), len(_SOURCES))
 
@@ -51,36 +50,6 @@ class Windows(NamedTuple):
         state = self.readings.copy(), self.counts.copy(), self.latest.copy()
         vectors = _slide(np.ascontiguousarray(rows), *state, self.sources, self.step)
         return vectors, Windows(*state, self.sources, self.step)
-
-
-def interludes(run: Array, normal: Array, calm: Windows | None, profile: Profile) -> Array:
-    """The vectors of a `run` of rows amid calm ones, with its onset and its end.
-
-    A recurrence may start anywhere between two steps, and from any of the `normal` vectors, so
-    the edges are taken several times over, each with the ripple of a `calm` window.
-    """
-    length, start, channels = profile.window, Windows.of(profile), len(profile.columns.numeric)
-    steady = "level" if "level" in profile.features else "reading"
-    usual = normal[:, [feature in (steady, "text") for _, feature in profile.items]]
-    ripple = (calm or start).readings
-    edges = run if len(run) <= 4 * length else np.vstack([run[: 2 * length], run[-2 * length :]])
-    noise = np.zeros((2 * length, run.shape[1]))
-    wave = np.nan_to_num(ripple.T - ripple.mean(axis=1))
-    noise[:, :channels] = np.vstack([wave, wave[::-1]])
-    low, high = np.fmin.reduce(usual), np.fmax.reduce(usual)
-    ends = np.array([np.median(run[:length], axis=0), np.median(run[-length:], axis=0)])
-    # Only the channels that leave their usual range jump, unless none does.
-    stays = (low <= ends) & (ends <= high)
-    stays &= ~stays.all()
-    parts = []
-    for take in range(TAKES):
-        phase = take * max(start.step // TAKES, 1)
-        first, last = np.where(stays, ends, usual[take * len(usual) // TAKES])
-        around = np.roll(noise, take, axis=0)
-        before = first + around[: length + phase % start.step]
-        stream = np.vstack([before, edges if take else run, last + around[: length + start.step]])
-        parts.append(start.slide(stream)[0][len(before) :])
-    return np.concatenate(parts)
 
 
 @kernel

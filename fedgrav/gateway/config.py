@@ -20,6 +20,7 @@ from pydantic import (
 
 from fedgrav.pipeline.settings import MAX_DEVICES, Settings
 from fedgrav.sources.schema.overrides import Overrides
+from fedgrav.streams.signals import parse_overrules
 
 DEFAULT_METRICS = "127.0.0.1:9464"
 NONE = "none"
@@ -39,6 +40,11 @@ def _like(pattern: str, advice: str) -> AfterValidator:
 
 def _check_window(window: str | int) -> str:
     return Settings(window=str(window)).window
+
+
+def _check_kinds(texts: list[str]) -> list[str]:
+    parse_overrules(texts)
+    return texts
 
 
 def _check_zone(name: str) -> str:
@@ -148,6 +154,7 @@ class Config(_Section):
     device: str | None = None
     ignore: list[str] = []
     watch: list[str] = []
+    kind: Annotated[list[str], AfterValidator(_check_kinds)] = []
     timezone: Annotated[str, AfterValidator(_check_zone)] | None = None
     false_alarm_rate: float = Field(0.001, gt=0, le=0.5)
     window: Annotated[str | int, AfterValidator(_check_window)] = "auto"
@@ -180,6 +187,8 @@ class Config(_Section):
             str(self.window),
             max_devices=self.max_devices,
             profiles=tuple(self.profiles.items()),
+            timezone=self.timezone or "",
+            kinds=parse_overrules(self.kind),
         )
 
 

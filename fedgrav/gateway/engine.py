@@ -13,6 +13,7 @@ from fedgrav.gateway.store.database import Database, Unwritable
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.store.records import Records
 from fedgrav.gateway.store.set_aside import SetAside
+from fedgrav.pipeline.assumptions import assumptions
 from fedgrav.pipeline.pipeline import FAILED
 
 LONGEST_GATHER = 0.2  # seconds
@@ -155,7 +156,7 @@ class Engine:
         try:
             self._intake.forget(self.records.refresh())
             notices = self._health.notices() + self._pipeline.notices() + self._intake.notices()
-            self._database.notes["notices"] = notices
+            self._database.notes["notices"] = notices + assumptions(self._pipeline.detectors())
             self._health.clear("status")
         except Exception:
             log.exception("the status could not be brought up to date")

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from fedgrav.features.clock import EARLIEST_DATE, LATEST_DATE, utc_offsets
 from fedgrav.numerics.compiled import Array
 from fedgrav.pages.page import Figure
-from fedgrav.pipeline.wording import EARLIEST_DATE
 from fedgrav.text import printable
 
 INK, MUTED, GRID, PAPER = "var(--ink)", "var(--muted)", "var(--grid)", "var(--card)"
 MAIN, ALARM = "var(--main)", "var(--alarm)"
 THRESHOLD = 0.5
 LONGEST_LABEL = 24
-_LATEST_DATE = 6e10
 _GAP = 20  # times the usual step between rows
 
 
@@ -81,19 +80,21 @@ def numbers(values: Array, digits: int = 8) -> list[float]:
 
 
 class Clock:
-    """What runs along a chart: dates in UTC, or plain counts with a name."""
+    """What runs along a chart: dates in a zone or in UTC, or plain counts with a name."""
 
-    def __init__(self, places: Array, counts: str | None = None) -> None:
+    def __init__(self, places: Array, counts: str | None = None, timezone: str = "") -> None:
         """`places` are times, unless `counts` says what they are."""
-        is_date = (places >= EARLIEST_DATE) & (places < _LATEST_DATE)
+        is_date = (places >= EARLIEST_DATE) & (places < LATEST_DATE)
         self._has_dates = not counts and bool(is_date.all())
-        self._title = counts or ("time (UTC)" if self._has_dates else "time")
+        self._timezone = timezone
+        self._title = counts or (f"time ({timezone or 'UTC'})" if self._has_dates else "time")
 
     def values(self, places: Array) -> list[Any]:
         if not self._has_dates:
             return numbers(places, 13)
+        places = places + utc_offsets(places, self._timezone) if self._timezone else places
         # As text, since plotly.js would shift numbers to the browser's time zone.
-        ticks = np.round(places.clip(0, _LATEST_DATE) * 1000).astype("datetime64[ms]")
+        ticks = np.round(places.clip(0, LATEST_DATE) * 1000).astype("datetime64[ms]")
         return [text.removesuffix(".000") for text in np.datetime_as_string(ticks).tolist()]
 
     def axis(self, **settings: Any) -> dict[str, Any]:

@@ -26,6 +26,9 @@ _ADVICE = {
     "attack": "It is like what was labelled {attack}. Find where it comes from, and stop it.",
     "silence": "Check the device's power and its link.",
     "drift": "Check {what} for wear or a sensor that needs calibrating.",
+    "routine": "If that is as it should be, do nothing. If not, check {what} on site.",
+    "burst": "If that was as it should be, accept it.",
+    "unsupported": "If that was as it should be, accept it. If it was an attack, label it.",
     "columns": "Check whether the device's firmware or settings were changed.",
 }
 
@@ -80,10 +83,11 @@ def _when(incident: Incident) -> str:
     if incident.start is None or incident.end is None:
         first, last = incident.first_line, incident.last_line
         return f"lines {first:,} to {last:,}" if last > first else f"line {first:,}"
-    start, lasted = moment(incident.start), incident.end - incident.start
+    start, lasted = moment(incident.start, incident.timezone), incident.end - incident.start
     if " " not in start:  # a count, in units that are not known
         return f"time {start} to {moment(incident.end)}" if lasted > 0 else f"time {start}"
-    return f"{start} UTC, for {duration(lasted)}" if lasted >= 1 else f"{start} UTC"
+    start += f" {incident.timezone or 'UTC'}"
+    return f"{start}, for {duration(lasted)}" if lasted >= 1 else start
 
 
 def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
@@ -94,13 +98,17 @@ def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
     is_inside = (incident.first_line <= excerpt.lines) & (excerpt.lines <= incident.last_line)
     shown = np.flatnonzero(is_nearby(places) | (is_inside & ~np.isnan(places)))
     shown = shown[np.argsort(places[shown], kind="stable")]
-    clock = Clock(places[shown], None if is_timed else "line")
+    clock = Clock(places[shown], None if is_timed else "line", incident.timezone)
     x, span = clock.values(places[shown]), clock.values(np.array(ends, float))
 
     reasons = [reason for reason in incident.reasons if reason.column in excerpt.readings]
     traces, shapes, layout = [], [_span(*span)], _panels(reasons)
     for number, reason in enumerate(reasons, 2):
         values, yref = excerpt.readings[reason.column], f"y{number}"
+        if reason.per:
+            values = _rates(
+                values, excerpt.times / 3_600 if reason.per == "hour" else excerpt.lines
+            )
         name = figures.label(reason.column)
         traces.append(figures.line(x, values[shown], name, yaxis=yref, connectgaps=True))
         shapes += _usual(reason, values[excerpt.lines < incident.first_line], yref)
@@ -117,6 +125,14 @@ def _chart(incident: Incident, excerpt: Excerpt) -> Chart:
     return Chart(f"{title}, around the incident", figure, key=_KEY if reasons else _KEY[1:])
 
 
+def _rates(totals: Array, places: Array) -> Array:
+    """A total's rise since its last value; NaN where it was reset."""
+    known, rates = np.flatnonzero(np.isfinite(totals)), np.full(len(totals), np.nan)
+    rises, waits = np.diff(totals[known]), np.diff(places[known])
+    rates[known[1:]] = rises / np.where((rises >= 0) & (waits > 0), waits, np.nan)
+    return rates
+
+
 def _panels(reasons: list[Reason]) -> dict[str, Any]:
     """The axes and titles, from the top. The score's axis comes last, and is the chart's first."""
     share, layout = 1 / (len(reasons) + 1), dict[str, Any](annotations=[])
@@ -125,7 +141,8 @@ def _panels(reasons: list[Reason]) -> dict[str, Any]:
         domain = [bottom, bottom + share * (1 - _TITLE_SHARE)]
         if reason:
             band = _BANDS.get(reason.aspect, "its range just before")
-            title = f"<b>{figures.label(reason.column)}</b>  against {band}"
+            rate = f" per {reason.per}" * bool(reason.per)
+            title = f"<b>{figures.label(reason.column)}</b>{rate}  against {band}"
             layout[f"yaxis{place + 2}"] = figures.axis(domain=domain, fixedrange=True, nticks=4)
         else:
             title, layout["yaxis"] = "<b>anomaly score</b>", figures.score_axis(domain=domain)

@@ -36,9 +36,11 @@ def n_stretches(n_lanes: int, rows_in_a_lane: float) -> int:
     return int(np.clip(rows_in_a_lane / 2, 1, CELLS)) if n_lanes > 1 else POINTS
 
 
-def of_scores(lanes: Lanes, noun: str, n_all: int, counts: str | None = None) -> Chart:
-    """A line for one lane, and a heat map for more. `counts` is as for a Clock."""
-    clock = Clock(lanes.middles, counts)
+def of_scores(
+    lanes: Lanes, noun: str, n_all: int, counts: str | None = None, timezone: str = ""
+) -> Chart:
+    """A line for one lane, and a heat map for more. The last two are as for a Clock."""
+    clock = Clock(lanes.middles, counts, timezone)
     if len(lanes.names) > 1:
         chart = heat_map(lanes.names, lanes.middles, lanes.peaks, clock, SCORES, noun, n_all)
         return chart._replace(caption=f"{_LONE_ALARMS} {chart.caption}")

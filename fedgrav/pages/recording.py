@@ -95,7 +95,8 @@ class Recording:
             devices = scored.batch.devices
             which = 0 if n_devices == 1 or devices is None else devices.set_categories(names).codes
             lanes.add(which, self._places(scored), scored.scores)
-        return overview.of_scores(lanes, "device", n_devices, None if self._is_timed else "line")
+        counts, zone = None if self._is_timed else "line", pipeline.settings.timezone
+        return overview.of_scores(lanes, "device", n_devices, counts, zone)
 
     @property
     def _is_timed(self) -> bool:

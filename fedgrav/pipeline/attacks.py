@@ -8,11 +8,11 @@ import pandas as pd
 
 from fedgrav.classifier.predictor import Predictor
 from fedgrav.detection.online import OnlineDetector
-from fedgrav.detection.wander import STAGES
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.numerics.compiled import Array
 
 BUDGET_SHARE = 1 / 3  # of the false alarms; the anomaly score keeps the rest
+STAGES = 6  # of a stream's life
 MIN_VOTE = 0.2  # a stream alarms on for a window after an attack, on readings that are normal
 
 

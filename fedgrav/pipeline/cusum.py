@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 from fedgrav.numerics.levels import alarm_level, review_level
 
-DAY = 86_400.0
+HOUR, DAY = 3_600.0, 86_400.0
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
 
 
 class Cusum(NamedTuple):
-    """All but `patience` are in units of surprise."""
+    """The first six are in units of surprise."""
 
     alarm: float
     odd: float  # a row counts from here on,
@@ -19,27 +19,37 @@ class Cusum(NamedTuple):
     enough: float
     gross: float  # a surprise that is enough by itself
     patience: int  # calm rows
+    together: float = 0.0  # seconds, within which alarms that begin are one fault
 
     @classmethod
-    def of(cls, false_alarm_rate: float, window: int, period: float, n_learnt: int) -> "Cusum":
-        """For a model that was fitted after `n_learnt` rows, which came every `period` seconds."""
-        alarm = alarm_level(false_alarm_rate)
-        if not window:
-            # A few freaks in the history can put the threshold above a whole attack. Rows in
-            # review are one in a hundred, so dozens together give it away all the same.
-            review = review_level(false_alarm_rate)
-            return cls(alarm, review, alarm - 2, 0.25, enough=12, gross=alarm + 8, patience=100)
-        # One odd reading shows in every row of its window, so a window counts as one witness.
-        # A device that reports seldom has fewer chances in a week to be odd by luck, and
-        # needs fewer witnesses once its model has seen a whole daily cycle.
-        slowness = max(period, 1) if n_learnt * period >= DAY else 1
-        enough = window * max(10 / slowness**0.28, 1.75)
-        return cls(alarm, alarm, alarm, 3, enough, gross=alarm + 10, patience=4 * window)
+    def for_rows(cls, false_alarm_rate: float) -> "Cusum":
+        """A few freaks in the history can put the threshold above a whole attack.
 
-    @property
-    def suspect(self) -> float:
-        """A surprise that is enough if the reading is also far from all earlier ones."""
-        return self.alarm + 1
+        Rows in review are one in a hundred, so dozens together give it away all the same.
+        """
+        alarm, review = alarm_level(false_alarm_rate), review_level(false_alarm_rate)
+        return cls(alarm, review, alarm - 2, 0.25, enough=12, gross=alarm + 8, patience=100)
+
+    @classmethod
+    def for_stream(
+        cls, false_alarm_rate: float, window: int, period: float, n_learnt: int
+    ) -> "Cusum":
+        """For a model that was fitted after `n_learnt` rows, which came every `period` seconds.
+
+        One odd reading shows in every row of its window, so a window counts as one witness. A
+        device that reports seldom has fewer chances in a week to be odd by luck, and needs fewer
+        witnesses once its model has seen a whole daily cycle.
+        """
+        alarm = alarm_level(false_alarm_rate)
+        slowness = max(period, 1) if n_learnt * period >= DAY else 1
+        enough = window * max(10 / slowness**0.28, 1)
+        patience = int(min(max(2 * HOUR / period, 8), 4 * window))
+        together = max(min(32 * period, HOUR), 3 * period)
+        return cls(alarm, alarm, alarm - 1, 1.5, enough, alarm + 8, patience, together)
+
+    def bearable(self, alarms: int) -> int:
+        """How many calm rows in a row end an incident. A long fault may falter for longer."""
+        return min(max(self.patience, alarms // 4), 16 * self.patience)
 
     def gain(self, surprise: float) -> float:
         return surprise - self.floor if surprise > self.alarm else SLIGHT

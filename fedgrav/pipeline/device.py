@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from fedgrav.detection.reasons import Reason
 from fedgrav.federation.client.unsupported import restore
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
-from fedgrav.pipeline.evidence import Evidence
 from fedgrav.pipeline.heartbeat import Heartbeat
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.monitor import Context, Monitor
-from fedgrav.pipeline.reasons import Reason
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.pipeline.schema_tracker import Changes, SchemaTracker
 from fedgrav.storage.codec import stored_as
@@ -35,7 +34,7 @@ class Device:
 
     @classmethod
     def named(cls, name: str, is_flow_log: bool = False) -> "Device":
-        return cls(name, [Monitor(name, Evidence(Owner(is_flow_log)))])
+        return cls(name, [Monitor.of(name, Owner(is_flow_log))])
 
     @property
     def is_flow_log(self) -> bool:
@@ -84,11 +83,13 @@ class Device:
         if silence := log.open.get(self._silence_key):
             silence.end = end
         else:
-            silence = self._silence(heartbeat.clock, end, self.last_line, heartbeat.period)
-            log.begin(self._silence_key, silence, 0)
+            due = min(heartbeat.due_after(heartbeat.clock)[0], end)
+            log.begin(
+                self._silence_key, self._silence(due, end, self.last_line, heartbeat.period), 0
+            )
 
     def accept(self, incident: Incident, context: Context) -> None:
-        if incident.kind in ("anomaly", "drift"):
+        if incident.kind in ("anomaly", "burst", "drift"):
             self.monitors[incident.owner.monitor].accept(incident, context)
         if incident.kind == "unsupported" and (
             owner := self.monitors[incident.owner.monitor].detector
@@ -117,8 +118,7 @@ class Device:
             if key in log.open:
                 self._break_silence(view, rows.item(0), log)
             for row, start, end, line, period in heartbeat.follow(view, rows):
-                log.begin(key, self._silence(start, end, line, period), view.first_row + row)
-                log.finish(key, view.first_row + row)
+                log.tell(key, self._silence(start, end, line, period), view.first_row + row)
         self.n_rows += len(rows)
         self.last_row = view.first_row + rows.item(-1)
         self.last_line = view.lines.item(rows.item(-1))
@@ -134,40 +134,53 @@ class Device:
         main, start = self.monitors[0], 0
         if not self.schema:
             self.schema = SchemaTracker(list(main.names), list(main.steady))
+        for monitor in self.monitors if len(self.monitors) < MAX_MONITORS else ():
+            self._add_monitor(monitor.give_up_retyped(view, rows))
         for changes in self.schema.follow(view, rows):
             self._score(view, rows[start : changes.position + 1], context)
             start = changes.position + 1
-            if changes.unwatched and len(self.monitors) < MAX_MONITORS:
-                evidence = Evidence(Owner(self.is_flow_log, len(self.monitors)))
-                self.monitors.append(Monitor(self.name, evidence, tuple(changes.unwatched)))
+            self._add_monitor(tuple(changes.unwatched))
             if view.timed and not self.is_flow_log:
                 self._tell(changes, view, rows.item(changes.position), context.log)
         if start < len(rows):
             self._score(view, rows[start:], context)
 
+    def _add_monitor(self, names: tuple[str, ...]) -> None:
+        if names and len(self.monitors) < MAX_MONITORS:
+            owner = Owner(self.is_flow_log, len(self.monitors))
+            self.monitors.append(Monitor.of(self.name, owner, names))
+
     def _score(self, view: BatchView, rows: Array, context: Context) -> None:
-        self.monitors[0].watch(view, rows, context)
+        self.monitors[0].watch(view, rows, context, self.heartbeat.period)
         for monitor in self.monitors[1:]:
             own = view.holding(rows, monitor.names)
             if len(own) and not monitor.detector:
                 own = monitor.warm_up(view, own, context, self.heartbeat.period)
             if len(own):
-                monitor.watch(view, own, context)
+                monitor.watch(view, own, context, self.heartbeat.period)
 
     def _tell(self, changes: Changes, view: BatchView, row: int, log: IncidentLog) -> None:
         """Columns that vanish make one notice until all are back; new ones, one with no length."""
         assert self.schema is not None
         gone, new = IncidentKey("missing", self.name), IncidentKey("new", self.name)
-        at, reasons = view.first_row + row, tuple(Reason(n, "missing") for n in changes.vanished)
+        at, now = view.first_row + row, (view.times.item(row), view.lines.item(row))
+
+        def notice_of(names: list[str], aspect: str) -> Incident:
+            time, line = min(changes.since.get(name, now) for name in names)
+            reasons = tuple(Reason(name, aspect) for name in names)
+            return Incident("columns", self.name, time, time, line, line, reasons)
+
+        if changes.vanished and gone in log.open:
+            log.open[gone].reasons += notice_of(changes.vanished, "missing").reasons
+            log.update(log.open[gone], at, is_news=True)
+        elif changes.vanished:
+            log.begin(gone, notice_of(changes.vanished, "missing"), at)
         if notice := log.open.get(gone):
-            notice.reasons += reasons
-        elif reasons:
-            log.begin(gone, notice := Incident.at("columns", self.name, view, row, reasons), at)
-        if notice:
             notice.reach(view, row)
             if not self.schema.missing:
+                notice.end, notice.last_line = max(
+                    changes.since.get(n, now) for n in changes.returned
+                )
                 log.finish(gone, at)
         if changes.appeared:
-            reasons = tuple(Reason(name, "new") for name in changes.appeared)
-            log.begin(new, Incident.at("columns", self.name, view, row, reasons), at)
-            log.finish(new, at)
+            log.tell(new, notice_of(changes.appeared, "new"), at)

@@ -1,21 +1,20 @@
-"""From alarmed rows to incidents. A stray alarm is expected; a run, or a gross one, is not."""
+"""From independent rows to incidents. A stray alarm is expected; a run, or a gross one, is not."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedgrav.detection.online import OnlineDetector, Scored
+from fedgrav.detection.reasons import Reason
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import Opinion, elected
 from fedgrav.pipeline.cusum import CLOSE_BY, Cusum
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
-from fedgrav.pipeline.reasons import Reason, updated
-from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.pipeline.reasons import reasons_of, updated
+from fedgrav.pipeline.rows import BatchView
 from fedgrav.storage.codec import stored_as
 
-SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
-SAMPLE_ROWS = 1_024
 EXPLAIN_AGAIN = 2.0  # when a row is this many times as surprising as the one explained
 LOOK_AGAIN = frozenset(2**k for k in range(7, 40))  # and at these counts of alarms
 SURE_ROWS = 3  # of a known attack, close together, are enough
@@ -36,28 +35,45 @@ class Episode:
     votes: dict[str, int] = field(default_factory=dict)  # what its rows were called
 
     def bearable_calm(self, rule: Cusum, alarms: int) -> int:
-        """How many calm rows in a row end it. A long fault may falter for longer."""
-        if self.draft:
-            return int(self.evidence / rule.leak) + 1
-        return min(max(rule.patience, alarms // 4), 16 * rule.patience)
+        """How many calm rows in a row end it."""
+        return int(self.evidence / rule.leak) + 1 if self.draft else rule.bearable(alarms)
 
 
 @dataclass(frozen=True)
 class ScoredBlock:
-    """Consecutive rows that one model has scored. `explain` takes a position among them.
+    """Consecutive rows that one model has scored.
 
     Weighing fills in `is_inside`, and raises to alarms the `surprises` that carry an incident on.
     """
 
     view: BatchView
     rows: Array
+    detector: OnlineDetector
+    scored: Scored
     surprises: Array
-    is_gross: Array  # enough for an incident by itself
     is_inside: Array  # of an open incident
     rule: Cusum
-    n_columns: int
-    explain: Callable[[int], tuple[Reason, ...]]
-    opinion: Opinion | None = None
+    opinion: Opinion | None
+
+    @classmethod
+    def of(
+        cls,
+        view: BatchView,
+        rows: Array,
+        detector: OnlineDetector,
+        scored: Scored,
+        rate: float,
+        opinion: Opinion | None,
+    ) -> "ScoredBlock":
+        rule, own = Cusum.for_rows(rate), scored.surprises
+        surprises = opinion.joined_with(own, rule.alarm) if opinion else own.copy()
+        return cls(
+            view, rows, detector, scored, surprises, np.zeros(len(rows), bool), rule, opinion
+        )
+
+    def explain(self, position: int) -> tuple[Reason, ...]:
+        row = self.view.sample(self.rows[position : position + 1])
+        return reasons_of(self.detector, row, self.scored.vectors[position])
 
 
 @stored_as(records.EvidenceRecord)
@@ -71,7 +87,20 @@ class Evidence:
     def key(self, subject: str) -> IncidentKey:
         return IncidentKey("anomaly", subject, self.owner)
 
-    def weigh_sources(self, block: ScoredBlock, log: IncidentLog) -> None:
+    def weigh(self, device: str, block: ScoredBlock, log: IncidentLog) -> Array:
+        """Take in a block, and give its scores."""
+        rule, scores = block.rule, block.rule.score(block.surprises)
+        if not self.episodes and block.surprises.max() <= rule.odd:
+            return scores
+        if not self.owner.is_flow_log:
+            self._weigh_subject(device, block, np.arange(len(scores)), log)
+            return scores
+        # However usual they look beside all flows, one source's run of odd ones alarms.
+        self._weigh_sources(block, log)
+        block.scored.also_exclude(block.is_inside & (block.surprises > rule.alarm))
+        return rule.score(block.surprises)
+
+    def _weigh_sources(self, block: ScoredBlock, log: IncidentLog) -> None:
         """Weigh a block of flows by source. Past a limit, further sources count as one."""
         sources = block.view.devices[block.rows].tolist()
         is_odd = (block.surprises > block.rule.odd).tolist()
@@ -82,9 +111,11 @@ class Evidence:
         for source, own in positions.items():
             if source not in self.episodes and len(self.episodes) >= MAX_SUBJECTS:
                 source = self._make_room(source)
-            self.weigh(source, block, np.array(own), log)
+            self._weigh_subject(source, block, np.array(own), log)
 
-    def weigh(self, subject: str, block: ScoredBlock, positions: Array, log: IncidentLog) -> None:
+    def _weigh_subject(
+        self, subject: str, block: ScoredBlock, positions: Array, log: IncidentLog
+    ) -> None:
         """Take in the rows at these positions of the block, which are all the subject's."""
         odd = np.flatnonzero(block.surprises[positions] > block.rule.odd).tolist()
         done = 0
@@ -168,7 +199,7 @@ class Evidence:
             episode.votes[name] = episode.votes.get(name, 0) + 1
             episode.evidence += block.opinion.is_sure.item(position) * rule.enough / SURE_ROWS
             incident.attack = incident.attack if incident.is_labelled else elected(episode.votes)
-        if episode.draft and episode.evidence < rule.enough and not block.is_gross[position]:
+        if episode.draft and episode.evidence < rule.enough and surprise < rule.gross:
             return
         if surprise > EXPLAIN_AGAIN * episode.explained:
             incident.reasons, episode.explained = block.explain(position), surprise
@@ -177,20 +208,11 @@ class Evidence:
         if episode.draft:
             episode.draft = None
             log.begin(self.key(subject), incident, view.first_row + row)
+        else:
+            log.update(incident, view.first_row + row)
 
     def _keep(
         self, subject: str, block: ScoredBlock, positions: list[int], log: IncidentLog
     ) -> None:
         if positions:
-            incident = self._incident(subject, log)
-            rows = block.view.sample(block.rows[positions])
-            most = min(SAMPLE_CELLS // block.n_columns, SAMPLE_ROWS)
-            incident.samples = _extended(incident.samples, rows, most)
-
-
-def _extended(samples: tuple[Sample, ...], rows: Sample, most: int) -> tuple[Sample, ...]:
-    """The first `most` rows and some of the latest, of those in `samples` and then `rows`."""
-    if len(samples) == 2:
-        return samples[0], Sample.join([samples[1], rows])[-most // 4 :]
-    joined = Sample.join([*samples, rows])
-    return (joined,) if len(joined) <= most else (joined[:most], joined[most:][-most // 4 :])
+            self._incident(subject, log).keep(block.view.sample(block.rows[positions]))

@@ -1,34 +1,43 @@
-"""A device's own clock: how often it reports, which rows are misdated, and when it fell silent."""
+"""A device's own clock: how often it reports, when it sleeps, and which rows are misdated."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from fedgrav.features.clock import LINE, TIME
 from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.streams.timeline import DAY
 
 FEWEST_GAPS = 20
-STEADY_SHARE = 0.7  # of gaps that are about as long as the one before; by chance it is 0.2
-STEADY_RATIO = 1.5
+STEADY_SHARE, STEADY_RATIO = 0.7, 1.5  # of gaps about as long as the one before; by chance, 0.2
 MEMORY = 200  # gaps
 LONGEST_FADES = 1 - 1e-4  # with each row
-SILENT_PERIODS = 10
-SHORTEST_SILENCE = 20.0
-WRONG_CLOCK = 180 * 86_400.0  # a step of this many seconds is no gap
+SILENT_PERIODS, SHORTEST_SILENCE = 10, 20.0
+WRONG_CLOCK = 180 * DAY  # a step this long is no gap
 WITNESSES = 3  # rows in a row that it takes to believe a jump
+MOST_NAPS = 64
+LATENESS = 3_600.0  # seconds by which a device may go to sleep early, or wake late
 
 # The places in a heartbeat's state.
 CLOCK, GAP, GAPS, STEADY, PERIOD, LONGEST = range(6)
-STRAYS, FIRST_STRAY, STRAY_LINE, LATE, REPEATED, MISDATED = range(6, 12)
+STRAYS, FIRST_STRAY, STRAY_LINE, LATE, REPEATED, MISDATED, AGE = range(6, 13)
 
-# The row that proves a silence, its start and end, the line that ended it, and the usual period.
-Gap = tuple[int, float, float, int, float]
+
+class Silence(NamedTuple):
+    row: int  # that proves it
+    start: float
+    end: float
+    line: int  # that ended it
+    period: float  # the device's, as of then
 
 
 def _fresh() -> Array:
-    state = np.zeros(MISDATED + 1)
+    state = np.zeros(AGE + 1)
     state[[CLOCK, PERIOD]] = np.nan
     return state
 
@@ -36,11 +45,16 @@ def _fresh() -> Array:
 @stored_as(records.HeartbeatRecord)
 @dataclass
 class Heartbeat:
-    """`heard` is when the last row arrived by the caller's clock, if the caller has one."""
+    """A gap is a silence if it is far beyond the device's own, at a time when it is usually awake.
+
+    `heard` is when the last row arrived by the caller's clock, if the caller has one.
+    """
 
     state: Array = field(default_factory=_fresh)
     heard: float | None = None
     resumed: float | None = None  # when the caller began to listen again, until the next row
+    naps: Array = field(default_factory=lambda: np.empty((0, 2)))  # long gaps, in local time
+    utc_offset: float = 0.0
 
     @property
     def clock(self) -> float:
@@ -50,33 +64,60 @@ class Heartbeat:
     @property
     def period(self) -> float:
         """The usual seconds from one row to the next, or NaN."""
-        return float(self.state[PERIOD])
+        return float(_period(self.state))
 
     @property
     def limit(self) -> float:
-        """The longest gap that is no silence."""
+        """The longest gap that is no silence while the device is awake."""
         return float(_limit(self.state))
 
     @property
     def disorder(self) -> dict[str, int]:
-        late, repeated, misdated = map(int, self.state[LATE:])
+        late, repeated, misdated = map(int, self.state[LATE:AGE])
         return {"late": late, "repeated": repeated, "misdated": misdated}
 
-    def follow(self, view: BatchView, rows: Array) -> list[Gap]:
+    def follow(self, view: BatchView, rows: Array) -> list[Silence]:
         """Mend the times of `rows`, and give the silences that they show."""
         if self.resumed is not None:
             self.restart()
-        if view.now is not None and self.heard is not None and not self.is_overdue(view.now):
+        if view.now is not None and self.heard is not None and view.now - self.heard <= self.limit:
             self.excuse(view.now - self.heard)
-        self.heard = view.now
-        return _follow(view.times, view.lines, rows, self.state)
+        self.heard, silences = view.now, []
+        for row, start, end, line, period in _follow(view.stamps, rows, self.state):
+            self.utc_offset = view.utc_offsets.item(row)
+            due, latest = self.due_after(start)
+            self._note_nap(start, end)
+            if end > latest:
+                silences.append(Silence(row, due, end, line, period))
+        self.utc_offset = view.utc_offsets.item(rows.item(-1))
+        return silences
+
+    def due_after(self, time: float) -> tuple[float, float]:
+        """From when a device last heard at `time` would be missed, and from when it is silent.
+
+        It sleeps at an hour when it has on three days, or on the same weekday of two weeks.
+        """
+        limit, (starts, ends) = self.limit, self.naps.T
+        now, wake = time + limit + self.utc_offset, time
+        for cycle, fewest in (DAY, RECURRENCES), (7 * DAY, 2):
+            cycles = (now + LATENESS - starts) // cycle
+            wakes = ends + cycles * cycle
+            is_like = (
+                (wakes > now - limit) & (cycles > 0) & (cycles <= 14) & (ends - starts < cycle)
+            )
+            if len(np.unique(cycles[is_like])) >= fewest:
+                wake = max(wake, np.sort(wakes[is_like])[-2] - self.utc_offset)
+        return wake, wake + limit + (LATENESS if wake > time else 0)
 
     def waited(self, now: float) -> float:
         return now - (self.clock if self.heard is None else self.heard)
 
     def is_overdue(self, now: float) -> bool:
         waited = self.waited(now) if self.resumed is None else now - self.resumed
-        return self.limit < min(waited, WRONG_CLOCK)
+        if self.limit >= min(waited, WRONG_CLOCK):
+            return False
+        since = self.clock + self.waited(now) - waited
+        return since + waited > self.due_after(since)[1]
 
     def come_back(self, time: float, now: float | None) -> float | None:
         """A row dated `time` breaks a silence. Gives the end of that, if it can be known."""
@@ -84,6 +125,8 @@ class Heartbeat:
         back = self.clock + waited if 0 < waited < WRONG_CLOCK else None
         if back is not None and time - self.clock <= self.limit and now is not None:
             self.excuse(waited)  # its rows were only held up, as by a device that sends in bulk
+        elif back is not None:
+            self._note_nap(self.clock, back)
         self.restart()
         return back
 
@@ -97,19 +140,36 @@ class Heartbeat:
         if self.resumed is None:
             self.state[CLOCK], self.state[STRAYS], self.heard = np.nan, 0, None
 
+    def _note_nap(self, start: float, end: float) -> None:
+        self.naps = np.r_[self.naps, np.array([[start, end]]) + self.utc_offset][-MOST_NAPS:]
+
+
+@kernel
+def _period(state: Array) -> float:
+    is_steady = state[STEADY] >= STEADY_SHARE or state[GAPS] < FEWEST_GAPS
+    period: float = state[PERIOD] if is_steady else state[AGE] / state[GAPS]
+    return period
+
 
 @kernel
 def _limit(state: Array) -> float:
-    if state[GAPS] < FEWEST_GAPS or state[STEADY] < STEADY_SHARE:
-        return WRONG_CLOCK
-    usual: float = max(SILENT_PERIODS * state[PERIOD], 2 * state[LONGEST], SHORTEST_SILENCE)
-    return min(usual, WRONG_CLOCK)
+    """An irregular device must first show two days, and the more its gaps differ, the longer."""
+    if state[GAPS] >= FEWEST_GAPS and state[STEADY] >= STEADY_SHARE:
+        limit: float = max(SILENT_PERIODS * state[PERIOD], 2 * state[LONGEST])
+    elif state[GAPS] >= FEWEST_GAPS and state[AGE] > 2 * DAY:
+        mean = state[AGE] / state[GAPS]
+        limit = max(
+            SILENT_PERIODS * mean, state[LONGEST] * (1 + np.sqrt(2 * state[LONGEST] / mean))
+        )
+    else:
+        limit = WRONG_CLOCK
+    return min(max(limit, SHORTEST_SILENCE), WRONG_CLOCK)
 
 
 @kernel
 def _learn_gap(gap: float, state: Array) -> None:
     is_steady = state[GAP] / STEADY_RATIO < gap < state[GAP] * STEADY_RATIO
-    state[GAP], state[GAPS] = gap, state[GAPS] + 1
+    state[GAP], state[GAPS], state[AGE] = gap, state[GAPS] + 1, state[AGE] + gap
     weight = 1 / min(state[GAPS], MEMORY)
     state[STEADY] += weight * (is_steady - state[STEADY])
     if state[GAPS] == 1:
@@ -120,8 +180,10 @@ def _learn_gap(gap: float, state: Array) -> None:
 
 
 @kernel
-def _follow(times: Array, lines: Array, rows: Array, state: Array) -> list[Gap]:
-    silences = [(0, 0.0, 0.0, 0, 0.0) for _ in range(0)]  # typed, for numba
+def _follow(stamps: Array, rows: Array, state: Array) -> list[tuple]:
+    """The long gaps: each as the fields of a `Silence`, from the last row before it."""
+    gaps = [(0, 0.0, 0.0, 0, 0.0) for _ in range(0)]  # typed, for numba
+    times, lines = stamps[:, TIME], stamps[:, LINE]
     for row in rows:
         time, clock = times[row], state[CLOCK]
         gap = time - clock
@@ -141,10 +203,10 @@ def _follow(times: Array, lines: Array, rows: Array, state: Array) -> list[Gap]:
             if state[STRAYS] == WITNESSES:
                 if 0 < state[FIRST_STRAY] - clock <= WRONG_CLOCK and 0 < gap <= WRONG_CLOCK:
                     line = int(state[STRAY_LINE])
-                    silences.append((row, clock, state[FIRST_STRAY], line, state[PERIOD]))
+                    gaps.append((row, clock, state[FIRST_STRAY], line, _period(state)))
                 else:
                     state[MISDATED] += WITNESSES
                 state[CLOCK], state[STRAYS] = time, 0
             elif abs(gap) > WRONG_CLOCK:
                 times[row] = clock
-    return silences
+    return gaps

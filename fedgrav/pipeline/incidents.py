@@ -1,18 +1,21 @@
-"""Incidents, and the log that numbers them and tells of each opening and closing once."""
+"""Incidents, and the log that numbers them and tells of each change once."""
 
 from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fedgrav.detection.reasons import Reason
 from fedgrav.pipeline import records
-from fedgrav.pipeline.reasons import Reason
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.storage.codec import stored_as
 
 RECENT = 200  # closed incidents that can still be accepted or labelled
 SEVERITIES = ("notice", "low", "medium", "high")
 LASTING = 60  # alarms
+LASTING_SECONDS, FEWEST_LASTING = 7_200, 8  # or so long a time, with so many
+SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
+SAMPLE_ROWS = 1_024
 FAR = 1.0  # widths of the usual range, beyond its ends
 FAR_SCORE = 0.75  # three times the surprise that alarms
 
@@ -32,6 +35,7 @@ class IncidentKey(NamedTuple):
     topic: str
     device: str
     owner: Owner = Owner()
+    number: int = 0  # among a stream's excursions
 
 
 @stored_as(records.IncidentRecord)
@@ -39,10 +43,11 @@ class IncidentKey(NamedTuple):
 class Incident:
     """A stretch in which one device, or one source of flows, was not as usual.
 
-    `kind` is "anomaly", "silence", "drift", "columns" or "unsupported", for history that no like
-    gateway has. `start` and `end` are epoch seconds, or
-    None for rows with no time; while it is open, `end` is as far as it has got. `alarms` counts
-    its alarmed rows and `score` is their highest. `samples` holds the first and the latest of them.
+    `kind` is "anomaly", "silence" or "columns"; "routine", for what has recurred and is now learnt;
+    or "burst" or "unsupported", for history that the rest of it, or like gateways, do not bear out.
+    `start` and `end` are epoch seconds, or None for rows with no time; while it is open, `end` is
+    as far as it has got. `alarms` counts its alarmed rows and `score` is their highest. `samples`
+    holds the first and the latest of them, and `sides` the readings that were out of bounds.
     """
 
     kind: str
@@ -60,6 +65,9 @@ class Incident:
     is_open: bool = True
     samples: tuple[Sample, ...] = field(default=(), compare=False, repr=False)
     owner: Owner = field(default=Owner(), repr=False)
+    sides: tuple[tuple[str, float], ...] = field(default=(), repr=False)  # see `Reason.side`
+    rank: int = field(default=0, repr=False)  # the highest of SEVERITIES that has been told
+    timezone: str = field(default="", repr=False)
 
     @classmethod
     def at(
@@ -70,11 +78,29 @@ class Incident:
 
     @property
     def severity(self) -> str:
-        """An anomaly is "high" if it is both far off and lasting, and "low" if it is neither."""
+        """An anomaly is "high" once it is both far off and lasting, and "low" while neither."""
         if self.score is None:
-            return "medium" if self.kind in ("silence", "unsupported") else "notice"
+            return "notice" if self.kind in ("columns", "routine", "drift") else "medium"
         is_far = self.score >= FAR_SCORE or any(reason.excess >= FAR for reason in self.reasons)
-        return SEVERITIES[1 + is_far + (self.alarms >= LASTING)]
+        is_long = self.start is not None and (self.end or 0) - self.start >= LASTING_SECONDS
+        is_lasting = self.alarms >= (FEWEST_LASTING if is_long else LASTING)
+        return SEVERITIES[max(1 + is_far + is_lasting, self.rank)]
+
+    def begin_by(self, time: float | None, line: int) -> None:
+        """Start no later than at this row."""
+        if self.start is not None and time is not None:
+            self.start = min(self.start, time)
+        self.first_line = min(self.first_line, line)
+
+    def keep(self, rows: Sample) -> None:
+        """Add to the samples."""
+        most = min(SAMPLE_CELLS // max(len(rows.numeric) + len(rows.text), 1), SAMPLE_ROWS)
+        if len(self.samples) == 2:
+            self.samples = self.samples[0], Sample.join([self.samples[1], rows])[-most // 4 :]
+        elif len(joined := Sample.join([*self.samples, rows])) > most:
+            self.samples = joined[:most], joined[most:][-most // 4 :]
+        else:
+            self.samples = (joined,)
 
     def reach(self, view: BatchView, row: int) -> None:
         """Extend to one more row, which may be a late one."""
@@ -85,7 +111,7 @@ class Incident:
 
 
 class Event(NamedTuple):
-    """`change` is "opened" or "closed", and `incident` is a copy as of that moment."""
+    """`change` is "opened", "updated" or "closed", and `incident` is a copy as of that moment."""
 
     change: str
     incident: Incident
@@ -104,27 +130,39 @@ class IncidentLog:
     recent: list[Incident] = field(default_factory=list)
     count: int = 0
     forgotten: dict[str, int] = field(default_factory=dict)  # closed before the recent, by class
-    _changes: list[tuple[int, Incident, Incident]] = field(default_factory=list, init=False)
+    timezone: str = ""
+    _changes: list[tuple[int, Incident, Event]] = field(default_factory=list, init=False)
 
     def begin(self, key: IncidentKey, incident: Incident, row: int) -> None:
-        self.open[key], incident.owner = incident, key.owner
-        self._changes.append((row, incident, copy(incident)))
+        self.open[key], incident.owner, incident.timezone = incident, key.owner, self.timezone
+        self._note("opened", incident, row)
+
+    def update(self, incident: Incident, row: int, is_news: bool = False) -> bool:
+        """Tell of an open incident again if that `is_news`, or it is more severe. Says if so."""
+        if is_news := is_news or SEVERITIES.index(incident.severity) > incident.rank:
+            self._note("updated", incident, row)
+        return is_news
 
     def finish(self, key: IncidentKey, row: int) -> None:
         incident = self.open.pop(key)
         incident.is_open = False
-        self._changes.append((row, incident, copy(incident)))
+        self._note("closed", incident, row)
+
+    def tell(self, key: IncidentKey, incident: Incident, row: int) -> None:
+        """Of an incident that is already over."""
+        self.begin(key, incident, row)
+        self.finish(key, row)
 
     def events(self) -> list[Event]:
         """What has changed since the last call."""
         changes, self._changes, events = self._changes, [], []
-        for _, incident, as_then in sorted(changes, key=lambda change: change[0]):
-            if as_then.is_open:
+        for _, incident, event in sorted(changes, key=lambda change: change[0]):
+            if event.change == "opened":
                 incident.id = self.count = self.count + 1
-            else:
+            elif event.change == "closed":
                 self.recent.append(incident)
-            as_then.id = incident.id
-            events.append(Event("opened" if as_then.is_open else "closed", as_then))
+            event.incident.id = incident.id
+            events.append(event)
         if len(self.recent) > RECENT:
             self.forgotten = dict(self._tally(self.recent[:-RECENT]))
             del self.recent[:-RECENT]
@@ -133,6 +171,10 @@ class IncidentLog:
     def by_class(self) -> Counter[str]:
         """How many incidents there have been, by the attack's name or else by their kind."""
         return self._tally([*self.open.values(), *self.recent])
+
+    def _note(self, change: str, incident: Incident, row: int) -> None:
+        incident.rank = SEVERITIES.index(incident.severity)
+        self._changes.append((row, incident, Event(change, copy(incident))))
 
     def _tally(self, incidents: list[Incident]) -> Counter[str]:
         return Counter(self.forgotten) + Counter(one.attack or one.kind for one in incidents)

@@ -1,8 +1,13 @@
 """Stored pipelines and devices of version 1, as version 2."""
 
+import numpy as np
+
 from fedgrav.detection.migrations import online_detector
 from fedgrav.federation.client.records import from_version_1
 from fedgrav.storage.codec import Document
+
+_CLOCK, _GAPS, _PERIOD = 0, 2, 4  # in a heartbeat's state
+_NUMBERS = {"anomaly": 0, "drift": 1}  # of the excursions that a stream's open incidents become
 
 
 def pipeline(old: Document) -> Document:
@@ -11,8 +16,8 @@ def pipeline(old: Document) -> Document:
     still_open = []
     for text, incident in ledger["open"].items():
         key = _key(text, is_flow_log)
-        still_open.append([key, incident | {"owner": key["owner"]}])
-    recent = [one | {"owner": _owner("0", is_flow_log)} for one in ledger["recent"]]
+        still_open.append([key, _incident(incident, key["owner"])])
+    recent = [_incident(one, _owner("0", is_flow_log)) for one in ledger["recent"]]
     return old | {
         "devices": {} if is_flow_log else devices,
         "flow_log": devices.get("") if is_flow_log else None,
@@ -22,29 +27,52 @@ def pipeline(old: Document) -> Document:
 
 
 def device(old: Document, is_flow_log: bool = False) -> Document:
-    monitors = [_monitor(monitor, is_flow_log) for monitor in old["monitors"]]
-    return old | {"monitors": monitors, "heartbeat": old["cadence"], "schema": old["census"]}
+    state = old["cadence"]["state"]
+    clock, period = state[_CLOCK], state[_PERIOD]
+    heartbeat = old["cadence"] | {"state": np.append(state, np.nan_to_num(state[_GAPS] * period))}
+    monitors = [_monitor(monitor, is_flow_log, clock, period) for monitor in old["monitors"]]
+    return old | {"monitors": monitors, "heartbeat": heartbeat, "schema": old["census"]}
 
 
-def _monitor(old: Document, is_flow_log: bool) -> Document:
-    owner, levels = _owner(old["evidence"]["name"], is_flow_log), old["levels"]
+def _monitor(old: Document, is_flow_log: bool, clock: float, period: float) -> Document:
+    owner, learner = _owner(old["evidence"]["name"], is_flow_log), old["learner"]
+    detector = learner and online_detector(learner, clock, period)
     episodes = {
-        subject: episode | {"draft": episode["draft"] and episode["draft"] | {"owner": owner}}
+        subject: episode | {"draft": episode["draft"] and _incident(episode["draft"], owner)}
         for subject, episode in old["evidence"]["episodes"].items()
     }
+    excursions = []
+    if detector and "stream" in detector:
+        peaks = dict.fromkeys(detector["stream"].names, 0.0)
+        common = {"began": -np.inf, "peaks": peaks, "is_unexplained": True}
+        excursions = [[_NUMBERS["anomaly"], episode | common] for episode in episodes.values()]
+        episodes = {}
+    if old["levels"] and old["levels"]["drift"]["is_adrift"]:
+        peaks = dict.fromkeys(old["levels"]["names"], 0.0)
+        excursions.append([_NUMBERS["drift"], {"draft": None, "began": -np.inf, "peaks": peaks}])
     return old | {
         "evidence": {"owner": owner, "episodes": episodes},
-        "detector": old["learner"] and online_detector(old["learner"]),
-        "levels": levels and levels | {"key": _key(levels["key"], is_flow_log)},
+        "excursions": {"device": old["device"], "owner": owner, "open": excursions, "count": 1},
+        "detector": detector,
     }
+
+
+def _incident(old: Document, owner: Document) -> Document:
+    sides = [
+        [one["column"], float(np.sign(one["seen"] - one["usual"]))]
+        for one in old["reasons"]
+        if one["aspect"] in ("value", "level")
+        and {type(one["seen"]), type(one["usual"])} == {float}
+    ]
+    return old | {"owner": owner, "sides": sides}
 
 
 def _key(text: str, is_flow_log: bool) -> Document:
     """From "TOPIC/DEVICE", or "TOPIC/MONITOR/DEVICE" for a monitor's own topics."""
-    (topic, _, name), monitor = text.partition("/"), "0"
-    if topic in ("anomaly", "drift"):
-        monitor, _, name = name.partition("/")
-    return {"topic": topic, "device": name, "owner": _owner(monitor, is_flow_log)}
+    (topic, _, name), monitor, number = text.partition("/"), "0", 0
+    if topic in _NUMBERS:
+        (monitor, _, name), number, topic = name.partition("/"), _NUMBERS[topic], "anomaly"
+    return {"topic": topic, "device": name, "owner": _owner(monitor, is_flow_log), "number": number}
 
 
 def _owner(monitor: str, is_flow_log: bool) -> Document:

@@ -1,14 +1,17 @@
-"""One detector at work: it warms up, scores, and has its alarms and its drift weighed."""
+"""One detector at work: it warms up, scores, and has its alarms weighed."""
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedgrav.detection.online import OnlineDetector, Scored
+from fedgrav.detection.creation import detector_for, new_detector
+from fedgrav.detection.online import OnlineDetector
+from fedgrav.detection.rules import most_history
+from fedgrav.detection.stream_detector import StreamDetector
+from fedgrav.features.clock import utc_offsets
 from fedgrav.features.encoding import Table
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile, window_length
 from fedgrav.federation.client.client import FederationClient
@@ -16,17 +19,19 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import Adviser
-from fedgrav.pipeline.cusum import Cusum
+from fedgrav.pipeline.bursts import burst_incident
 from fedgrav.pipeline.evidence import Evidence, ScoredBlock
-from fedgrav.pipeline.incidents import Incident, IncidentLog
-from fedgrav.pipeline.levels import Levels
-from fedgrav.pipeline.reasons import reasons_for
+from fedgrav.pipeline.excursions import Excursions
+from fedgrav.pipeline.heartbeat import Heartbeat
+from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.pipeline.schema_tracker import ROUND, STEADY
 from fedgrav.pipeline.settings import Settings
-from fedgrav.pipeline.warm_up import MOST_CELLS, WarmUp, well_filled
+from fedgrav.pipeline.stream_block import StreamBlock
+from fedgrav.pipeline.warm_up import WarmUp, well_filled
 from fedgrav.storage.codec import stored_as
 
+MOST_BURSTS = 20  # that are told of one history
 UNUSABLE = (
     f"a device with no readings, or more than the limit of {MAX_WIDTH:,}"
     f" (a text column counts as {TEXT_BUCKETS})"
@@ -51,19 +56,26 @@ class Context(NamedTuple):
 class Monitor:
     """Watches the columns in `names`, or, with none, all that its first rows fill.
 
-    `steady` names the columns that its history nearly always filled.
+    `steady` names the columns that its history nearly always filled, and `retyped` those that it
+    learnt as text and have since turned to numbers. The alarms of a stream are `excursions`, and
+    those of other rows `evidence`.
     """
 
     device: str
     evidence: Evidence
+    excursions: Excursions
     names: tuple[str, ...] = ()
     history: WarmUp = field(default_factory=WarmUp)
     steady: tuple[str, ...] = ()
-    period: float = 1.0  # seconds between rows, as of the first fit
+    retyped: tuple[str, ...] = ()
     detector: OnlineDetector | None = None
+    next_history: WarmUp | None = None  # for a detector with another window
     n_models: int = 0  # the member's, when it last equipped the detector
-    levels: Levels | None = None
     adviser: Adviser = field(default_factory=Adviser)
+
+    @classmethod
+    def of(cls, device: str, owner: Owner, names: tuple[str, ...] = ()) -> "Monitor":
+        return cls(device, Evidence(owner), Excursions(device, owner), names)
 
     @property
     def is_flow_log(self) -> bool:
@@ -77,14 +89,30 @@ class Monitor:
         context.member.equip(self.detector)
         self.n_models = context.member.n_models
 
+    def configure(self, before: Settings, context: Context, heartbeat: Heartbeat) -> None:
+        """Follow settings that have changed. A new window takes a warm-up, beside the old one."""
+        if not (detector := self.detector):
+            return
+        if context.settings.profiles != before.profiles:
+            self.enrol(context)
+        if isinstance(detector, StreamDetector):
+            detector.overrule(context.settings.kinds)
+            if (zone := context.settings.timezone) != before.timezone:
+                offset = utc_offsets(np.array([heartbeat.clock]), zone or "UTC").item()
+                detector.stream.move_clock(offset - heartbeat.utc_offset)
+        if context.settings.window != before.window:
+            window = self._window(not np.isnan(heartbeat.clock), context, heartbeat.period)
+            is_same = window_length(window) == detector.profile.window
+            self.next_history = None if is_same else WarmUp()
+
     def teach(self, view: BatchView, rows: Array, context: Context, period: float) -> None:
         """Take rows for normal history. The first fit waits for as many of them as it can."""
         history = self.history
         if not self.detector:
             history.is_taught = True
-            rows = history.take(view, rows, max(MOST_CELLS // len(view.names), 4_096))
+            rows = history.take(view, rows, most_history(len(view.names)))
             if not history.needed:
-                self._fit(view.timed, context, period)
+                self._fit(history, view.timed, context, period)
             fewest = history.wanted(context.settings, self._window(view.timed, context, period))
             history.needed = max(fewest - history.n_rows, 0)
         if self.detector and len(rows):
@@ -93,7 +121,7 @@ class Monitor:
     def finish_teaching(self, timed: bool, context: Context, period: float) -> None:
         """Fit now to the history that was taught, if it is enough."""
         if self.history.is_taught and not self.detector and not self.history.needed:
-            self._fit(timed, context, period)
+            self._fit(self.history, timed, context, period)
 
     def warm_up(self, view: BatchView, rows: Array, context: Context, period: float) -> Array:
         """Take what is still needed of `rows` for history, and give the rest."""
@@ -102,12 +130,7 @@ class Monitor:
             first = view.sample(rows[:1])
             if profile := self.profile_for(first, view.timed, period, context):
                 self.join_fleet(profile, first, context)
-        if not self.detector:
-            wanted = history.wanted(context.settings, self._window(view.timed, context, period))
-            rows = history.take(view, rows, wanted)
-            if not history.needed:
-                self._fit(view.timed, context, period)
-        return rows
+        return rows if self.detector else self._gather(history, view, rows, context, period)
 
     def profile_for(
         self, rows: Sample, timed: bool, period: float, context: Context
@@ -120,50 +143,54 @@ class Monitor:
 
     def join_fleet(self, profile: Profile, first: Sample, context: Context) -> bool:
         """Start with the fleet's fields, if they take most of the `first` rows for normal."""
-        detector = OnlineDetector(profile, context.settings.seed, scorers=context.scorers)
+        detector = new_detector(
+            profile, context.settings.seed, context.scorers, context.settings.kinds
+        )
         context.member.equip(detector)
         alarm = alarm_level(context.settings.false_alarm_rate)
         if not detector.is_ready or np.median(detector.score(first.table(profile.columns))) > alarm:
             return False
-        self.detector, self.names, self.steady = (
-            detector,
-            profile.columns.names,
-            profile.columns.names,
-        )
-        if profile.window:
-            self._start_stream(first)
+        self.detector, self.names = detector, profile.columns.names
+        self.steady = self.names
         return True
 
-    def watch(self, view: BatchView, rows: Array, context: Context) -> None:
+    def watch(self, view: BatchView, rows: Array, context: Context, period: float) -> None:
         """Score rows into `view`, weigh them, and learn from them."""
-        detector, rate = self._equipped(context), context.settings.false_alarm_rate
-        for scored in detector.watch(view.table(detector.profile.columns), rate, rows):
-            rule = Cusum.of(rate, detector.profile.window, self.period, detector.fitted_at)
-            own = rows[scored.positions]
-            surprises, is_faulty = self._weigh(view, own, scored, rule, context)
-            view.scores[own] = np.fmax(view.scores[own], rule.score(surprises))
-            if self.levels:
-                self.levels.follow(view, own, scored.rows, is_faulty, context.log)
+        while (history := self.next_history) and len(rows):
+            first, rows = np.split(rows, [max(history.needed, 1)])
+            self._score(view, first, context)
+            self._gather(history, view, first, context, period)
+        if len(rows):
+            self._score(view, rows, context)
+
+    def give_up_retyped(self, view: BatchView, rows: Array) -> tuple[str, ...]:
+        """Those of its text columns that hold numbers for the first time in `rows`."""
+        text = self.detector.profile.columns.text if self.detector and not self.is_flow_log else ()
+        names = [name for name in text if name in view.numeric and name not in self.retyped]
+        self.retyped += (new := tuple(name for name in names if len(view.filled(rows, name))))
+        return new
 
     def label(self, incident: Incident, name: str, member: FederationClient) -> None:
         """Give an incident's rows to the fleet's classifier, as the attack `name`."""
-        if self.detector and incident.samples:
-            columns = self.detector.profile.columns
+        if (detector := self.detector) and incident.samples:
+            columns = detector.profile.columns
             rows = Sample.join(incident.samples).table(columns).encode()
             member.teach(columns, rows, [name] * len(rows))
+            if isinstance(detector, StreamDetector):
+                detector.stream.bar([k for k, _ in _sides(incident, detector)])
 
     def accept(self, incident: Incident, context: Context) -> None:
         """Take what an incident of its device showed for normal, and end it if it is open here."""
-        log = context.log
         if not self.detector:
             return
         detector, rate = self._equipped(context), context.settings.false_alarm_rate
         for sample in incident.samples:
-            detector.accept(sample.table(detector.profile.columns).encode(), rate)
-        if log.open.get(self.evidence.key(incident.device)) is incident:
-            self.evidence.end(incident.device, log, 0)
-        if self.levels:
-            self.levels.accept(incident, log)
+            rows = sample.table(detector.profile.columns).rows()
+            if isinstance(detector, StreamDetector):
+                detector.accept_signals(rows.values, _sides(incident, detector), rate)
+            else:
+                detector.accept(rows, rate)
+        self._end(context.log, incident)
 
     def _equipped(self, context: Context) -> OnlineDetector:
         """Its detector, with the latest of the fleet's fields."""
@@ -184,58 +211,69 @@ class Monitor:
     def _profile_name(self, settings: Settings) -> str:
         return "" if self.is_flow_log else settings.profile_name(self.device)
 
-    def _fit(self, timed: bool, context: Context, period: float) -> None:
-        settings, sample = context.settings, self.history.drain()
+    def _gather(
+        self, history: WarmUp, view: BatchView, rows: Array, context: Context, period: float
+    ) -> Array:
+        wanted = history.wanted(context.settings, self._window(view.timed, context, period))
+        rest = history.take(view, rows, wanted)
+        if not history.needed:
+            row = view.first_row + rows.item(max(len(rows) - len(rest) - 1, 0))
+            self._fit(history, view.timed, context, period, row)
+        return rest
+
+    def _fit(
+        self, warm_up: WarmUp, timed: bool, context: Context, period: float, row: int = 0
+    ) -> None:
+        settings, sample = context.settings, warm_up.drain()
         if not sample.columns:
-            self.history.n_rows, self.history.needed = 0, len(sample)
+            warm_up.n_rows, warm_up.needed = 0, len(sample)
             raise Unusable(UNUSABLE)
         history = sample.frame(self.names) if self.names else well_filled(sample)
         window = window_length(self._window(timed, context, period), len(history))
-        detector = OnlineDetector.for_rows(history, window, settings.seed, context.scorers)
-        detector.fit(Table(history, detector.profile.columns), settings.false_alarm_rate)
-        self.detector = detector
-        self.names = tuple(history.columns)
-        self.enrol(context)
-        self.period = self.period if np.isnan(period) else period
-        self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
-        if self.detector.profile.window or (timed and not self.is_flow_log):
-            self._start_stream(sample)
-
-    def _start_stream(self, history: Sample) -> None:
-        assert self.detector is not None
-        if numeric := self.detector.profile.columns.numeric:
-            self.levels = Levels.of(self.device, self.evidence.owner, numeric, history)
-
-    def _weigh(
-        self, view: BatchView, rows: Array, scored: Scored, rule: Cusum, context: Context
-    ) -> tuple[Array, Array]:
-        """The rows' surprises, and which are at fault.
-
-        Rows are weighed before they are learnt, so the model that alarms also explains.
-        """
-        detector, rate, own = self.detector, context.settings.false_alarm_rate, scored.surprises
-        assert detector is not None
-        namer, is_inside = (
-            context.member.predictor(detector.profile.columns),
-            np.zeros(len(rows), bool),
-        )
-        opinion = self.adviser.opinion(namer, detector, scored.rows, rate) if namer else None
-        surprises = opinion.joined_with(own, rule.alarm) if opinion else own
-        is_gross = own >= rule.gross
-        if self.levels:
-            is_gross |= self.levels.extremes.follow(scored.rows, own > rule.suspect)
-        if not self.evidence.episodes and surprises.max() <= rule.odd:
-            return surprises, is_inside
-
-        explain = partial(reasons_for, detector, view, rows, scored.vectors)
-        weighed = surprises.copy(), is_gross, is_inside
-        block = ScoredBlock(view, rows, *weighed, rule, len(self.names), explain, opinion)
-        scored.exclude = opinion.is_sure if opinion else np.zeros(len(rows), bool)
-        if self.is_flow_log:
-            self.evidence.weigh_sources(block, context.log)
-            # However usual they look beside all flows, one source's run of odd ones alarms.
-            surprises = block.surprises
-            scored.exclude = scored.exclude | is_inside & (surprises > rule.alarm)
+        detector = detector_for(history, window, settings.seed, context.scorers, settings.kinds)
+        table = Table(history, detector.profile.columns, sample.stamps)
+        bursts = detector.fit(table, settings.false_alarm_rate)
+        if isinstance(detector, StreamDetector) and isinstance(self.detector, StreamDetector):
+            detector.take_over(self.detector.stream)
         else:
-            self.evidence.weigh(self.device, block, np.arange(len(rows)), context.log)
-        return surprises, is_inside | (surprises > rule.alarm)
+            self._end(context.log, row=row)
+        for burst in () if self.detector else bursts[:MOST_BURSTS]:
+            key = IncidentKey("burst", self.device, self.evidence.owner)
+            context.log.tell(key, burst_incident(self.device, burst, sample, detector), row)
+        self.detector, self.next_history, self.names = detector, None, tuple(history.columns)
+        self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
+        self.enrol(context)
+
+    def _end(self, log: IncidentLog, only: Incident | None = None, row: int = 0) -> None:
+        """End its episodes, or `only` that of one incident."""
+        for subject in list(self.evidence.episodes):
+            if not only or log.open.get(self.evidence.key(subject)) is only:
+                self.evidence.end(subject, log, row)
+        for number in list(self.excursions.open):
+            if not only or log.open.get(self.excursions.key(number)) is only:
+                self.excursions.end(number, log, row)
+
+    def _score(self, view: BatchView, rows: Array, context: Context) -> None:
+        """Rows are weighed before they are learnt, so the model that alarms also explains."""
+        detector, rate = self._equipped(context), context.settings.false_alarm_rate
+        columns, start = detector.profile.columns, 0
+        table = view.table(columns, tuple(name for name in self.retyped if name in view.numeric))
+        for scored in detector.watch(table, rate, rows):
+            own, opinion = rows[start : (start := start + len(scored.vectors))], None
+            if predictor := context.member.predictor(columns):
+                opinion = self.adviser.opinion(predictor, detector, scored.encoded, rate)
+                scored.also_exclude(opinion.is_sure)
+            if isinstance(detector, StreamDetector):
+                block = StreamBlock.of(view, own, detector, scored, rate, opinion)
+                self.excursions.weigh(block, context.log)
+                scores = block.rule.score(block.surprises)
+            else:
+                self.excursions.end_all(context.log, view.first_row + own.item(0))
+                rows_block = ScoredBlock.of(view, own, detector, scored, rate, opinion)
+                scores = self.evidence.weigh(self.device, rows_block, context.log)
+            view.scores[own] = np.fmax(view.scores[own], scores)
+
+
+def _sides(incident: Incident, detector: StreamDetector) -> list[tuple[int, float]]:
+    names = detector.stream.names
+    return [(names.index(name), side) for name, side in incident.sides if name in names]

@@ -75,13 +75,16 @@ class Pipeline:
     scorers: Sequence[Any] = ()
     set_aside: dict[int, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.log.timezone = self.settings.timezone
+
     def feed(self, batch: Batch, now: float | None = None) -> Outcome:
         """Score the rows, then learn from them. Labels are not looked at.
 
         A caller with a clock gives it as `now`, in epoch seconds. It dates rows that have no
         time, and `tick` then measures silence by it, whatever the devices' own clocks say.
         """
-        view, context = BatchView(batch, self.n_rows, now), self._context
+        view, context = self._view(batch, now), self._context
         for device, rows in self._deal(view):
             try:
                 device.feed(view, rows, context)
@@ -94,7 +97,7 @@ class Pipeline:
 
     def teach(self, batch: Batch) -> None:
         """Take the rows for normal history, in place of a warm-up, unless their labels object."""
-        view, context = BatchView(batch, self.n_rows, None), self._context
+        view, context = self._view(batch, None), self._context
         is_normal = np.ones(len(batch), bool)
         if batch.labels is not None:
             is_normal = batch.labels.isna() | (batch.labels == NORMAL)
@@ -123,12 +126,11 @@ class Pipeline:
             device.heartbeat.restart(now)
 
     def configure(self, settings: Settings) -> None:
-        """Go on under other settings. Devices keep what they have learnt, and their windows."""
-        is_renamed, self.settings = settings.profiles != self.settings.profiles, settings
-        for device in self.devices.values() if is_renamed else ():
+        """Go on under other settings. Devices keep what they have learnt."""
+        before, self.settings, self.log.timezone = self.settings, settings, settings.timezone
+        for device in self.devices.values() if settings != before else ():
             for monitor in device.monitors:
-                if monitor.detector:
-                    monitor.enrol(self._context)
+                monitor.configure(before, self._context, device.heartbeat)
 
     def accept(self, number: int) -> list[Event]:
         """Take what this incident showed for normal from now on, and close it if it is open."""
@@ -229,6 +231,9 @@ class Pipeline:
     @property
     def _context(self) -> Context:
         return Context(self.settings, self.log, self.member, check_scorers(self.scorers))
+
+    def _view(self, batch: Batch, now: float | None) -> BatchView:
+        return BatchView(batch, self.n_rows, now, self.settings.timezone)
 
     def _device_of(self, incident: Incident) -> Device | None:
         return self.flow_log if incident.owner.is_flow_log else self.devices.get(incident.device)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fedgrav.detection.records import OnlineDetectorRecord
+from fedgrav.detection.records import DetectorRecord, ReasonRecord
 from fedgrav.federation.client.records import FederationClientRecord
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import migrations
@@ -18,6 +18,8 @@ class SettingsRecord:
     seed: int
     max_devices: int
     profiles: tuple[tuple[str, str], ...]
+    timezone: str
+    kinds: tuple[tuple[str, str], ...]
 
 
 @dataclass
@@ -25,16 +27,7 @@ class SampleRecord:
     numeric: tuple[str, ...]
     numbers: Array
     text: dict[str, list[str | None]]
-
-
-@dataclass
-class ReasonRecord:
-    column: str
-    aspect: str
-    seen: float | str | None
-    usual: float | str | None
-    low: float | None
-    high: float | None
+    stamps: Array | None
 
 
 @dataclass
@@ -48,6 +41,7 @@ class IncidentKeyRecord:
     topic: str
     device: str
     owner: OwnerRecord
+    number: int
 
 
 @dataclass
@@ -67,6 +61,9 @@ class IncidentRecord:
     is_open: bool
     samples: tuple[SampleRecord, ...]
     owner: OwnerRecord
+    sides: tuple[tuple[str, float], ...]
+    rank: int
+    timezone: str
 
 
 @dataclass
@@ -102,42 +99,44 @@ class WarmUpRecord:
 
 
 @dataclass
-class ExtremesRecord:
-    low: Array
-    high: Array
-    n_rows: int
+class ExcursionRecord:
+    draft: IncidentRecord | None
+    began: float
+    peaks: dict[str, float]
+    evidence: float
+    calm: int
+    idle: int
+    told: float
+    is_unexplained: bool
+    votes: dict[str, int]
 
 
 @dataclass
-class DriftRecord:
-    origin: Array
-    stretch: Array
-    totals: Array
-    marks: Array
-    accepted: Array
-    n_rows: int
-    is_adrift: bool
+class RoutinesRecord:
+    ends: dict[tuple[str, float], list[int]]
 
 
 @dataclass
-class LevelsRecord:
-    key: IncidentKeyRecord
-    names: tuple[str, ...]
-    extremes: ExtremesRecord
-    drift: DriftRecord
+class ExcursionsRecord:
+    device: str
+    owner: OwnerRecord
+    open: dict[int, ExcursionRecord]
+    count: int
+    routines: RoutinesRecord
 
 
 @dataclass
 class MonitorRecord:
     device: str
     evidence: EvidenceRecord
+    excursions: ExcursionsRecord
     names: tuple[str, ...]
     history: WarmUpRecord
     steady: tuple[str, ...]
-    period: float
-    detector: OnlineDetectorRecord | None
+    detector: DetectorRecord | None
     n_models: int
-    levels: LevelsRecord | None
+    retyped: tuple[str, ...]
+    next_history: WarmUpRecord | None
 
 
 @dataclass
@@ -145,6 +144,8 @@ class HeartbeatRecord:
     state: Array
     heard: float | None
     resumed: float | None
+    naps: Array
+    utc_offset: float
 
 
 @dataclass
@@ -155,6 +156,7 @@ class SchemaTrackerRecord:
     counts: dict[str, int]
     strangers: dict[str, int]
     n_rows: int
+    since: dict[str, tuple[float, int]]
 
 
 @versioned("Device", 2, {1: migrations.device})

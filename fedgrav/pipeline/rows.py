@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedgrav.features.clock import LINE, OFFSET, TIME, utc_offsets
 from fedgrav.features.encoding import Table
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
@@ -25,13 +26,15 @@ class Sample:
     numeric: tuple[str, ...] = ()
     numbers: Array = field(default_factory=lambda: np.empty((0, 0)))
     text: dict[str, list[str | None]] = field(default_factory=dict)
+    stamps: Array | None = None  # as in features/clock.py
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: slice) -> "Sample":
-        text = {name: cells[rows] for name, cells in self.text.items()}
-        return Sample(self.numeric, self.numbers[rows].copy(), text)
+    def __getitem__(self, rows: slice | Array) -> "Sample":
+        text = {name: np.array(cells, object)[rows].tolist() for name, cells in self.text.items()}
+        stamps = None if self.stamps is None else self.stamps[rows].copy()
+        return Sample(self.numeric, self.numbers[rows].copy(), text, stamps)
 
     @property
     def columns(self) -> Columns | None:
@@ -57,10 +60,12 @@ class Sample:
             for name, cells in text.items():
                 cells += part.text.get(name) or [None] * len(part)
         kept = [name for name in numeric if name not in text]
-        return Sample(tuple(kept), numbers[:, [place[name] for name in kept]], text)
+        stamps = [np.full((len(p), 3), np.nan) if p.stamps is None else p.stamps for p in parts]
+        numbers = numbers[:, [place[name] for name in kept]]
+        return Sample(tuple(kept), numbers, text, np.concatenate([np.empty((0, 3)), *stamps]))
 
     def table(self, columns: Columns) -> Table:
-        return Table(self.frame(columns.names), columns)
+        return Table(self.frame(columns.names), columns, self.stamps)
 
     def frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         """The rows as a Detector takes them, with just these columns if `names` are given."""
@@ -74,25 +79,32 @@ class Sample:
 class BatchView:
     """A batch, laid out so that each device takes its few rows without touching pandas.
 
-    `times` is a copy, in which devices mend what is misdated, and `scores` is theirs to fill.
+    `stamps` are as in features/clock.py. Devices mend the `times` among them that are misdated,
+    and `scores` is theirs to fill.
     """
 
-    def __init__(self, batch: Batch, first_row: int, now: float | None) -> None:
+    def __init__(self, batch: Batch, first_row: int, now: float | None, timezone: str = "") -> None:
         self.batch, self.first_row, self.now = batch, first_row, now
         self.lines, self.timed = batch.lines, batch.times is not None or now is not None
-        self.times = np.full(len(batch), np.nan if now is None else now)
+        self.stamps = np.zeros((len(batch), 3))
+        self.times, self.utc_offsets = self.stamps[:, TIME], self.stamps[:, OFFSET]
+        self.times[:], self.stamps[:, LINE] = np.nan if now is None else now, batch.lines
         if batch.times is not None:
-            self.times = np.where(np.isnan(batch.times), self.times, batch.times)
+            np.copyto(self.times, batch.times, where=~np.isnan(batch.times))
+        if timezone:
+            self.utc_offsets[:] = utc_offsets(self.times, timezone)
+        elif batch.utc_offsets is not None:
+            np.copyto(self.utc_offsets, batch.utc_offsets, where=~np.isnan(batch.utc_offsets))
         self.scores = np.full(len(batch), np.nan)
 
         frame = batch.readings
         names = np.array(frame.columns, object)
         is_numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes], bool)
-        self._numeric = names[is_numeric]
+        self.numeric = names[is_numeric]
         self._text = {name: _cells(frame[name]) for name in names[~is_numeric]}
         self._numbers = (frame.loc[:, is_numeric] if self._text else frame).to_numpy(np.float64)
-        self._tables: dict[Columns, Table] = {}
-        self.names: tuple[str, ...] = (*self._numeric, *self._text)
+        self._tables: dict[tuple[Columns, tuple[str, ...]], Table] = {}
+        self.names: tuple[str, ...] = (*self.numeric, *self._text)
         has_text = [pd.notna(cells) for cells in self._text.values()]
         self.has_value = np.column_stack([~np.isnan(self._numbers), *has_text])
         self.is_complete = bool(self.has_value.all())
@@ -135,23 +147,31 @@ class BatchView:
         held: Array = rows[self.has_value[rows][:, wanted].any(axis=1)]
         return held
 
-    def table(self, columns: Columns) -> Table:
-        if columns not in self._tables:
-            frame = self.batch.readings
-            if set(self.names) != set(columns.names):  # costs more than scoring a few rows
+    def table(self, columns: Columns, without: tuple[str, ...] = ()) -> Table:
+        """Of these columns, with no values in those that it is to be `without`."""
+        if (columns, without) not in self._tables:
+            frame = (
+                self.batch.readings.drop(columns=list(without)) if without else self.batch.readings
+            )
+            if without or set(self.names) != set(columns.names):  # costs more than a few scores
                 frame = frame.reindex(columns=list(columns.names))
-            self._tables[columns] = Table(frame, columns)
-        return self._tables[columns]
+            self._tables[columns, without] = Table(frame, columns, self.stamps)
+        return self._tables[columns, without]
+
+    def filled(self, rows: Array, name: str) -> Array:
+        """The positions among `rows` at which a column has a value."""
+        return np.flatnonzero(self.has_value[rows, self.names.index(name)])
 
     def sample(self, rows: Array) -> Sample:
         """A copy of `rows`, without the columns in which they have no value."""
         filled = np.logical_or.reduce(self.has_value[rows], axis=0)
-        numeric, text = filled[: len(self._numeric)], filled[len(self._numeric) :]
+        numeric, text = filled[: len(self.numeric)], filled[len(self.numeric) :]
         pairs = zip(self._text.items(), text, strict=True)
         return Sample(
-            tuple(self._numeric[numeric]),
+            tuple(self.numeric[numeric]),
             self._numbers[rows][:, numeric],
             {name: cells[rows].tolist() for (name, cells), is_filled in pairs if is_filled},
+            self.stamps[rows],
         )
 
 

@@ -5,10 +5,12 @@ import re
 from dataclasses import dataclass
 
 from fedgrav.detection import rules, stream_rules
+from fedgrav.features.clock import check_timezone
 from fedgrav.features.profile import WINDOW_RANGE, check_window, window_length
 from fedgrav.numerics.levels import MIN_ROWS, alarm_level
 from fedgrav.pipeline import records
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams.signals import check_overrules
 
 MAX_DEVICES = 2_000
 
@@ -25,7 +27,9 @@ class Settings:
     "auto" for timed readings and "none" for other rows. With `flows`, every batch is taken
     for flows, whether or not it says so itself. `warm_up` is
     how many of a device's first rows are assumed normal. `profiles` pairs MQTT topic patterns
-    with the profile name of the devices that match.
+    with the profile name of the devices that match. `timezone`, such as "Europe/Berlin", is the
+    one that the site's schedules keep to, and in which times are shown. `kinds` pairs patterns of
+    column names with what those are: "level", "total", "angle" or "state".
     """
 
     false_alarm_rate: float = 0.001
@@ -35,9 +39,14 @@ class Settings:
     seed: int = 0
     max_devices: int = MAX_DEVICES
     profiles: tuple[tuple[str, str], ...] = ()
+    timezone: str = ""
+    kinds: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         alarm_level(self.false_alarm_rate)
+        check_overrules(self.kinds)
+        if self.timezone:
+            check_timezone(self.timezone)
         if self.window.isdecimal():
             check_window(int(self.window))
         elif self.window not in ("", "auto", "none") and not _DURATION.fullmatch(self.window):

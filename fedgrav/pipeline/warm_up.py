@@ -13,7 +13,6 @@ from fedgrav.pipeline.schema_tracker import WORTH_WATCHING
 from fedgrav.pipeline.settings import Settings, fewest_history
 from fedgrav.storage.codec import stored_as
 
-MOST_CELLS = 4_000_000  # what is taught beyond them is learnt as it comes
 MOST_PARTS = 16  # a reading that is held by itself takes twenty times its size
 
 

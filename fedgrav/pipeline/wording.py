@@ -3,12 +3,12 @@
 import math
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from fedgrav.pipeline.incidents import Incident
-from fedgrav.pipeline.reasons import Reason
+from fedgrav.detection.reasons import Reason
+from fedgrav.features.clock import EARLIEST_DATE, LATEST_DATE
+from fedgrav.pipeline.incidents import SEVERITIES, Incident
 from fedgrav.text import listed, printable
-
-EARLIEST_DATE = 1e8  # a smaller time, before 1973, is some count of seconds and no date
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -20,6 +20,7 @@ _MEASURES = {
     "change": " jumps by",
     "trend": " trends by",
 }
+_RATES = {"": "", "hour": " an hour", "reading": " a reading"}
 _LONGEST_TEXT = 40
 
 
@@ -32,6 +33,11 @@ def describe(incident: Incident) -> list[str]:
         change = "new reading" if reasons[0].aspect == "new" else "no longer reports"
         return [f"{change} {listed([reason.column for reason in reasons], 4)}"]
     lines = [_phrase(reason, incident.kind == "drift") for reason in reasons]
+    if incident.kind == "routine":
+        return [f"has come on three separate days, and now counts as routine: {lines[0]}"]
+    if incident.kind == "burst":
+        rows = f"{incident.alarms:,} rows" if incident.alarms > 1 else "one row"
+        return [f"{rows} of its history, unlike the rest, not taken for normal", *lines]
     if incident.kind == "unsupported":
         rows = f"{incident.alarms:,} rows of its history"
         return [f"{rows} are like nothing at like gateways, and no longer count as normal", *lines]
@@ -46,8 +52,9 @@ def as_record(incident: Incident) -> dict[str, Any]:
         "kind": incident.kind,
         "severity": incident.severity,
         "open": incident.is_open,
-        "start": _stamp(incident.start),
-        "end": _stamp(incident.end),
+        "start": _stamp(incident.start, incident.timezone),
+        "end": _stamp(incident.end, incident.timezone),
+        "timezone": incident.timezone or None,
         "first_line": incident.first_line,
         "last_line": incident.last_line,
         "alarms": incident.alarms,
@@ -80,13 +87,15 @@ def from_record(record: dict[str, Any]) -> Incident:
         end=seconds(record["end"]),
         reasons=tuple(map(reason, record["reasons"])),
         is_open=record["open"],
+        rank=SEVERITIES.index(record["severity"]),
+        timezone=record.get("timezone") or "",
         **{name: record[name] for name in same},
     )
 
 
-def moment(time: float) -> str:
-    """To the second, in UTC."""
-    stamp = _stamp(time)
+def moment(time: float, timezone: str = "") -> str:
+    """To the second, in the zone or else in UTC."""
+    stamp = _stamp(time, timezone)
     return stamp[:19].replace("T", " ") if isinstance(stamp, str) else f"{time:.10g}"
 
 
@@ -117,16 +126,20 @@ def _phrase(reason: Reason, is_drift: bool) -> str:
         return f"{name} {_quoted(seen)}, {usual}"
     if seen is None or low is None or high is None:
         return f"{name} is unusual"
-    if reason.aspect in ("spread", "roughness") and seen == 0:
-        return f"{name} is stuck"
+    per = _RATES[reason.per]
+    if reason.aspect == "stuck" or (reason.aspect in ("spread", "roughness") and seen == 0):
+        return f"{name} is stuck" + f" at {seen:g}{per}" * (reason.aspect == "stuck")
     if reason.aspect not in _MEASURES:
         return f"{name} moves in an unusual pattern"
-    if not reason.excess:
-        return f"{name}{_MEASURES[reason.aspect]} {seen:g}, odd beside the other readings"
-    scale = min(high - low or math.inf, 10 * max(seen - high, low - seen))
-    seen_, low_, high_ = (_number(value, scale) for value in (seen, low, high))
     measure = " has drifted to" if is_drift else _MEASURES[reason.aspect]
-    return f"{name}{measure} {seen_}, usually {low_}" + (f" to {high_}" if high_ != low_ else "")
+    if not reason.excess and reason.aspect == "level" and isinstance(reason.usual, float):
+        low = high = reason.usual  # its readings are each in range, and yet their mean is not
+    elif not reason.excess:
+        return f"{name}{measure} {seen:g}{per}, odd beside the other readings"
+    scale = min(abs(high - low) or math.inf, 10 * abs(max(seen - high, low - seen)))
+    seen_, low_, high_ = (_number(value, scale) for value in (seen, low, high))
+    usual = low_ if high_ == low_ else f"{low_} to {high_}"
+    return f"{name}{measure} {seen_}{per}, usually {usual} {reason.when}".rstrip()
 
 
 def _number(value: float, scale: float) -> str:
@@ -141,10 +154,11 @@ def _quoted(text: str) -> str:
     return repr(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
 
 
-def _stamp(time: float | None) -> str | float | None:
-    if time is None or not EARLIEST_DATE <= abs(time) < 6e10:
+def _stamp(time: float | None, timezone: str) -> str | float | None:
+    if time is None or not EARLIEST_DATE <= abs(time) < LATEST_DATE:
         return time
-    return (_EPOCH + timedelta(seconds=time)).isoformat().replace("+00:00", "Z")
+    local = (_EPOCH + timedelta(seconds=time)).astimezone(ZoneInfo(timezone) if timezone else UTC)
+    return local.isoformat().replace("+00:00", "Z")
 
 
 def _figure(value: Any) -> Any:

@@ -15,6 +15,7 @@ from fedgrav.simulation import synthetic
 from fedgrav.simulation.site import Holdings, SimulatedSite, SiteState
 from fedgrav.sources import Batch, Gateways, Overrides, concatenate, read_gateways
 from fedgrav.sources.limits import MAX_GATEWAYS
+from fedgrav.streams.signals import parse_overrules
 
 USUAL_GATEWAYS = 10
 
@@ -37,6 +38,8 @@ class Plan:
     test_fraction: float = 0.4
     rounds: int = 5
     seed: int = 0
+    kind: tuple[str, ...] = ()
+    timezone: str | None = None
 
     def __post_init__(self) -> None:
         if self.node and self.nodes:
@@ -52,19 +55,22 @@ class Plan:
     def from_config(cls, config: Mapping[str, Any]) -> "Plan":
         """From Flower's run config, in which "" and a `nodes` of 0 stand for nothing given."""
         given = {field.name: config.get(field.name.replace("_", "-"), "") for field in fields(cls)}
-        for name in "ignore", "watch":
+        for name in "ignore", "watch", "kind":
             given[name] = tuple(filter(None, map(str.strip, given[name].split(","))))
         given |= {"nodes": given["nodes"] or "", "window": str(given["window"])}
         return cls(**{name: value for name, value in given.items() if value != ""})
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings(self.false_alarm_rate, self.window, seed=self.seed)
+        zone, kinds = self.timezone or "", parse_overrules(self.kind)
+        return Settings(
+            self.false_alarm_rate, self.window, seed=self.seed, timezone=zone, kinds=kinds
+        )
 
     @cached_property
     def source(self) -> Gateways:
         roles = self.time, self.device, self.label, self.normal, self.ignore, self.node
-        return read_gateways(self.data, Overrides(*roles, watch=self.watch))
+        return read_gateways(self.data, Overrides(*roles, watch=self.watch, timezone=self.timezone))
 
     @cached_property
     def are_streams(self) -> bool:

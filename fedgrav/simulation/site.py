@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from fedgrav.detection.creation import new_detector
 from fedgrav.detection.detector import Detector
 from fedgrav.detection.fleet import FleetView, of_the_majority
 from fedgrav.detection.online import OnlineDetector
@@ -106,7 +107,8 @@ class SimulatedSite:
 
     def newcomer(self, views: list[FleetView]) -> Detector:
         """A detector with no history, which may be of any of these kinds but a minority's."""
-        online = OnlineDetector(self.profile, self.pipeline.settings.seed)
+        settings = self.pipeline.settings
+        online = new_detector(self.profile, settings.seed, kinds=settings.kinds)
         online.adopt(of_the_majority(views))
         return self._wrapped(online)
 

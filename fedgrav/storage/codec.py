@@ -220,7 +220,9 @@ def _with_arrays(value: Any, arrays: memoryview) -> Any:
 def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
     origin, arguments = _parts(kind)
     if origin in (types.UnionType, typing.Union):
-        return value if type(value) in arguments else _build(value, arguments[0], arrays)
+        return (
+            value if type(value) in arguments else _build(value, _member(value, arguments), arrays)
+        )
     if origin is Annotated:
         is_current = value and value[0] == zlib.crc32(_layout(kind).encode())
         return _build(value[1], arguments[0], arrays) if is_current else None
@@ -241,6 +243,12 @@ def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
         return value
     given = [(name, kind) for name, kind in _fields(origin).items() if name in _expect(value, dict)]
     return made(**{name: _build(value[name], kind, arrays) for name, kind in given})
+
+
+def _member(value: Any, kinds: tuple[Any, ...]) -> Any:
+    """Of a union's records, the one that shares the most fields with `value`; or else its first."""
+    records = list(filter(_is_record, kinds)) if isinstance(value, dict) else []
+    return max(records, key=lambda kind: len(_fields(kind).keys() & value), default=kinds[0])
 
 
 def _build_array(arrays: memoryview, dtype: str, shape: list[int], offset: int) -> np.ndarray:

@@ -40,7 +40,8 @@ def test_a_detector_keeps_its_history_its_fleet_and_what_it_accepted(stored):
 def test_a_saved_run_closes_the_incident_that_was_open(stored):
     pipeline, lines = Pipeline.load(stored / "model.fedgrav"), np.arange(300, 600)
     batch = Batch(pd.DataFrame({"bar": pressures(4, 300)}), lines + 1, lines.astype(float))
-    assert [(change, one.start) for change, one in pipeline.feed(batch).events] == [("closed", 260)]
+    events = [(change, one.start) for change, one in pipeline.feed(batch).events]
+    assert [event for event in events if event[0] != "updated"] == [("closed", 260)]
     assert any(one.labelled for one in pipeline.member.profiles.values())
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.detection.wander import minor_stretches
+from fedgrav.detection.stretches import minor_stretches
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import Scaling
 from fedgrav.federation.messages.summary import Groups

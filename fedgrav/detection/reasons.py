@@ -1,0 +1,102 @@
+"""What was seen of one reading against what was expected, in the user's units."""
+
+import math
+from calendar import day_name
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.detection.records import ReasonRecord
+from fedgrav.features.clock import OFFSET, TIME
+from fedgrav.storage.codec import stored_as
+from fedgrav.streams.schedule import EXPECTED
+from fedgrav.streams.signals import ANGLE, TOTAL
+from fedgrav.streams.stream import Judged, Stream
+from fedgrav.streams.timeline import DAY, SLOT
+from fedgrav.streams.tracking import ASPECTS
+
+OF_VALUES = "value", "level", "stuck", "pattern"  # the other aspects are differences of values
+
+
+@stored_as(ReasonRecord)
+class Reason(NamedTuple):
+    """One reading that was off. `low` to `high` is its usual range, which an angle's may wrap.
+
+    A total's figures are a rate, `per` "hour" or "reading". `when` says for which times the usual
+    figures hold, if not for all.
+    """
+
+    column: str
+    aspect: str
+    seen: float | str | None = None
+    usual: float | str | None = None
+    low: float | None = None
+    high: float | None = None
+    per: str = ""
+    when: str = ""
+
+    @property
+    def excess(self) -> float:
+        """How far a number lies beyond the usual range, in widths of it. NaN if it has none."""
+        if not isinstance(self.seen, float) or self.low is None or self.high is None:
+            return math.nan
+        over, under, width = self.seen - self.high, self.low - self.seen, self.high - self.low
+        beyond = max(min(over, under) if width < 0 else max(over, under), 0)
+        return beyond / (width + 360 * (width < 0) or max(abs(self.high), 1) / 10)
+
+    @property
+    def side(self) -> float:
+        """1 if it was high, -1 if it was low, and otherwise 0."""
+        if (
+            self.aspect != "stuck"
+            and isinstance(self.seen, float)
+            and isinstance(self.usual, float)
+        ):
+            return float(np.sign(self.seen - self.usual))
+        return 0.0
+
+
+def finding_reason(stream: Stream, judged: Judged, position: int, channel: int) -> Reason:
+    """Why a reading is out of its bounds."""
+    found, origin = judged.findings[position, channel], stream.origin[channel]
+    figures = (float(found[name] + origin) for name in ("seen", "usual", "low", "high"))
+    reason = Reason(stream.names[channel], ASPECTS[int(found["aspect"])], *figures)  # type: ignore[arg-type]
+    lowest, highest = stream.bounds.ranges[channel]
+    if lowest <= found["seen"] <= highest:
+        reason = reason._replace(
+            when=_when(stream, judged.stamps[position], channel, found["seen"])
+        )
+    return as_read(reason, stream, 0.0)
+
+
+def as_read(reason: Reason, stream: Stream, move: float) -> Reason:
+    """A reason in a signal's units, whose level has since had this `move`, as its sensor reads.
+
+    No usual figure lies beyond what the signal has been.
+    """
+    if reason.column not in stream.names:
+        return reason
+    k = stream.names.index(reason.column)
+    (lowest, highest), kind = stream.bounds.ranges[k] + stream.origin[k], stream.channels["kind"][k]
+    figures, step = np.array(reason[2:6], float), stream.tracks["step"][k]
+    if reason.aspect in OF_VALUES:
+        figures += move
+        figures[1:] = np.clip(figures[1:], lowest + min(step, 0), highest + max(step, 0))
+        if kind == ANGLE:
+            start = -180 * (stream.channels["lowest"][k] < 0)
+            figures = (figures - start) % 360 + start
+    else:
+        figures[1:] = np.clip(figures[1:], lowest - highest, highest - lowest)
+    per = ("hour" if stream.is_dated else "reading") if kind == TOTAL else ""
+    seen, usual, low, high = figures.tolist()
+    return reason._replace(seen=seen, usual=usual, low=low, high=high, per=per)
+
+
+def _when(stream: Stream, stamp: np.ndarray, channel: int, seen: float) -> str:
+    """What makes a value odd that is usual at other times."""
+    expected, local = stream.bounds.schedule[..., channel, EXPECTED], stamp[TIME] + stamp[OFFSET]
+    day, slot = int(local // DAY + 3) % len(expected), int(local // SLOT) % expected.shape[1]
+    gaps = np.abs(expected - seen)
+    if gaps[:, slot].min() < gaps[day, slot] / 2:
+        return f"at this time on a {day_name[day]}"
+    return "at this time of day" if gaps.min() < gaps[day, slot] / 2 else ""

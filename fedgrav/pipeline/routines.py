@@ -1,0 +1,40 @@
+"""Tells the operator when something that alarmed has come often enough to be learnt."""
+
+from dataclasses import dataclass, field, replace
+
+from fedgrav.pipeline import records
+from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog
+from fedgrav.storage.codec import stored_as
+from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.streams.stream import Stream
+
+
+@stored_as(records.RoutinesRecord)
+@dataclass
+class Routines:
+    """For each reading and way of being off, the stream's rows at which its incidents ended."""
+
+    ends: dict[tuple[str, float], list[int]] = field(default_factory=dict)
+
+    def note(self, incident: Incident, stream: Stream, log: IncidentLog, row: int) -> None:
+        """Count an incident that has just closed, and give notice if it makes a routine."""
+        if not incident.reasons or (reason := incident.reasons[0]).column not in stream.names:
+            return
+        now, remembered = stream.past.n_rows, stream.past.timeline.counts.sum()
+        kind = reason.column, reason.side
+        ends = [end for end in self.ends.pop(kind, []) if now - end < remembered]
+        if not ends or now - ends[-1] >= stream.bounds.segment / 2:
+            ends.append(now)
+        if len(ends) < RECURRENCES:
+            self.ends[kind] = ends
+        elif not stream.tracks["is_barred"][stream.names.index(reason.column)]:
+            facts = {
+                "alarms": 0,
+                "score": None,
+                "attack": None,
+                "is_labelled": False,
+                "rank": 0,
+                "samples": (),
+            }
+            notice = replace(incident, kind="routine", reasons=(reason,), is_open=True, **facts)  # type: ignore[arg-type]
+            log.tell(IncidentKey("routine", incident.device, incident.owner), notice, row)

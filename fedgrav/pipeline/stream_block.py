@@ -1,0 +1,85 @@
+"""Consecutive rows of a stream that one model has scored, as incidents are made of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fedgrav.detection.online import Scored
+from fedgrav.detection.reasons import Reason, finding_reason
+from fedgrav.detection.stream_detector import StreamDetector, least_ratio
+from fedgrav.numerics.compiled import Array
+from fedgrav.pipeline.attacks import Opinion
+from fedgrav.pipeline.cusum import Cusum
+from fedgrav.pipeline.reasons import plain, reasons_of
+from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.streams.stream import Judged, Stream
+from fedgrav.streams.tracking import MOVE, STAYED
+
+
+@dataclass(frozen=True)
+class StreamBlock:
+    """A position counts among its `rows`, which are the view's."""
+
+    view: BatchView
+    rows: Array
+    detector: StreamDetector
+    scored: Scored
+    judged: Judged
+    surprises: Array
+    unexplained: Array  # the surprise that readings out of bounds do not account for
+    rule: Cusum
+    opinion: Opinion | None
+
+    @classmethod
+    def of(
+        cls,
+        view: BatchView,
+        rows: Array,
+        detector: StreamDetector,
+        scored: Scored,
+        rate: float,
+        opinion: Opinion | None,
+    ) -> "StreamBlock":
+        assert scored.judged is not None
+        stream, surprises, unexplained = detector.stream, scored.surprises, scored.unexplained
+        rule = Cusum.for_stream(rate, stream.window, stream.bounds.period, stream.past.n_rows)
+        if opinion:
+            surprises = opinion.joined_with(surprises, rule.alarm)
+            unexplained = opinion.joined_with(unexplained, rule.alarm)
+        return cls(
+            view, rows, detector, scored, scored.judged, surprises, unexplained, rule, opinion
+        )
+
+    @property
+    def stream(self) -> Stream:
+        return self.detector.stream
+
+    @cached_property
+    def is_beyond(self) -> Array:
+        """Which readings (n_rows, n_channels) are out of bounds, but for a level that stays."""
+        is_beyond: Array = self.judged.ratios > least_ratio(self.rule.alarm)
+        if is_beyond.any():
+            is_beyond &= self.judged.findings["aspect"] != STAYED
+        return is_beyond
+
+    def order(self, position: int) -> int:
+        """A row's place among all the pipeline's."""
+        return self.view.first_row + int(self.rows[position])
+
+    def reason(self, position: int, channel: int) -> Reason:
+        return plain(finding_reason(self.stream, self.judged, position, channel))
+
+    def explain(self, position: int) -> tuple[Reason, ...]:
+        """The field's reasons."""
+        vector, moves = (
+            self.detector.shown(self.scored, position),
+            self.judged.moves[MOVE, position],
+        )
+        return reasons_of(self.detector, self.sample([position]), vector, moves)
+
+    def sample(self, positions: list[int]) -> Sample:
+        """These rows, with signals for their readings."""
+        rows, signals = self.view.sample(self.rows[positions]), self.judged.signals[positions]
+        text = {name: cells for name, cells in rows.text.items() if name not in self.stream.names}
+        return replace(rows, numeric=self.stream.names, numbers=np.array(signals), text=text)

@@ -1,0 +1,46 @@
+"""Order statistics down the first axis of arrays with gaps. NaN where there is no value."""
+
+import numpy as np
+
+from fedgrav.numerics.compiled import Array
+
+RECURRENCES = 3  # what has come on so many separate days is routine
+
+
+class Ranked:
+    """Values sorted once, from which any rank can be read."""
+
+    def __init__(self, values: Array) -> None:
+        self._sorted = np.sort(values, axis=0)  # NaN comes last
+        self.counts = len(values) - np.count_nonzero(np.isnan(values), axis=0)
+
+    def at(self, places: Array) -> Array:
+        """The value at each place, counted from the lowest and kept within those that there are."""
+        places = np.maximum(np.minimum(places, self.counts - 1), 0)
+        values: Array = np.take_along_axis(self._sorted, places[None], axis=0)[0]
+        return values
+
+    def quantile(self, share: float) -> Array:
+        return self.at((share * self.counts).astype(int))
+
+    def highest(self, rank: int | Array) -> Array:
+        """The highest for rank 1, the next for rank 2, and so on."""
+        return self.at(self.counts - rank)
+
+    def median_of_others(self, values: Array) -> Array:
+        """For each of the values that were ranked, the median of all the others."""
+        lower, upper = self.at(self.counts // 2 - 1), self.at(self.counts // 2)
+        above = self.at((self.counts + 1) // 2)
+        others = np.where(values < upper, above, lower)
+        return np.where(self.counts > 1, others, np.nan)
+
+
+def segment_peaks(values: Array, n_segments: int) -> Ranked:
+    """The highest value in each of `n_segments` equal parts, down the first axis."""
+    return Ranked(np.fmax.reduceat(values, np.arange(n_segments) * len(values) // n_segments))
+
+
+def recurring(values: Array, n_segments: int) -> Array:
+    """The highest value that RECURRENCES of those parts reach; NaN if fewer have a value."""
+    peaks = segment_peaks(values, n_segments)
+    return np.where(peaks.counts >= RECURRENCES, peaks.highest(RECURRENCES), np.nan)

@@ -1,0 +1,122 @@
+"""What each signal is expected to be given the other signals, and the last values of all.
+
+A linear model gives each signal's residual from a precision matrix. The score is the residuals'
+energy, averaged over a few rows, so it finds readings that are each in range but no longer agree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgrav.numerics.calibration import FOLDS, Calibrator, held_out_scores
+from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.streams.wander import wander
+
+RUN = 16  # consecutive rows, as they are kept for fitting
+GROUP = 64  # the most channels that foretell each other, so that cost grows in line with width
+SPAN = 4.0  # rows, over which the energy is averaged
+SOFT = 16.0  # an energy beyond this counts by its root, so that one wild value soon fades
+RIDGE = 0.1
+CAUTION = 1.5  # how much wider than measured the scores' tail is taken to be
+FEWEST_RUNS = 2 * FOLDS
+
+
+class Regression(NamedTuple):
+    centre: Array  # (n_channels,)
+    weights: Array  # (n_channels, 2, group size): of its group's values, and of their last ones
+
+
+class Relations(NamedTuple):
+    regression: Regression
+    calibrator: Calibrator
+
+
+def fit_relations(runs: Array, n_rows: float, resolutions: Array) -> Relations | None:
+    """From `runs` (n_runs, RUN, n_channels) of a stream that has had `n_rows`; None if too few."""
+    if len(runs) < FEWEST_RUNS:
+        return None
+    rows = runs.reshape(-1, runs.shape[2]).astype(float)
+    slack = np.tile(resolutions, (len(rows), 1)), np.zeros(rows.shape[1])
+    # A signal whose range still grows says ever less about the others.
+    drift = wander(runs[:, 0], runs[:, -1], n_rows / RUN)
+    folds = np.repeat(np.arange(len(runs)) * 2 * FOLDS // len(runs) % FOLDS, RUN)
+    is_settled = np.arange(len(rows)) % RUN >= RUN // 2
+
+    def score_fold(held: Array) -> Array:
+        regression = _regression(runs[~held[::RUN]], drift)
+        return log_energies(
+            rows[held], slack[0], slack[1], regression, fresh_state(rows.shape[1]), RUN
+        )
+
+    scores = held_out_scores(folds, score_fold)[is_settled]
+    return Relations(_regression(runs, drift), Calibrator.fit(scores, caution=CAUTION))
+
+
+def fresh_state(n_channels: int) -> Array:
+    """Each channel's last value, and its running energy."""
+    return np.array([np.full(n_channels, np.nan), np.zeros(n_channels)])
+
+
+def _regression(runs: Array, drift: Array) -> Regression:
+    n_channels = runs.shape[2]
+    is_known = np.isfinite(runs)
+    counts = np.maximum(is_known.sum(axis=(0, 1)), 1)
+    centre = np.where(is_known, runs, 0).sum(axis=(0, 1), dtype=float) / counts
+    centred = np.where(is_known, runs - centre, 0)
+    deviations = np.sqrt((centred**2).sum(axis=(0, 1)) / counts)
+    gains = 1 / np.where(
+        (deviations > 1e-6 * np.abs(centre)) & (counts > 2 * RUN), deviations, np.inf
+    )
+    weights = np.zeros((n_channels, 2, min(n_channels, GROUP)), np.float32)
+    for first in range(0, n_channels, GROUP):
+        own = slice(first, first + GROUP)
+        scaled, size = centred[:, :, own] * gains[own], len(gains[own])
+        pairs = np.concatenate([scaled[:, 1:], scaled[:, :-1]], axis=2).reshape(-1, 2 * size)
+        covariance = pairs.T @ pairs / len(pairs) + RIDGE * np.eye(2 * size)
+        covariance += np.tile(np.diag((drift[own] * gains[own]) ** 2), (2, 2))
+        precision = np.linalg.inv(covariance)[:size]
+        residuals = precision / np.sqrt(precision.diagonal())[:, None] * np.tile(gains[own], 2)
+        weights[own, :, :size] = residuals.reshape(size, 2, size)
+    return Regression(centre, weights)
+
+
+@kernel
+def log_energies(
+    signals: Array, resolutions: Array, slack: Array, model: Regression, state: Array, restart: int
+) -> Array:
+    """The log of the mean running energy after each row. `state` is moved on.
+
+    A residual counts only beyond its signal's resolution, and beyond the `slack` that accepted
+    rows have given it. A missing value counts as the last one. Every `restart` rows, a new run
+    begins.
+    """
+    centre, weights = model
+    (n_rows, n_channels), size = signals.shape, weights.shape[2]
+    now, last = np.zeros((2, n_channels + size), np.float32)
+    out = np.empty(n_rows)
+    for i in range(n_rows):
+        for k in range(n_channels):
+            before = state[0, k] if i % restart or restart > RUN else np.nan
+            value = signals[i, k] - centre[k] if abs(signals[i, k]) < np.inf else before
+            now[k] = 0 if np.isnan(value) else min(max(value, -1e15), 1e15)
+            last[k], state[0, k] = now[k] if np.isnan(before) else before, now[k]
+        total = 0.0
+        for k in range(n_channels):
+            first, residual = k - k % GROUP, np.float32(0)
+            for j in range(size):
+                residual += weights[k, 0, j] * now[first + j] + weights[k, 1, j] * last[first + j]
+            rounding = resolutions[i, k] * abs(weights[k, 0, k - first])
+            beyond = abs(residual) - slack[k] - (rounding if rounding > 1 else 0)
+            if abs(signals[i, k]) < np.inf:
+                energy = max(beyond, 0.0) ** 2
+                state[1, k] += (energy / np.sqrt(1 + energy / SOFT) - state[1, k]) / SPAN
+            total += state[1, k]
+        out[i] = np.log(total / n_channels + 1e-3)
+    return out
+
+
+def residuals(state: Array) -> Array:
+    """The size of residual that each channel's running energy stands for."""
+    squares = state[1] ** 2 / (2 * SOFT)
+    sizes: Array = np.sqrt(squares + np.hypot(squares, state[1]))
+    return sizes

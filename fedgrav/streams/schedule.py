@@ -1,0 +1,122 @@
+"""What each signal is expected to be, by the time of day and the kind of day."""
+
+import numpy as np
+
+from fedgrav.numerics.compiled import Array
+from fedgrav.streams.ranks import RECURRENCES, Ranked, recurring
+from fedgrav.streams.timeline import DAY, HIGH, LOW, MEAN, SLOT, Timeline
+from fedgrav.streams.weekdays import like_weekdays, weekday
+
+SPREAD_QUANTILE = 0.8
+LEAST_SPREAD = 0.3  # of the reach, for a signal that mostly stands still
+LEAST_REACH = 1.6  # spreads
+MATTERS = 0.9  # the most that a schedule's errors may be, of those of a constant
+POOLED, POOLED_POWER = 3.0, 0.75  # the whole day's share in a slot's scale falls with the days
+FEW_DAYS = 2.0  # scales are wider by this over the number of days
+SLOTS = int(DAY // SLOT)
+
+# An expectation is six numbers. A schedule may come a slot early or late, so all from BOTTOM to TOP
+# is as expected. Single readings have gone BELOW and ABOVE that, and means stray by about SPREAD.
+EXPECTED, BOTTOM, TOP, BELOW, ABOVE, SPREAD = range(6)
+
+
+def fit_schedule(timeline: Timeline, overall: Array) -> tuple[Array, Array]:
+    """The expectations for a week, and for each bucket as they would be without its own day.
+
+    The first is (7, SLOTS, n_channels, 6), or has one day or one slot if the past is too short to
+    tell them apart. The second is (n_buckets, n_channels, 6).
+    """
+    days, day_of = np.unique(timeline.times // DAY, return_inverse=True)
+    if not RECURRENCES < len(days) < len(timeline) / 2:
+        return overall[None, None], overall[None]
+
+    slots = timeline.at_width(2**62)
+    grid = np.full((len(days), SLOTS, *slots.values.shape[1:]), np.nan, np.float32)
+    grid[np.searchsorted(days, slots.times // DAY), _slot(slots.times)] = slots.values
+    weekdays = weekday(days * DAY)
+    masks = like_weekdays(grid[:, :, MEAN], weekdays)
+    if not masks.any():
+        return overall[None, None], overall[None]
+    # On a kind of day that has yet to recur, all that has recurred at any time is as expected.
+    anything = overall.copy()
+    anything[:, BOTTOM] -= overall[:, BELOW]
+    anything[:, TOP] += overall[:, ABOVE]
+    anything[:, BELOW:] /= 4
+    week, held_out = (np.tile(anything, (n_days, SLOTS, 1, 1)) for n_days in (7, len(days)))
+    for mask in np.unique(masks[masks > 0]):
+        like, is_for = np.flatnonzero((mask >> weekdays) & 1), (masks == mask)[:, None, :, None]
+        day, others = _like_days(grid[like], overall)
+        week = np.where(is_for, day, week)
+        held_out[like] = np.where(is_for[weekdays[like]], others, held_out[like])
+    own = held_out[day_of, _slot(timeline.times)]
+    return week[:1] if (week == week[0]).all() else week, own
+
+
+def residuals(timeline: Timeline, expectations: Array) -> Array:
+    """How far each bucket's values lie outside what was expected: (n_buckets, 3, n_channels)."""
+    return _outside(timeline.values, expectations)
+
+
+def _outside(values: Array, expectations: Array) -> Array:
+    bottom, top = expectations[..., None, :, BOTTOM], expectations[..., None, :, TOP]
+    outside: Array = values - np.minimum(np.maximum(values, bottom), top)
+    return outside
+
+
+def fit_overall(timeline: Timeline, n_segments: int) -> Array:
+    """The expectations whatever the time: (n_channels, 6)."""
+    median = Ranked(timeline.values[:, MEAN]).quantile(0.5)
+    low, mean, high = np.moveaxis(timeline.values - median, 1, 0)
+    below, above = recurring(np.stack([-low, high], 1), n_segments)
+    spread = Ranked(np.abs(mean)).quantile(SPREAD_QUANTILE)
+    spread = np.where(spread > 0, spread, LEAST_SPREAD * np.fmax(below, above))
+    return np.stack([median] * 3 + [np.fmax(below, spread), np.fmax(above, spread), spread], 1)
+
+
+def _like_days(grid: Array, overall: Array) -> tuple[Array, Array]:
+    """From days (n_days, SLOTS, 3, n_channels): a day's expectations, and each one's held out."""
+    means, flat = grid[:, :, MEAN], overall[:, EXPECTED]
+    ranked = Ranked(means)
+    others = ranked.median_of_others(means)
+    errors, flat_errors = np.abs(means - others), np.abs(means - flat) + 0 * others
+    # The time of day matters only if it foretells a day from the other days.
+    matters = np.nansum(errors, (0, 1)) < MATTERS * np.nansum(flat_errors, (0, 1))
+    medians = _filled(np.where(ranked.counts > 1, ranked.quantile(0.5), np.nan))
+    expected = np.where(matters, np.concatenate([medians[None], others]), flat)
+    bands = np.stack([expected, _around(expected, np.fmin), _around(expected, np.fmax)], -1)
+
+    outside = _outside(grid, bands[1:])
+    strays = np.stack([-outside[:, :, LOW], outside[:, :, HIGH], np.abs(means - expected[1:])], -1)
+    ranked = Ranked(_around(np.maximum(strays, 0).reshape(len(grid), SLOTS, -1), np.fmax))
+    reach = _filled(ranked.highest(np.minimum(RECURRENCES, (ranked.counts + 6) // 4)))
+    usual = _filled(ranked.quantile(0.5))
+    reach[:, 2::3] = np.maximum(usual, LEAST_SPREAD * reach)[:, 2::3]
+    # Each slot has few days to go by, so all get a share of the whole day's scale.
+    scales = np.nan_to_num(reach).reshape(SLOTS, -1, 3)
+    scales[..., :2] = np.maximum(scales[..., :2], LEAST_REACH * scales[..., 2:])
+    pooled = scales.mean(axis=0)
+    scales = np.broadcast_to(
+        np.hypot(scales, POOLED / len(grid) ** POOLED_POWER * pooled), bands.shape
+    )
+    whole = np.concatenate([bands, scales], axis=-1, dtype=np.float32)
+    whole[0, ..., BELOW:] *= 1 + FEW_DAYS / len(grid)
+    return whole[0], whole[1:]
+
+
+def _slot(times: Array) -> Array:
+    return (times % DAY // SLOT).astype(int)
+
+
+def _around(values: Array, extreme: np.ufunc) -> Array:
+    """The extreme of each slot and its two neighbours. Slots are the last axis but one."""
+    around: Array = extreme(values, extreme(np.roll(values, 1, -2), np.roll(values, -1, -2)))
+    return around
+
+
+def _filled(table: Array) -> Array:
+    """A table (SLOTS, n) whose gaps are interpolated around the clock."""
+    is_gap = np.isnan(table)
+    for k in np.flatnonzero(is_gap.any(axis=0) & ~is_gap.all(axis=0)):
+        known = np.flatnonzero(~is_gap[:, k])
+        table[:, k] = np.interp(np.arange(SLOTS), known, table[known, k], period=SLOTS)
+    return table

@@ -1,0 +1,141 @@
+"""From readings to signals: a running total becomes its rate, and an angle is unwrapped.
+
+Values decide what a column is, its name hints, and the choice is revised as values come.
+"""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.streams.state import CHANNEL, blank, fields
+
+KINDS = "level", "total", "angle", "state"
+LEVEL, TOTAL, ANGLE, STATE = range(len(KINDS))
+Overrules = Sequence[tuple[str, str]]  # a pattern of names, and their kind
+
+SURE_RISES = 24  # with hardly a fall, they make a total whatever its name
+RISES_PER_FALL, RISES_PER_RESET = 50, 6
+LONGEST_STEP = 10  # periods; a total's rise over a longer gap says nothing of when it happened
+
+_TOTAL = re.compile(r"total|count(er)?s?\b|energy|\b[km]?wh\b|\bm3\b|\bsum\b|meter|pulses|odo")
+_ANGLE = re.compile(r"dir\b|direction|bearing|heading|azimuth|angle|course|yaw")
+
+
+def fresh_state(n_channels: int) -> Array:
+    channels = fields(state := blank(CHANNEL, n_channels), CHANNEL)
+    for name in "last", "before_reset", "period":
+        channels[name] = np.nan
+    channels["lowest"], channels["highest"] = np.inf, -np.inf
+    return state
+
+
+def check_overrules(overrules: Overrules) -> tuple[tuple[str, str], ...]:
+    for pattern, kind in overrules:
+        if kind not in KINDS:
+            raise ValueError(f"{pattern!r} cannot be a {kind!r}: the kinds are {', '.join(KINDS)}")
+    return tuple((pattern, kind) for pattern, kind in overrules)
+
+
+def parse_overrules(texts: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """From texts such as "meter_*=total"."""
+    if bare := [text for text in texts if "=" not in text]:
+        raise ValueError(f"write a kind as COLUMN=KIND, such as {bare[0]}=total")
+    return check_overrules([text.rpartition("=")[::2] for text in texts])
+
+
+def overrule(state: Array, names: Sequence[str], overrules: Overrules) -> Array:
+    """Give each channel the kind of the first pattern to match. Returns which ones changed."""
+    channels, before = fields(state, CHANNEL), state[:, 0].copy()
+    for channel, name in zip(channels, names, strict=True):
+        kinds = [
+            kind for pattern, kind in overrules if name == pattern or fnmatchcase(name, pattern)
+        ]
+        channel["is_overruled"] = bool(kinds)
+        channel["kind"] = KINDS.index(kinds[0]) if kinds else channel["kind"]
+    is_changed: Array = channels["kind"] != before
+    return is_changed
+
+
+def revise(state: Array, names: Sequence[str]) -> Array:
+    """Decide each channel's kind from all its values so far. Returns which ones changed."""
+    c, words = fields(state, CHANNEL), [_words(name) for name in names]
+    is_named_total = np.array([bool(_TOTAL.search(name)) for name in words], bool)
+    is_named_angle = np.array([bool(_ANGLE.search(name)) for name in words], bool)
+    # A total that is known as one may be corrected now and then.
+    only_rises = c["falls"] <= c["rises"] / RISES_PER_FALL + (c["kind"] == TOTAL)
+    only_rises &= c["resets"] <= c["rises"] / RISES_PER_RESET
+    is_total = only_rises & (c["rises"] >= np.where(is_named_total, 2, SURE_RISES))
+    span = c["highest"] - c["lowest"]
+    is_in_degrees = (c["lowest"] >= -180) & (c["highest"] <= 360) & (span <= 360)
+    is_angle = is_in_degrees & ((is_named_angle & (span > 7)) | ((c["wraps"] >= 4) & (span > 355)))
+    kinds = np.where(is_total & (c["lowest"] >= 0), TOTAL, np.where(is_angle, ANGLE, LEVEL))
+    is_changed: Array = (kinds != c["kind"]) & (c["is_overruled"] == 0)
+    c["kind"][is_changed] = kinds[is_changed]
+    return is_changed
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z][a-z])", " ", name.replace("kWh", "kwh")).lower()
+
+
+@kernel
+def convert(values: Array, times: Array, channels: Array, unit: float) -> Array:
+    """The signals (n_rows, n_channels) of the first columns of `values`. `channels` is moved on.
+
+    A rate is per `unit` seconds, and NaN at a reset or after a gap.
+    """
+    signals = np.empty((len(times), len(channels)))
+    for i in range(len(times)):
+        for k in range(len(channels)):
+            c, value = channels[k], values[i, k]
+            signals[i, k] = value
+            if not abs(value) < np.inf:
+                continue
+            if c.kind == TOTAL:
+                signals[i, k] = _rate(c, value, times[i]) * unit
+            elif c.kind == ANGLE:
+                signals[i, k] = c.reference + _turn(value - c.reference)
+            if c.kind != TOTAL or times[i] != c.last_time or np.isnan(c.last):
+                _count(c, value, times[i])
+    return signals
+
+
+@kernel
+def _rate(c: Any, value: float, time: float) -> float:
+    waited = time - c.last_time
+    if not waited > 0 or np.isnan(c.last):
+        return np.nan
+    is_gap = waited > LONGEST_STEP * c.period
+    c.period = (
+        waited if np.isnan(c.period) else c.period + (min(waited, 2 * c.period) - c.period) / 8
+    )
+    # A total that drops out for a reading, and is back, has not been through all of itself again.
+    if is_gap or value < c.last or value >= c.before_reset:
+        return np.nan
+    return (value - c.last) / waited
+
+
+@kernel
+def _count(c: Any, value: float, time: float) -> None:
+    """Note what tells the kinds apart."""
+    step, is_reset = value - c.last, value < c.last / 4
+    c.rises += step > 0
+    c.falls += step < 0 and not is_reset
+    c.resets += step < 0 and is_reset
+    c.wraps += abs(step) > 270
+    if c.kind != ANGLE and abs(value) <= 360:
+        c.reference += _turn(value - c.reference) / min(1 + c.rises, 256)
+    c.before_reset = c.last if is_reset else np.nan
+    c.last, c.last_time = value, time
+    c.lowest, c.highest = min(c.lowest, value), max(c.highest, value)
+
+
+@kernel
+def _turn(degrees: float) -> float:
+    """The same direction, from -180 to 180."""
+    turn: float = degrees - 360 * np.rint(degrees / 360)
+    return turn
