@@ -20,6 +20,13 @@ from fedgrav.simulation import synthetic as demo
 SOURCES = "N-BaIoT", "KDD 99", "UNSW-NB15"
 MODES = 16
 ROWS, HISTORY = 22_500, 7_500
+PUMP = {  # the mean and the deviation of each reading
+    "flow": (71.435, 17.197),
+    "pressure": (4.3856, 0.57363),
+    "vibration": (2.1942, 0.30369),
+    "temperature": (46.453, 2.0089),
+    "requests": (40.396, 6.1772),
+}
 SLOT_ROWS = 750  # each has one fault
 DRIFT_ROWS = 60_000  # the period of the drift
 
@@ -54,16 +61,14 @@ def source(data: Path, name: str) -> Source:
 
 def with_faults(rows: np.ndarray, rng: np.random.Generator) -> Labelled:
     """For each fault, five columns drawn at random are put in the units of the demo's pump."""
-    station = demo.fleet(1, 0)[0].history
-    pump = station.readings[station.labels == "normal"]
-    usual, deviation = pump.mean().to_numpy(), pump.std().to_numpy()
+    usual, deviation = np.transpose(list(PUMP.values()))
     rows, classes, faults = rows.copy(), np.full(len(rows), "normal", object), list(demo.FAULTS)
     for slot in range(len(rows) // SLOT_ROWS):
         inject = faults[slot % len(faults)]
         start = slot * SLOT_ROWS + rng.integers(1, SLOT_ROWS - demo.FAULTS[inject])
         span = slice(start, start + demo.FAULTS[inject])
-        columns = rng.choice(rows.shape[1], pump.shape[1], replace=False)
-        readings = pd.DataFrame(usual + deviation * rows[span, columns], columns=pump.columns)
+        columns = rng.choice(rows.shape[1], len(PUMP), replace=False)
+        readings = pd.DataFrame(usual + deviation * rows[span, columns], columns=list(PUMP))
         rows[span, columns] = (inject(readings, rng).to_numpy() - usual) / deviation
         classes[span] = inject.__name__
     return Labelled(pd.DataFrame(rows), classes.astype(str))

@@ -67,26 +67,20 @@ def demo(seed: int, out: Path) -> None:
     Example: fedgrav demo --out results
     """
     print(
-        "Six pumping stations learn 2.5 hours of their own readings, federate, and watch 10 more\n"
-        "hours with drift, a spike, a leak, a stuck sensor, a surge and a flood of requests.\n"
+        "Six pumping stations federate, and then watch 10 hours with a spike, a leak, a stuck\n"
+        "sensor, a surge and a flood of requests. Five have 11 hours of history; in that of\n"
+        "station-5 an intruder has been at work unnoticed. Station-6 is new, and has none.\n"
         "The first run compiles the kernels, which takes a while.\n",
         flush=True,
     )
     with loading():
-        from fedgrav.simulation import synthetic, tables
+        from fedgrav.simulation import tables
+        from fedgrav.simulation.conclusions import conclusions
         from fedgrav.simulation.plan import Plan
 
-    results = _run(Plan(seed=seed), out)
+    results = _run(plan := Plan(seed=seed), out)
     tables.show(results, with_classes=False)
-    named = [
-        name
-        for name, assessment in list(results.gateways.items())[1:]
-        if any(incident.attack == synthetic.ATTACK for incident in assessment.incidents)
-    ]
-    print(
-        f"Only station-1 had labelled a {synthetic.ATTACK}. It was named at",
-        f"{', '.join(named) or 'no other station'}.",
-    )
+    print("", *conclusions(plan.holdings, results), sep="\n")
     _point_to_report(out, sys.stdout)
 
 

@@ -36,7 +36,7 @@ class Ensemble:
     fleet: tuple[FleetView, ...] = ()
     accepted: AcceptedPatterns | None = None
     calibrator: Calibrator | None = None  # of its own parts together
-    n_calibrating: int = 0  # the rows that it was fitted to
+    fleet_weight: float = 0.5  # beside the own model
 
     @property
     def source(self) -> Model | FleetView:
@@ -71,7 +71,7 @@ class Ensemble:
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Ensemble", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
         calibrator = Calibrator.fit(own, caution=caution)
-        ensemble = replace(self, calibrator=calibrator, n_calibrating=len(own))
+        ensemble = replace(self, calibrator=calibrator)
         return ensemble, ensemble._blended(calibrator.surprise(own), vectors)
 
     def accepting(
@@ -102,8 +102,7 @@ class Ensemble:
             return own
         # The fleet is told of no infinity, so it must not vouch for one that is new here.
         fleet = self.fleet[0].surprise(vectors, self.source.scaling.infinity)
-        n_fleet = self.fleet[0].published.field.counts.sum()
-        return blend(own, fleet, n_fleet / (n_fleet + self.n_calibrating))
+        return blend(own, fleet, self.fleet_weight)
 
     def __getstate__(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel

@@ -23,9 +23,11 @@ from fedgrav.storage.codec import stored_as
 
 FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.25  # of the false alarms
 LEAST_COUNT = 0.01  # added to the envelope's count of columns, which is binned by its logarithm
-WEIGHT_RANGE = 0.01, 0.9  # of the fleet's field beside a detector's own model
+WEIGHT_RANGE = 0.01, 0.6  # of the fleet's field beside a detector's own model
 FAMILIAR = 3.0  # a surprise, that of one normal row in twenty
+VOUCHING_WEIGHT = 0.25
 FAR_FEWER = 4
+YOUNG_STREAM = 400  # rows
 FITTING = np.log(1000)  # a surprise
 
 SCORE_EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
@@ -111,7 +113,7 @@ class FleetView:
         """Of scaled rows: the local score, the envelope's, the far field's and the near field's."""
         (near, far), homes = shortfalls(rows, self.field)  # first, since it fills the gaps
         shape = misfits(rows, homes, self.field.centres, self._shapes)
-        return (near + 2 * shape) / 3, excess(rows, self.envelope), far, near
+        return (near + shape) / 2, excess(rows, self.envelope), far, near
 
 
 def moments_of(vectors: Array) -> Moments:
@@ -144,16 +146,29 @@ def of_the_majority(views: Sequence[FleetView]) -> Sequence[FleetView]:
     return [view for view in views if not view.published.is_minority] or views
 
 
-def blend(own: Array, fleet: Array, fleet_share: float) -> Array:
+def fleet_weight(view: FleetView, n_remembered: int, n_streamed: int) -> float:
+    """That of a field beside a detector's own model: its share of the rows of both.
+
+    Groups of windows blur the relations that a stream's own model learns, so there the weight
+    also falls with the `n_streamed` rows that it has seen.
+    """
+    n_fleet = view.published.field.counts.sum()
+    weight = min(n_fleet / (n_fleet + n_remembered), YOUNG_STREAM / (YOUNG_STREAM + n_streamed))
+    return float(np.clip(weight, *WEIGHT_RANGE))
+
+
+def blend(own: Array, fleet: Array, weight: float) -> Array:
     """The surprise under a mixture of two calibrated models, so that either can vouch for a row.
 
-    The fleet's weighs by its share of both models' rows. Past FAMILIAR a tail is more fitted than
+    `weight` is the fleet's. Past FAMILIAR a tail is more fitted than
     counted, so there a model's surprise is raised by the other's weight, but the result never
-    passes their mean: where they agree, it is what both say.
+    passes their mean: where they agree, it is what both say. A fleet that weighs little
+    does not vouch, and the result is that mean.
     """
-    weight = float(np.clip(fleet_share, *WEIGHT_RANGE))
+    mean: Array = own + weight * (fleet - own)
+    if weight < VOUCHING_WEIGHT:
+        return mean
     own_raised = own + weight * np.maximum(own - FAMILIAR, 0)
     fleet_raised = fleet + (1 - weight) * np.maximum(fleet - FAMILIAR, 0)
-    mixture = -either(-own_raised, -fleet_raised, weight)
-    blended: Array = np.minimum(mixture, own + weight * (fleet - own))
+    blended: Array = np.minimum(-either(-own_raised, -fleet_raised, weight), mean)
     return blended

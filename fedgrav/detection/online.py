@@ -11,7 +11,7 @@ from fedgrav.detection.block import PendingBlock
 from fedgrav.detection.bursts import find_bursts
 from fedgrav.detection.ensemble import Ensemble
 from fedgrav.detection.fitting import TrainingSet, fit_model
-from fedgrav.detection.fleet import FleetView, Sharing, like_view, views_that_fit
+from fedgrav.detection.fleet import FleetView, Sharing, fleet_weight, like_view, views_that_fit
 from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import RowRules
@@ -200,7 +200,10 @@ class OnlineDetector:
         """Score with those of the fleet's fields too that are of devices like this one."""
         if self.reservoir is not None:
             n_independent = self.fitted_at / max(self.profile.window, 1)
-            views = like_view(views, self.sample(), n_independent)
+            if views := like_view(views, self.sample(), n_independent):
+                n_streamed = self.fitted_at if self.profile.window else 0
+                weight = fleet_weight(views[0], len(self.reservoir), n_streamed)
+                self.ensemble = replace(self.ensemble, fleet_weight=weight)
         elif self.n_seen and self.warm_up:
             views = views_that_fit(views, np.concatenate(self.warm_up)) or self.ensemble.fleet
         self.ensemble = replace(self.ensemble, fleet=tuple(views))

@@ -70,7 +70,7 @@ class EnsembleRecord:
     fleet: tuple[FleetViewRecord, ...]
     accepted: AcceptedPatternsRecord | None
     calibrator: Calibrator | None
-    n_calibrating: int
+    fleet_weight: float
 
 
 @dataclass

@@ -12,9 +12,8 @@ from fedgrav.simulation.site import Holdings
 from fedgrav.sources import Batch
 from fedgrav.sources.batch import repeated_text
 
-USUAL_LOADS = 0.6, 0.42, 0.48, 0.6, 0.72, 0.78
-GATEWAYS = len(USUAL_LOADS)
-HISTORY_ROWS, TEST_ROWS = 900, 3600
+GATEWAYS = 6
+HISTORY_ROWS, TEST_ROWS = 4000, 3600
 START = pd.Timestamp("2026-03-02 06:00", tz="UTC").timestamp()
 PERIOD = 10.0  # seconds
 ATTACK = "flood"
@@ -50,36 +49,47 @@ def flood(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 FAULTS: dict[Injector, int] = {spike: 1, leak: 120, stuck: 150, surge: 100, flood: 90}  # rows
 
 
+def backdoor(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """An intruder polls the controller, and runs the pump hard meanwhile."""
+    return rows.assign(requests=rows["requests"] + 90, vibration=rows["vibration"] + 2)
+
+
 def fleet(n_gateways: int, seed: int) -> list[Holdings]:
-    """Most stations have run at only part of their range. The first alone has labelled floods."""
+    """The first station has labelled floods. In a fleet of five or more, two others stand out.
+
+    The last is a newcomer with no history, and the one before it has had an intruder all along.
+    """
     return [_station(n, n_gateways, np.random.default_rng([seed, n])) for n in range(n_gateways)]
 
 
 def _station(number: int, n_gateways: int, rng: np.random.Generator) -> Holdings:
+    is_infected, is_new = (n_gateways >= 5 and number == n_gateways - k for k in (2, 1))
     n_rows = HISTORY_ROWS + TEST_ROWS
     time = np.arange(n_rows)
-    # After its history, a station is called on for loads that only others have seen.
-    called = np.clip((time - HISTORY_ROWS - 150) / 250, 0, 1)
-    demand = 0.6 + 0.15 * np.sin(time / 290 + rng.uniform(0, 6))
-    load = (1 - called) * USUAL_LOADS[number % GATEWAYS] + called * demand
-    load += (0.08 if number else 0.2) * np.sin(time / 55 + rng.uniform(0, 6))
+    load = 0.6 + 0.1 * np.sin(time / 130 + rng.uniform(0, 6))
+    load += 0.08 * np.sin(time / 55 + rng.uniform(0, 6))
     rows, labels = _readings(load, rng), np.full(n_rows, NORMAL, object)
-    rows["temperature"] += 0.8 * time / n_rows  # drift: the day warms up
 
     faults = list(FAULTS)
-    starts = HISTORY_ROWS + 500 + 600 * rng.permutation(len(faults)) + rng.integers(100)
+    starts = HISTORY_ROWS + 60 + 600 * rng.permutation(len(faults)) + rng.integers(100)
     planted = [
         (inject, slice(at, at + FAULTS[inject])) for inject, at in zip(faults, starts, strict=True)
     ]
     if number == 0:
-        planted += [(flood, slice(at, at + 12)) for at in range(450, HISTORY_ROWS, 45)]
+        planted += [(flood, slice(at, at + 12)) for at in range(3550, HISTORY_ROWS, 45)]
+    if is_infected:
+        visits = [*range(100, HISTORY_ROWS, 400), HISTORY_ROWS + 3200]
+        planted += [(backdoor, slice(at, at + 80)) for at in visits]
     for inject, span in planted:
         rows.iloc[span], labels[span] = inject(rows.iloc[span], rng), inject.__name__
+    if number:  # nobody has looked at its history
+        labels[:HISTORY_ROWS] = None
 
     name = f"station-{number + 1:0{len(str(n_gateways))}}"
     pump = repeated_text("pump", n_rows)
     batch = Batch(rows, time + 1, START + PERIOD * time, pump, pd.Categorical(labels))
-    return Holdings(name, batch.take(slice(HISTORY_ROWS)), batch.take(slice(HISTORY_ROWS, None)))
+    history = batch.take(slice(0 if is_new else HISTORY_ROWS))
+    return Holdings(name, history, batch.take(slice(HISTORY_ROWS, None)))
 
 
 def _readings(load: Array, rng: np.random.Generator) -> pd.DataFrame:

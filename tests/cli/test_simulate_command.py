@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.store.spool import Spool
+from fedgrav.simulation.results import Assessment, Figures, mean_figure
 from fedgrav.storage import codec
 
 
@@ -20,11 +22,14 @@ def traffic(n_rows, seed, scale=1):
 def test_the_demo_shows_federation_at_work(fedgrav, tmp_path):
     done = fedgrav("demo", "--out", tmp_path)
     assert "It was named at station-2" in done.out
-    gateways = json.loads((tmp_path / "results.json").read_text())["gateways"].values()
-    alone, federated = (
-        np.mean([g[side]["auc"] for g in gateways]) for side in ("alone", "federated")
+    sound, infected, newcomer = (
+        tuple(map(int, found))
+        for found in re.findall(r"caught (\d+) of \d+ faults alone and (\d+)", done.out)
     )
-    assert federated > max(alone, 0.9)
+    assert sound[1] >= sound[0] >= 18
+    assert infected[1] > infected[0] and newcomer[1] > newcomer[0]
+    gateways = json.loads((tmp_path / "results.json").read_text())["gateways"]
+    assert [name for name, one in gateways.items() if one["rows_set_aside"]] == ["station-5"]
 
 
 def test_a_folder_gives_a_gateway_for_each_device_and_a_class_for_each_file(fedgrav, tmp_path):
@@ -82,3 +87,14 @@ def test_the_operator_can_see_the_summary(fedgrav, tmp_path):
     assert (
         shown["profiles"][0]["groups"][0]["counts"] == summary.profiles[0].groups[0].counts.tolist()
     )
+
+
+def test_the_mean_row_is_of_the_same_gateways_on_both_sides():
+    def assessed(alone, federated):
+        return Assessment(0, 0, Figures(recall=alone), Figures(recall=federated), {}, {}, [])
+
+    everyone = [assessed(0.08, 0.05), assessed(None, 0.9)]
+    assert [mean_figure(everyone, side, "recall") for side in ("alone", "federated")] == [
+        0.08,
+        0.05,
+    ]

@@ -110,6 +110,7 @@ class Site(Service):
         self.name, self.address = name, f"10.77.{number}.2"
         self.readings, self.written, self.floods = Path(f"{name}.csv"), 0, 0
         self._rng, self._history_rows = np.random.default_rng(number), history_rows
+        self.temperature = -18.0  # of what it pumps
         self.hold_at = None  # the pump pauses after this many rows
         self._is_quiet = threading.Event()
         self.inside = self._connect(number)
@@ -130,7 +131,7 @@ class Site(Service):
 
     def start(self):
         if not self.readings.exists():
-            self.readings.write_text("time,device,flow,pressure,requests\n")
+            self.readings.write_text("time,device,flow,pressure,requests,temp\n")
             self._pump = threading.Thread(target=self._keep_writing, daemon=True)
             self._pump.start()
         super().start()
@@ -186,8 +187,9 @@ class Site(Service):
             self.written += len(due)
 
     def _reading(self, moment):
-        load, noise = self._rng.uniform(0.4, 0.7), self._rng.normal(size=2)
+        load, noise = self._rng.uniform(0.4, 0.7), self._rng.normal(size=3)
         requests = self._rng.poisson(200 if self.floods else 40)
         self.floods = max(self.floods - 1, 0)
         flow, pressure = 120 * load + noise[0], 2 + 4 * load + 0.05 * noise[1]
-        return f"{moment:.1f},pump,{flow:.2f},{pressure:.3f},{requests}\n"
+        temp = self.temperature + 0.3 * noise[2]
+        return f"{moment:.1f},pump,{flow:.2f},{pressure:.3f},{requests},{temp:.2f}\n"

@@ -80,6 +80,20 @@ def guests(folder):
     another_app_runs_on_the_server_alone(rig, sites)
 
 
+def thaw(folder):
+    """A freezer thaws to the temperature at which another gateway's fridge is normal."""
+    rig, sites = started(folder)
+    fridge, north = rig.add("fridge"), sites[0]
+    fridge.temperature = 4.0
+    fridge.start()
+    until(lambda: any(len(profile.published) == 2 for profile in rig.history.state().profiles))
+    rig.round_with([*sites, fridge])
+    north.temperature, first = 4.0, north.written + 10
+    until(lambda: north.control.status()["rows"] > first + 300)
+    assert all(row["score"] > 0.5 for row in north.view.readings("pump")[-100:])
+    assert any(one["open"] and one["alarms"] > 280 for one in north.control.incidents())
+
+
 def outages(folder):
     """Each process is killed in turn, then a link is cut for two minutes."""
     rig, sites = started(folder)

@@ -36,5 +36,10 @@ def test_the_server_hears_of_a_labelled_attack_and_runs_other_apps_alone(play):
 
 
 @pytest.mark.slow
+def test_another_gateways_fridge_does_not_excuse_a_thawing_freezer(play):
+    assert play("thaw") == 0
+
+
+@pytest.mark.slow
 def test_federation_resumes_after_every_crash_and_a_partition(play):
     assert play("outages") == 0

@@ -119,6 +119,20 @@ def test_an_attack_labelled_at_one_gateway_is_named_at_another(histories):
     assert alarms(fleet.detectors["gw0"], floods(200, 9)) == 1
 
 
+def test_an_unseen_attack_that_the_fleet_alarms_on_is_never_called_normal():
+    def rows(n_rows, seed, shift):
+        return np.random.default_rng(seed).normal(shift, 1, (n_rows, 3))
+
+    gateways = {n: np.r_[rows(900, ord(n), 10), rows(100, ord(n), [30, 10, 10])] for n in "abc"}
+    fleet = simulate(gateways, dict.fromkeys("abc", ["normal"] * 900 + ["flood"] * 100), 8, 0)
+    unseen = rows(300, 9, [10, 10, 16])
+    is_alarm = fleet.newcomer().predict(unseen) == -1
+    assert is_alarm.mean() > 0.5
+    assert "normal" not in fleet.classifier.predict(unseen)[is_alarm]
+    assert "normal" not in set(fleet.classifier.identify(unseen)["name"][is_alarm])
+    assert np.mean(fleet.classifier.predict(rows(2000, 9, 10)) == "normal") > 0.99
+
+
 def test_without_labels_there_is_no_classifier(fleet):
     assert fleet.classifier is None
 

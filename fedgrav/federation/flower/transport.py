@@ -27,7 +27,7 @@ MAX_PULLS = 64
 
 LATE = "it did not answer in time"
 _CAUSES = {
-    ErrorCode.CLIENT_APP_RAISED_EXCEPTION: "it could not answer; its own log says why",
+    ErrorCode.CLIENT_APP_RAISED_EXCEPTION: "it could not answer, or is older; its own log says why",
     ErrorCode.MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.NODE_UNAVAILABLE: "it went offline",
 }

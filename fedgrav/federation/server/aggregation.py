@@ -45,7 +45,7 @@ def vote(
     weights = [one.counts * factor for one, factor in zip(groups.values(), factors, strict=True)]
     if len(groups) > 1:
         pool = Pool.of(list(groups.values()), weights, profile)
-        kept = pool.weights * _has_neighbours(pool, rng) * _is_within_limits(pool)
+        kept = pool.weights * _is_supported(pool, rng)
         weights = np.split(kept, np.cumsum([len(part) for part in weights])[:-1])
     return dict(zip(groups, weights, strict=True))
 
@@ -61,7 +61,7 @@ def _is_within_limits(pool: Pool) -> Array:
     return is_within
 
 
-def _has_neighbours(pool: Pool, rng: np.random.Generator) -> Array:
+def _is_supported(pool: Pool, rng: np.random.Generator) -> Array:
     positions, owners = whiten(pool.centres, pool.whitener), pool.owners
     peers = rng.permutation(owners[-1] + 1)[:PEERS]
     squared = [
@@ -73,7 +73,8 @@ def _has_neighbours(pool: Pool, rng: np.random.Generator) -> Array:
         for own in (owners == j for j in peers)
     ]
     # Of two gateways, the one with the narrower normal must set the scale.
-    usual = max(np.quantile(medians, 0.5, method="lower"), pool.spread, LEAST_SPREAD)
+    usual = np.quantile(medians, 0.5, method="lower")
     # A wide group's centre may lie between the modes that its rows came from.
-    is_supported: Array = gaps <= UNSUPPORTED**2 * usual + pool.spreads
-    return is_supported
+    is_near: Array = gaps <= UNSUPPORTED**2 * max(usual, pool.spread, LEAST_SPREAD) + pool.spreads
+    # Where gateways differ by more than their own rows do, each has limits of its own.
+    return is_near & _is_within_limits(pool) if usual <= pool.spread else is_near
