@@ -42,6 +42,7 @@ class Sharing:
     taught: int = 0  # and up to which the classifier has been shown them as normal
     set_aside: Reservoir | None = None  # rows that no like gateway has
     kept: Array | None = None  # the centres of such rows that the operator has accepted
+    excursion_began: float | None = None  # in a young stream, whose first hour peers may excuse
 
 
 @stored_as(FleetViewRecord)

@@ -62,6 +62,7 @@ class SharingRecord:
     taught: int
     set_aside: ReservoirRecord | None
     kept: Array | None
+    excursion_began: float | None
 
 
 @dataclass

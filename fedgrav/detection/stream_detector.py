@@ -8,6 +8,7 @@ import numpy as np
 
 from fedgrav.detection.block import PendingBlock
 from fedgrav.detection.online import Burst, OnlineDetector, Scored
+from fedgrav.detection.peers import YOUTH, excuse_like_peers
 from fedgrav.detection.records import StreamDetectorRecord
 from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.rules import most_history
@@ -58,6 +59,9 @@ class StreamDetector(OnlineDetector):
 
     def judge(self, rows: Rows) -> Scored:
         judged = self.stream.judge(rows.values, rows.stamps)
+        if self.ensemble.fleet and self.fitted_at * self.stream.bounds.period < YOUTH:
+            began = excuse_like_peers(judged, self.ensemble.fleet[0], self.sharing.excursion_began)
+            self.sharing = replace(self.sharing, excursion_began=began)
         encoded, vectors = self._vectors(rows.values, judged)
         if not self.is_ready:
             unknown = np.full(len(vectors), np.nan)

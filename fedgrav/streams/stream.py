@@ -281,6 +281,13 @@ class Stream:
         flags[:, channels] = np.where(flags[:, channels] == ALARMED, LEFT_OUT, flags[:, channels])
         self.fit()
 
+    def leave_out(self, channel: int, low: float, high: float) -> None:
+        """Unlearn the times at which a signal was outside this range, and `bar` it."""
+        timeline = self.past.timeline
+        values = timeline.values[:, :, channel] + self.origin[channel]
+        timeline.flags[((values < low) | (values > high)).any(axis=1), channel] = LEFT_OUT
+        self.bar([channel])
+
     def _disagreement(self, steady: Array, resolutions: Array, tracker: Tracker) -> Array:
         if self.fitted_relations is None:
             return np.full(len(steady), np.nan)

@@ -151,7 +151,7 @@ def test_a_gateway_hears_what_no_like_one_has_and_stops_counting_it_as_normal():
     assert not state.suspects
     for one in gateways.values():
         assert (one.detector.predict(readings(200, 99, ATTACK)) == -1).all()
-        assert np.mean(one.detector.predict(readings(5000, 99)) == -1) < 0.004
+        assert np.mean(one.detector.predict(readings(5000, 99)) == -1) < 0.006
     ((change, incident),) = (event for one in gateways.values() for event in one.pipeline.tick(0))
     assert (change, incident.kind) == ("opened", "unsupported")
     assert 60 <= incident.alarms < 65

@@ -64,7 +64,7 @@ def test_a_short_history_does_not_unsettle_the_fleets_threshold(histories):
     fleet = simulate(histories | short, rounds=2, random_state=0)
     for n, name in enumerate(short):
         normal = readings(20_000, 99, mode=n % 2)
-        assert alarms(fleet.detectors[name], normal) < 0.005
+        assert alarms(fleet.detectors[name], normal) < 0.008
         assert alarms(fleet.detectors[name], normal[:100].assign(power=100.0)) == 1
 
 

@@ -1,5 +1,6 @@
 """The vote goes home: a detector stops counting as normal what no like gateway has."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fedgrav.detection.fleet import FleetView
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.reservoir import Reservoir
+from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.federation.messages.summary import MIN_GROUP
 from fedgrav.gravity.particles import whiten
 from fedgrav.numerics.clustering import kmeans
@@ -45,6 +47,9 @@ def set_aside(detector: OnlineDetector, unsupported: Array, rate: float) -> Rese
     odd = reservoir[is_odd]
     held = Reservoir.join([sharing.set_aside, odd]) if sharing.set_aside else odd
     detector.sharing = replace(sharing, set_aside=held[-len(reservoir) :])
+    if isinstance(detector, StreamDetector):  # its readings' own bounds have learnt them too
+        for channel, low, high in _ranges_left(detector, odd, reservoir[~is_odd]):
+            detector.stream.leave_out(channel, low, high)
     detector.refit_to(reservoir[~is_odd])
     return odd
 
@@ -60,8 +65,28 @@ def restore(detector: OnlineDetector) -> None:
     kept = vectors[np.unique(labels, return_index=True)[1]]
     kept = kept if sharing.kept is None else np.concatenate([sharing.kept, kept])
     detector.sharing = replace(sharing, set_aside=None, kept=kept[-8 * KEPT_CENTRES :])
+    if isinstance(detector, StreamDetector):
+        stream, signals = detector.stream, np.sinh(vectors[:, : len(detector.stream.names)])
+        for channel, low, high in _ranges_left(detector, sharing.set_aside, detector.reservoir):
+            stream.tracks["is_barred"][channel] = 0
+            for side, is_out in (-1, signals[:, channel] < low), (1, signals[:, channel] > high):
+                if is_out.any():
+                    stream.accept(signals[is_out], [(channel, side)])
     both = Reservoir.join([detector.reservoir, sharing.set_aside])
     detector.refit_to(both[np.argsort(both.arrivals)])
+
+
+def _ranges_left(
+    detector: StreamDetector, odd: Reservoir, rest: Reservoir
+) -> Iterator[tuple[int, float, float]]:
+    """Each channel in which many `odd` rows lie outside the range of the `rest`, and the range."""
+    for channel in range(len(detector.stream.names)):
+        seen, usual = (np.sinh(detector.vectors(part)[:, channel]) for part in (odd, rest))
+        if len(usual := usual[np.isfinite(usual)]):
+            low, high = np.quantile(usual, [0.01, 0.99])
+            low, high = low - (high - low) / 4, high + (high - low) / 4
+            if np.mean((seen < low) | (seen > high)) > 1 / 4:
+                yield channel, low, high
 
 
 def _is_nearer(vectors: Array, these: Array, those: Array, view: FleetView) -> Array:

@@ -1,0 +1,33 @@
+"""A young stream borrows the range of like devices, until it has seen its own routines recur."""
+
+import numpy as np
+
+from fedgrav.detection.fleet import FleetView
+from fedgrav.features.clock import TIME
+from fedgrav.numerics.compiled import Array
+from fedgrav.streams.stream import Judged
+from fedgrav.streams.timeline import DAY
+from fedgrav.streams.tracking import EXCUSED, LASTING, STAYED, STUCK
+
+YOUTH = LASTING + DAY  # seconds, by when a daily routine has recurred
+LONGEST = 3_600.0  # seconds for which an excursion is excused; a fault outlasts a routine
+MARGIN = 0.1  # of the range of like devices, beyond its ends
+
+
+def excuse_like_peers(judged: Judged, view: FleetView, began: float | None) -> float | None:
+    """Excuse in `judged` each excursion's first hour, where like devices' readings go as far.
+
+    `began` is when the excursion began that was going on before these rows, and the same is
+    returned for the rows that follow.
+    """
+    n_channels, is_inside = judged.signals.shape[1], judged.flags > 0
+    times, is_on = judged.stamps[:, TIME], np.count_nonzero(is_inside, axis=1) > 0
+    is_first = is_on & ~np.r_[began is not None, is_on[:-1]]
+    starts: Array = np.r_[began or 0.0, times[is_first]][np.cumsum(is_first)]
+    low, high = np.sinh(view.scaling.unscaled(view.published.field.limits)[:, :n_channels])
+    is_within = np.abs(judged.signals - (low + high) / 2) <= (0.5 + MARGIN) * (high - low)
+    is_standing = (judged.ratios > 1) & np.isin(judged.findings["aspect"], [STUCK, STAYED])
+    is_excused = is_inside & is_within & ~is_standing & (times - starts < LONGEST)[:, None]
+    judged.ratios[is_excused] = judged.ratios[is_excused].clip(max=1)
+    judged.hidden[is_excused] = EXCUSED
+    return float(starts[-1]) if is_on[-1] else None
