@@ -16,7 +16,7 @@ STAGES = 6  # of a stream's life
 MIN_VOTE = 0.2  # a stream alarms on for a window after an attack, on readings that are normal
 
 
-class Opinion(NamedTuple):
+class AttackPrediction(NamedTuple):
     """For each row, its class, and whether that is surely an attack."""
 
     names: Array
@@ -29,26 +29,28 @@ class Opinion(NamedTuple):
 
 
 @dataclass
-class Adviser:
+class MarginCalibrator:
     """Asks the classifier about one detector's rows, at a margin set by that detector's history."""
 
     margin: float = np.inf
     set_for: tuple[int, int] = (0, 0)  # the classifier's version, and the detector's last refit
 
     def opinion(
-        self, namer: Predictor, detector: OnlineDetector, encoded: Array, rate: float
-    ) -> Opinion:
+        self, predictor: Predictor, detector: OnlineDetector, encoded: Array, rate: float
+    ) -> AttackPrediction:
         rate *= BUDGET_SHARE
-        if self.set_for != (now := (namer.classifier.version, detector.fitted_at)):
+        if self.set_for != (now := (predictor.classifier.version, detector.fitted_at)):
             reservoir = detector.reservoir
             normal = (
                 detector.readings(reservoir[reservoir.is_training]) if reservoir else encoded[:0]
             )
             if detector.profile.window and len(normal) >= STAGES:
                 normal = _wandered(normal, len(detector.profile.columns.numeric))
-            self.margin, self.set_for = namer.sure_margin_among(normal, rate), now
-        names, _, is_sure = namer.name(encoded, rate, self.margin)
-        return Opinion(names, is_sure, -np.log(1 - BUDGET_SHARE) if self.margin < np.inf else 0.0)
+            self.margin, self.set_for = predictor.sure_margin_among(normal, rate), now
+        names, _, is_sure = predictor.name(encoded, rate, self.margin)
+        return AttackPrediction(
+            names, is_sure, -np.log(1 - BUDGET_SHARE) if self.margin < np.inf else 0.0
+        )
 
 
 def _wandered(readings: Array, n_numeric: int) -> Array:

@@ -8,7 +8,7 @@ from fedgrav.detection.online import OnlineDetector, Scored
 from fedgrav.detection.reasons import Reason
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
-from fedgrav.pipeline.attacks import Opinion, elected
+from fedgrav.pipeline.attacks import AttackPrediction, elected
 from fedgrav.pipeline.cusum import CLOSE_BY, Cusum
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.reasons import reasons_of, updated
@@ -53,7 +53,7 @@ class ScoredBlock:
     surprises: Array
     is_inside: Array  # of an open incident
     rule: Cusum
-    opinion: Opinion | None
+    opinion: AttackPrediction | None
 
     @classmethod
     def of(
@@ -63,7 +63,7 @@ class ScoredBlock:
         detector: OnlineDetector,
         scored: Scored,
         rate: float,
-        opinion: Opinion | None,
+        opinion: AttackPrediction | None,
     ) -> "ScoredBlock":
         rule, own = Cusum.for_rows(rate), scored.surprises
         surprises = opinion.joined_with(own, rule.alarm) if opinion else own.copy()

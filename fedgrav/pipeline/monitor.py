@@ -18,7 +18,7 @@ from fedgrav.federation.client.client import FederationClient
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level
 from fedgrav.pipeline import records
-from fedgrav.pipeline.attacks import Adviser
+from fedgrav.pipeline.attacks import MarginCalibrator
 from fedgrav.pipeline.bursts import burst_incident
 from fedgrav.pipeline.evidence import Evidence, ScoredBlock
 from fedgrav.pipeline.excursions import Excursions
@@ -71,7 +71,7 @@ class Monitor:
     detector: OnlineDetector | None = None
     next_history: WarmUp | None = None  # for a detector with another window
     n_models: int = 0  # the member's, when it last equipped the detector
-    adviser: Adviser = field(default_factory=Adviser)
+    adviser: MarginCalibrator = field(default_factory=MarginCalibrator)
 
     @classmethod
     def of(cls, device: str, owner: Owner, names: tuple[str, ...] = ()) -> "Monitor":

@@ -9,7 +9,7 @@ from fedgrav.detection.online import Scored
 from fedgrav.detection.reasons import Reason, finding_reason
 from fedgrav.detection.stream_detector import StreamDetector, least_ratio
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline.attacks import Opinion
+from fedgrav.pipeline.attacks import AttackPrediction
 from fedgrav.pipeline.cusum import Cusum
 from fedgrav.pipeline.reasons import plain, reasons_of
 from fedgrav.pipeline.rows import BatchView, Sample
@@ -29,7 +29,7 @@ class StreamBlock:
     surprises: Array
     unexplained: Array  # the surprise that readings out of bounds do not account for
     rule: Cusum
-    opinion: Opinion | None
+    opinion: AttackPrediction | None
 
     @classmethod
     def of(
@@ -39,7 +39,7 @@ class StreamBlock:
         detector: StreamDetector,
         scored: Scored,
         rate: float,
-        opinion: Opinion | None,
+        opinion: AttackPrediction | None,
     ) -> "StreamBlock":
         assert scored.judged is not None
         stream, surprises, unexplained = detector.stream, scored.surprises, scored.unexplained
