@@ -58,6 +58,13 @@ def test_a_source_of_ones_own_feeds_a_pipeline(python):
     assert re.findall(r"opened (\w+) (\w+)", python("own_source.py")) == [("south", "temp")]
 
 
+def test_a_scorer_of_ones_own_finds_the_slips(python):
+    caught, false = re.search(
+        r"neighbours: catches (\d+)%.* (\S+)%", python("own_scorer.py")
+    ).groups()
+    assert int(caught) > 95 and float(false) < 0.3
+
+
 def test_an_output_of_ones_own_hears_of_the_open_door(python):
     first, *_, last = python("own_output.py", "freezers.csv").splitlines()
     assert first.startswith("shop: incident 1 opened (dairy): temp_c") and " closed " in last

@@ -238,7 +238,7 @@ def test_excluded_rows_leave_no_trace_and_infinity_still_alarms(window):
     detector, X = fitted(50 + noise(2000), window), 50 + noise(20_000, seed=1)
     online = detector.online_
     for scored in online.watch(Table(as_frame(X), online.profile.columns), RATE):
-        scored.exclude = np.ones(len(scored.rows), bool)
+        scored.exclude = np.ones(len(scored.vectors), bool)
     assert max(part.arrivals.max() for part in [online.reservoir, *online.queue]) <= 2000
     assert detector.anomaly_score(np.full((1, 3), np.inf))[0] > 0.5
 

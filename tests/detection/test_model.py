@@ -20,7 +20,7 @@ def test_the_fused_surprise_agrees_with_numpy():
     rows, parts = standardise(vectors, own.scaling), own.parts
     (near, far), homes = shortfalls(rows, parts.field)
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)
-    scores = near, shape, excess(rows, parts.envelope), far, fused_score(rows, parts.fusion)
+    scores = near, shape, excess(rows, parts.envelope), far, fused_score(rows, parts.incremental)
     near, shape, envelope, far, incremental = map(
         Calibrator.surprise, map(Calibrator, own.curves), scores
     )
@@ -44,12 +44,10 @@ def test_misfits_agree_with_numpy(width, seed):
 @given(st.integers(1, 40), st.integers(0, 999))
 def test_the_excess_agrees_with_numpy(width, seed):
     rows = np.random.default_rng(seed).standard_t(3, size=(200, width)).astype(np.float32)
-    counting = Envelope.around(rows[:50])
-    low, high, below, above = counting.bounds.astype(float)
-    powers = np.maximum((low - rows) * below, (rows - high) * above) ** 8
-    np.testing.assert_allclose(excess(rows, counting), (powers / (1 + powers)).sum(1), 1e-4, 1e-9)
-    worst = counting._replace(counts=False)
-    np.testing.assert_allclose(excess(rows, worst), np.log1p(powers.max(1) ** (1 / 8)), 1e-4, 1e-4)
+    envelope = Envelope.around(rows[:50])
+    mean, below, above = envelope.bounds.astype(float)
+    powers = np.maximum((mean - rows) * below, (rows - mean) * above) ** 8
+    np.testing.assert_allclose(excess(rows, envelope), (powers / (1 + powers)).sum(1), 1e-4, 1e-9)
 
 
 @pytest.mark.parametrize("n_noisy", [0, 2, 20])

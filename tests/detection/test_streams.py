@@ -188,7 +188,7 @@ def test_a_spike_alarms_in_a_channel_that_swings_around_zero(unit):
     detector = fitted(swinging[:3000])
     alarms = detector.verdict(swinging[3000:]) == "anomaly"
     assert alarms[-1]
-    assert "0" in detector.explain(swinging[-1:])["column"].tolist()
+    assert detector.explain(swinging[-1:])["column"][0] == "0"
     assert alarms.mean() < 0.01
 
 

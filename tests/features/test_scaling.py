@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedgrav.features.encoding import Table, as_frame, encode_record, infer_columns
+from fedgrav.features.encoding import Table, as_frame, infer_columns, record_values
 from fedgrav.features.scaling import (
     FAR,
     Scaling,
@@ -61,8 +61,8 @@ def test_a_record_is_encoded_as_its_row_of_a_frame():
     frame = as_frame(records)
     columns = infer_columns(frame)
     assert (columns.numeric, columns.text) == (("n", "t"), ("p",))
-    one_by_one = np.concatenate([encode_record(record, columns) for record in records])
-    np.testing.assert_array_equal(one_by_one, Table(frame, columns).encode())
+    one_by_one = np.concatenate([record_values(record, columns) for record in records])
+    np.testing.assert_array_equal(one_by_one, Table(frame, columns).rows().values)
 
 
 def test_times_are_not_readings():
