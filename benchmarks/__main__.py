@@ -11,7 +11,9 @@ from pathlib import Path
 PARTS = (
     "rows",
     "streams",
+    "sensors",
     "incidents",
+    "mechanisms",
     "fleet",
     "scale",
     "classifier",

@@ -1,11 +1,10 @@
 """Incidents: how few are false, and how many faults they catch."""
 
-import io
 import json
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,8 @@ from benchmarks import recordings
 from benchmarks.measures import SEEDS, mean_by
 from fedgrav.detection.stream_rules import WARM_UP_ROWS
 from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.pipeline.incidents import Incident
+from fedgrav.pipeline.wording import from_record
 from fedgrav.sources import Batch, concatenate, open_source
 from tests.rig import FEDGRAV
 
@@ -59,15 +60,44 @@ def healthy(data: Path) -> pd.DataFrame:
     return mean_by(records, "device")
 
 
-def _spans_of_fedgrav(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+def incidents_of(batch: Batch, seed: int = 0) -> list[Incident]:
+    """All that a new pipeline makes of these rows, each as it ended."""
     pipeline = Pipeline(Settings(seed=seed))
-    found = [one for change, one in pipeline.feed(batch).events if change == "closed"]
-    found += [one for one in pipeline.incidents() if one.is_open]
+    closed = [one for change, one in pipeline.feed(batch).events if change == "closed"]
+    if pipeline.refused:
+        raise RuntimeError(f"rows were refused: {pipeline.refused}")
+    return closed + [one for one in pipeline.incidents() if one.is_open]
+
+
+def detected(*arguments: str | Path) -> tuple[pd.DataFrame, list[Incident]]:
+    """The scores and the incidents that `fedgrav detect` gives."""
+    with tempfile.TemporaryDirectory() as folder:
+        scores = Path(folder, "scores.csv")
+        command = [*FEDGRAV, "detect", *arguments, "--json", "--scores", scores]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        return pd.read_csv(scores), [from_record(json.loads(s)) for s in done.stdout.splitlines()]
+
+
+def spans_of(incidents: Iterable[Incident]) -> np.ndarray:
+    return np.array([(one.start, one.end) for one in incidents], float).reshape(-1, 2)
+
+
+def overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which of `spans` (n, 2) meet which of `others` (m, 2), as (n, m)."""
+    return (spans[:, :1] <= others[:, 1]) & (spans[:, 1:] >= others[:, 0])
+
+
+def is_within(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    return overlaps(np.c_[times, times], spans).any(axis=1)
+
+
+def _spans_of_fedgrav(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    found = incidents_of(batch, seed)
     for name, chosen in [
         ("fedgrav, anomalies", [one for one in found if one.kind == "anomaly"]),
-        ("fedgrav, with drift and silence", found),
+        ("fedgrav, every kind", found),
     ]:
-        yield name, np.array([(one.start, one.end) for one in chosen]).reshape(-1, 2)
+        yield name, spans_of(chosen)
 
 
 def _spans_of_river(batch: Batch, seed: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -92,7 +122,7 @@ def nab(data: Path) -> pd.DataFrame:
         batch = concatenate(list(open_source(path)))
         for seed in SEEDS:
             for name, spans in [*_spans_of_fedgrav(batch, seed), *_spans_of_river(batch, seed)]:
-                meets = (spans[:, :1] <= windows[:, 1]) & (spans[:, 1:] >= windows[:, 0])
+                meets = overlaps(spans, windows)
                 records.append(
                     {
                         "detector": name,
@@ -119,8 +149,8 @@ def iot23(data: Path) -> pd.DataFrame:
         flows, incidents = _detect_flows(lines[is_header | is_taught], lines[~is_taught])
         is_inside = np.zeros(len(flows), bool)
         for one in incidents:
-            is_during = flows.line.between(one["first_line"], one["last_line"])
-            is_inside |= (is_during & (flows.device == one["device"])).to_numpy()
+            is_during = flows.line.between(one.first_line, one.last_line)
+            is_inside |= (is_during & (flows.device == one.device)).to_numpy()
         is_benign, alarms = (flows.label == "normal").to_numpy(), flows.score.to_numpy() > 0.5
         records.append(
             {
@@ -135,13 +165,11 @@ def iot23(data: Path) -> pd.DataFrame:
     return mean_by(records, "trained on")
 
 
-def _detect_flows(history: np.ndarray, log: np.ndarray) -> tuple[pd.DataFrame, list[dict]]:
+def _detect_flows(history: np.ndarray, log: np.ndarray) -> tuple[pd.DataFrame, list[Incident]]:
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in [("history", history), ("log", log)]:
             Path(folder, name).write_text("\n".join(lines) + "\n")
-        command = [*FEDGRAV, "detect", "log", "--train", "history", "--json", "--scores", "scores"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-        return pd.read_csv(Path(folder, "scores")), list(map(json.loads, io.StringIO(done.stdout)))
+        return detected(Path(folder, "log"), "--train", Path(folder, "history"))
 
 
 TABLES = healthy, nab, iot23

@@ -9,6 +9,8 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 SEEDS = range(3)
+RATE = 0.001  # the false alarms that are asked for
+HELD_OUT_SHARE = 0.25  # of the history, from which a peer's threshold comes
 
 
 def figures(scores: np.ndarray, is_attack: np.ndarray, threshold: float = 0.5) -> dict[str, float]:

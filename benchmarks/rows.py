@@ -9,12 +9,9 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.datasets import Labelled, Split
-from benchmarks.measures import SEEDS, figures, mean_by
+from benchmarks.measures import HELD_OUT_SHARE, RATE, SEEDS, figures, mean_by
 from benchmarks.peers import PEERS
 from fedgrav import Detector
-
-RATE = 0.001
-HELD_OUT_SHARE = 0.25
 
 
 def compare(split: Split, seed: int, with_threshold: bool = True) -> Iterator[dict]:

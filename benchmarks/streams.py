@@ -2,7 +2,7 @@
 
 import tracemalloc
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 from sklearn.metrics import average_precision_score
 
-from benchmarks.measures import SEEDS, best_seconds
+from benchmarks.measures import HELD_OUT_SHARE, RATE, SEEDS, best_seconds
 from benchmarks.peers import Scorer, forest, k_means, mahalanobis, neighbours, standardised
 from benchmarks.recordings import Run, motes, skab, smd
 from fedgrav import Detector
@@ -43,34 +43,51 @@ PEERS = {
     "nearest neighbours": neighbours,
     "isolation forest": forest,
 }
+UNSEEDED = "Hotelling's T2", "nearest neighbours"
 
 
-def _scores(run: Run, seed: int) -> Iterator[tuple[str, np.ndarray, float]]:
-    """Each detector's scores and threshold. A peer's is the top of its scores on the history."""
-    detector = Detector(window="auto", random_state=seed).fit(run.history)
-    yield "fedgrav", detector.anomaly_score(run.test), 0.5
-    history, test = standardised(pd.DataFrame(run.history), pd.DataFrame(run.test))
-    for name, peer in PEERS.items():
-        score = peer(history, seed)
-        yield name, score(test), np.quantile(score(history[-2000:]), 0.999)
+def _figures(run: Run, scores: np.ndarray, alarms: np.ndarray) -> dict[str, float]:
+    return {
+        "precision": average_precision_score(run.is_fault, scores),
+        "caught": alarms[run.is_fault].sum(),
+        "false": alarms[~run.is_fault].sum(),
+        "faulty": run.is_fault.sum(),
+        "sound": (~run.is_fault).sum(),
+    }
+
+
+def by_fedgrav(run: Run, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The test rows' scores and alarms."""
+    scores = Detector(window="auto", random_state=seed).fit(run.history).anomaly_score(run.test)
+    return scores, scores > 0.5
+
+
+def by_peer(peer: Peer, run: Run, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scores after a fit to all the history, and alarms at a threshold from its last quarter.
+
+    The alarms come from a fit to the other three. A gap is filled with the value before it.
+    """
+    history, test = standardised(*(rows.ffill().bfill() for rows in (run.history, run.test)))
+    fitted, held_out = np.split(history, [int((1 - HELD_OUT_SHARE) * len(history))])
+    own, later = np.split(peer(fitted, seed)(np.vstack([held_out, test])), [len(held_out)])
+    return peer(history, seed)(test), later > np.quantile(own, 1 - RATE)
 
 
 @cache
+def results(runs: Callable[[Path], Iterator[Run]], detector: str, data: Path) -> pd.DataFrame:
+    """One detector's figures for each run of a set, and each seed."""
+    judge = by_fedgrav if detector == "fedgrav" else partial(by_peer, PEERS[detector])
+    seeds = SEEDS[:1] if detector in UNSEEDED else SEEDS
+    return pd.DataFrame(_figures(run, *judge(run, seed)) for run in runs(data) for seed in seeds)
+
+
 def _results(data: Path) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "set": name,
-            "detector": detector,
-            "precision": average_precision_score(run.is_fault, scores),
-            "caught": (scores > threshold)[run.is_fault].sum(),
-            "false": (scores > threshold)[~run.is_fault].sum(),
-            "faulty": run.is_fault.sum(),
-            "sound": (~run.is_fault).sum(),
-        }
+    tables = {
+        (name, detector): results(runs, detector, data)
         for name, runs in STREAM_SETS.items()
-        for run, seed in product(runs(data), SEEDS)
-        for detector, scores, threshold in _scores(run, seed)
-    )
+        for detector in ("fedgrav", *PEERS)
+    }
+    return pd.concat(tables, names=["set", "detector"]).reset_index(["set", "detector"])
 
 
 def precision(data: Path) -> pd.DataFrame:
@@ -95,6 +112,7 @@ def daily_cycles(data: Path) -> pd.DataFrame:
         noise = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], white, axis=0)
         days = np.arange(6 * DAY)[:, None] / DAY + rng.random(channels)
         X = 200 + noise + amplitude * np.sin(2 * np.pi * days)
+        X = pd.DataFrame(X, pd.date_range("2026-01-05", periods=len(X), freq="s"))
         alarms = Detector(window="auto", random_state=seed).fit(X[:300]).watch(X[300:]) > 0.5
         early, late = (100 * part.mean() for part in np.split(alarms, [2 * DAY]))
         records.append({"amplitude": amplitude, "days 1-2": early, "days 3-6": late})

@@ -12,8 +12,9 @@ from benchmarks.fleet import skewed, tested
 from benchmarks.measures import mean_by
 from benchmarks.paper import contenders, synthetic
 from benchmarks.paper.metrics import quality
-from benchmarks.paper.patches import ABLATIONS, FLEET_ABLATIONS, patched
+from benchmarks.paper.patches import ABLATIONS, FLEET_ABLATIONS
 from benchmarks.paper.ranks import ranked
+from benchmarks.patching import patched
 from fedgrav import Detector, simulate
 
 SEEDS = range(10)

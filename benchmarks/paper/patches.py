@@ -1,17 +1,13 @@
-"""Parts of fedgrav, taken out from outside: the product has no switches for them."""
+"""The parts of the published methods, as patches that take each out."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
+from benchmarks.patching import Patches
 from fedgrav.detection.model import ENVELOPE, FAR, INCREMENTAL, NEAR, SHAPE
-
-Patches = dict[str, Callable[[Any], Any]]  # a name in fedgrav, and what becomes of its value
 
 
 def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
@@ -73,13 +69,3 @@ FLEET_ABLATIONS: dict[str, Patches] = {
     ),
     "equal masses": _field_with(lambda field: {"masses": np.ones_like(field.masses)}),
 }
-
-
-@contextmanager
-def patched(patches: Patches) -> Iterator[None]:
-    """Raises AttributeError if a target is gone."""
-    with ExitStack() as stack:
-        for name, change in patches.items():
-            target = f"fedgrav.{name}"
-            stack.enter_context(patch(target, change(resolve_name(target))))
-        yield

@@ -12,7 +12,8 @@ from benchmarks import datasets
 from benchmarks.datasets import Labelled
 from benchmarks.measures import SEEDS, figures, mean_by
 from benchmarks.paper import synthetic
-from benchmarks.paper.patches import history_weight, patched
+from benchmarks.paper.patches import history_weight
+from benchmarks.patching import patched
 from fedgrav import Detector, IncrementalDetector
 
 BLOCK_ROWS, BLOCKS = synthetic.SLOT_ROWS, 16

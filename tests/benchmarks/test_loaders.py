@@ -106,7 +106,25 @@ def test_skab_reads_the_labelled_runs(folder, write, tmp_path):
     rows = [f"2020-01-01;{n};{float(n > 400)};0.0" for n in range(402)]
     write(f"{folder}/valve1/0.csv", "datetime;Current;anomaly;changepoint", *rows)
     [run] = recordings.skab(tmp_path)
-    assert (run.test.tolist(), run.is_fault.tolist()) == ([[400], [401]], [False, True])
+    assert (run.test.to_numpy().tolist(), run.is_fault.tolist()) == ([[400], [401]], [False, True])
+    assert str(run.test.index[0]) == "2020-01-01 00:00:00"
+
+
+def test_wsd_is_cut_in_half_and_needs_a_fault_to_find(write, tmp_path):
+    write("wsd/1.csv", "timestamp,value,label", "0,1,1", "60,2,0", "120,3,0", "180,4,0")
+    write("wsd/2.csv.gz", "timestamp,value,label", "0,1,0", "60,2,0", "120,3,0", "180,4,1")
+    [run] = recordings.wsd(tmp_path)
+    assert (run.test.index.minute.tolist(), run.is_fault.tolist()) == ([2, 3], [False, True])
+
+
+def test_batadal_takes_its_attacks_from_their_times(write, tmp_path):
+    write("batadal/BATADAL_dataset03.csv", "DATETIME,L_T1,ATT_FLAG", "06/01/14 00,0.5,0")
+    rows = [f"04/07/16 0{hour}, 2.44, -999" for hour in range(4)]
+    write("batadal/BATADAL_dataset04.csv", "DATETIME, L_T1, ATT_FLAG", *rows)
+    write("batadal/attacks04.csv", "first,last", "2016-07-04 01:00,2016-07-04 02:00")
+    *_, run = recordings.batadal(tmp_path)
+    assert list(run.history) == list(run.test) == ["L_T1"]
+    assert run.is_fault.tolist() == [False, True, True, False]
 
 
 def test_smd_is_the_same_from_text_and_from_an_archive(write, tmp_path):
@@ -115,7 +133,9 @@ def test_smd_is_the_same_from_text_and_from_an_archive(write, tmp_path):
         write(f"smd/ServerMachineDataset/{part}/machine-1-1.txt", *lines)
     arrays = {part: np.loadtxt(lines, delimiter=",") for part, lines in parts.items()}
     np.savez(tmp_path / "smd/machine-1-2", **arrays)
-    found = [[part.tolist() for part in vars(run).values()] for run in recordings.smd(tmp_path)]
+    found = [
+        [np.asarray(p).tolist() for p in vars(run).values()] for run in recordings.smd(tmp_path)
+    ]
     assert found == [[[[1, 2], [3, 4]], [[5, 6], [7, 8]], [False, True]]] * 2
 
 
@@ -130,7 +150,9 @@ def test_motes_with_events_are_the_same_from_text_and_from_csv(write, tmp_path):
             *(f"{n}\t{mote}\t45.5\t{n}\t{label}" for n, label in labels),
         )
     write("suthaharan-wsn/single-hop/data.csv", *table)
-    found = [(run.test.tolist(), run.is_fault.tolist()) for run in recordings.motes(tmp_path)]
+    found = [
+        (run.test.to_numpy().tolist(), run.is_fault.tolist()) for run in recordings.motes(tmp_path)
+    ]
     assert found == [([[45.5, 1500], [45.5, 1501]], [False, True])] * 2
 
 

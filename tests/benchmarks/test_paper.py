@@ -5,7 +5,8 @@ import pytest
 from benchmarks.datasets import Labelled
 from benchmarks.paper import autoencoder, metrics, patent, preprocessing, ranks, synthetic
 from benchmarks.paper.contenders import CONTENDERS
-from benchmarks.paper.patches import ABLATIONS, patched
+from benchmarks.paper.patches import ABLATIONS
+from benchmarks.patching import patched
 from fedgrav import Detector
 from fedgrav.simulation.synthetic import FAULTS
 
