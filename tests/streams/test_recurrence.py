@@ -1,0 +1,68 @@
+"""What recurs is learnt, and what comes once widens nothing, through `Detector`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedgrav import Detector
+from tests.streams.plant import ROWS_A_DAY, alarms, assert_found, during, fitted, room
+
+
+@pytest.mark.parametrize("code", [-127, 65535, np.inf])
+@pytest.mark.parametrize("learn", [Detector.fit, Detector.partial_fit])
+def test_one_error_code_in_the_history_blinds_nothing(code, learn):
+    frame = room(4)
+    frame.iloc[50, 1] = code
+    detector = learn(Detector(window="auto", random_state=0), frame[:500])
+    assert (detector.predict(frame[500:]) == -1).sum() <= 2
+    assert (detector.predict(frame[500:] + np.array([0, 0.6])) == -1).mean() > 0.95
+
+
+def test_a_clean_history_has_nothing_left_out():
+    assert fitted(room(14)).left_out_ == []
+
+
+def test_a_burst_in_a_streams_history_is_left_out_until_it_is_accepted():
+    frame = room(18)
+    was_fault, is_fault = during(frame, 5, 2, 10), during(frame, 16, 2, 10)
+    frame.loc[was_fault | is_fault, "pressure"] += 1
+    assert_found(alarms(frame, 14), is_fault)
+
+    detector = fitted(frame, 14)
+    (burst,) = detector.left_out_
+    assert (burst.start, burst.stop - 1) == pytest.approx(np.flatnonzero(was_fault)[[0, -1]], abs=3)
+    scores = detector.accept(frame[burst]).watch(frame[14 * ROWS_A_DAY :])
+    assert (scores > 0.5).sum() <= 3
+
+
+def test_a_burst_in_a_timed_history_of_rows_is_left_out_until_it_is_accepted():
+    rng, times = np.random.default_rng(0), pd.date_range("2026-03-02", periods=4000, freq="s")
+    history = pd.DataFrame(rng.lognormal(5, 0.5, (4000, 4)), times)
+    attacks = rng.lognormal([9, 9, 2, 5], 0.1, (400, 4))
+    assert Detector(random_state=0).fit(history).left_out_ == []
+
+    history[1500:1700] = attacks[:200]
+    detector = Detector(random_state=0).fit(history)
+    (burst,) = detector.left_out_
+    assert (burst.start, burst.stop) == pytest.approx((1500, 1700), abs=32)
+    assert (detector.predict(attacks[200:]) == -1).mean() > 0.95
+    assert (detector.accept(history[burst]).predict(attacks[200:]) == -1).mean() < 0.05
+
+
+def test_a_new_setpoint_hides_no_later_fault():
+    frame = room(28)
+    frame.loc[during(frame, 15, 12, 24 * 13), "temp"] += 6
+    is_fault = during(frame, 25, 2, 6)
+    frame.loc[is_fault, "temp"] += 5
+    raised = alarms(frame, 14)
+    assert raised[during(frame, 15, 12, 36)].mean() > 0.95
+    assert_found(raised[21 * ROWS_A_DAY :], is_fault[21 * ROWS_A_DAY :])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_young_device_catches_a_plain_fault_within_its_first_hours(seed):
+    times = pd.date_range("2026-03-02", periods=240, freq="min")
+    frame = pd.DataFrame(np.random.default_rng(seed).normal(20, 0.2, (240, 3)), times)
+    frame.iloc[200:, 0] += 4
+    raised = Detector(window="auto", random_state=0).watch(frame) > 0.5
+    assert raised[200:].all() and raised[:200].mean() < 0.025
