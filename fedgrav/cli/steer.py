@@ -99,6 +99,8 @@ def _status_lines(found: dict[str, Any]) -> Iterator[str]:
     yield f"fleet      round {fleet['round']}" if fleet else "fleet      no model"
     if fleet and fleet["attacks"]:
         yield f"can name   {_safe(', '.join(fleet['attacks']))}"
+    if found["timezone"]:
+        yield f"time zone  {found['timezone']}"
     for output, count in found["waiting"].items():
         if count:
             yield f"waiting    {count:,} for {output}"

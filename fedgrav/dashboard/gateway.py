@@ -26,6 +26,7 @@ MOST_CARDS, MOST_DEVICES = 50, 200
 MOST_OPEN = 1000  # among which the worst are sought
 EXCERPT_ROWS, OVERVIEW_ROWS = 3000, 100_000
 CHART_SECONDS = 10
+_ACTIONS = {"routine": ["label"]} | {kind: ["accept"] for kind in ("silence", "columns", "drift")}
 
 Drawn = TypeVar("Drawn")
 
@@ -51,6 +52,7 @@ class GatewayPages:
         refusals = [f"{counted(count, 'reading')} refused: {why}" for why, count in refused]
         if lost := status["undelivered"]:
             refusals.append(f"{counted(lost, 'event')} not delivered; see `fedgrav status`")
+        draw = partial(_overview, self._view, troubled, status["timezone"] or "")
         return Page(
             title=f"gateway {self._state}",
             verdict=_verdict(status, cards),
@@ -62,7 +64,7 @@ class GatewayPages:
                 (f"round {status['fleet']['round']}" if status["fleet"] else "none", "fleet model"),
                 (listed(attacks, 3) or "none", "attacks it can name"),
             ],
-            overview=self._lately(status["incidents"], lambda: _overview(self._view, troubled)),
+            overview=self._lately(status["incidents"], draw),
             cards=cards,
             n_incidents=status["incidents"],
             sections=[*_devices(self._view.devices(), troubled), *_left_out(status)],
@@ -74,7 +76,7 @@ class GatewayPages:
         plain = card(incident, self._lately(subject, cut) if is_charted else None)
         if record["accepted"]:
             return replace(plain, state="accepted", advice="Nothing: it was accepted as normal.")
-        actions = ["accept", "label"] if incident.kind == "anomaly" else ["accept"]
+        actions = _ACTIONS.get(incident.kind, ["accept", "label"])
         return replace(plain, state=plain.state or "over", actions=actions if is_running else ())
 
     def _lately(self, subject: Hashable, draw: Callable[[], Drawn]) -> Drawn:
@@ -98,7 +100,7 @@ def _excerpt(view: View, incident: Incident) -> Excerpt | None:
     return excerpts([incident], [Scored(batch, table["score"].to_numpy(float))])[0]
 
 
-def _overview(view: View, troubled: Collection[str]) -> Chart | None:
+def _overview(view: View, troubled: Collection[str], timezone: str) -> Chart | None:
     rows = pd.DataFrame(view.scores(OVERVIEW_ROWS), columns=["device", "at", "score"]).dropna()
     if rows.empty:
         return None
@@ -108,7 +110,7 @@ def _overview(view: View, troubled: Collection[str]) -> Chart | None:
     times, scores = rows["at"].to_numpy(), rows["score"].to_numpy(np.float64)
     lanes = Lanes.blank(names, times, overview.n_stretches(len(names), len(rows) / len(peaks)))
     lanes.add(pd.Index(names).get_indexer(rows["device"]), times, scores)
-    return overview.of_scores(lanes, "device", len(peaks))
+    return overview.of_scores(lanes, "device", len(peaks), timezone=timezone)
 
 
 def _verdict(status: Json, cards: list[Card]) -> Verdict:

@@ -11,10 +11,11 @@ from fedgrav.numerics.calibration import Calibrator
 from fedgrav.storage.codec import Document, build
 from fedgrav.streams.past import BUCKETS
 from fedgrav.streams.stream import Stream
-from fedgrav.streams.timeline import SLOT, Timeline
+from fedgrav.streams.timeline import DAY, SLOT, Timeline
 
 _HALF_WAY = 1.3  # as in version 1's envelope
 _CALIBRATING_ROWS = 10_000
+_DAILY_TURN = 0.382 * DAY  # the golden angle, which spreads any number of days around the clock
 
 
 def saved_detector(old: Document) -> Document:
@@ -32,7 +33,9 @@ def online_detector(old: Document, clock: float = np.nan, period: float = np.nan
             np.c_[np.sinh(vectors[:, :n_channels]), buckets, np.full((len(vectors), 3), np.nan)]
             for vectors, buckets in zip(waiting, text, strict=True)
         ]
-        return new | {"stream": _stream(old, profile, clock, period), "first_rows": first_rows}
+        # The stream has not seen the pending block's rows, so a new block begins.
+        stream = _stream(old, profile, clock, period)
+        return new | {"stream": stream, "first_rows": first_rows, "block": {}}
     return {name: value for name, value in new.items() if name != "windows"}
 
 
@@ -49,9 +52,10 @@ def _stream(old: Document, profile: Profile, clock: float, period: float) -> Str
     clock, period = (clock, period) if stream.is_dated else (float(n_rows), 1.0)
     stream.origin, stream.tracker.last_stamp[TIME] = np.sinh(old["origin"][:n], dtype=float), clock
     signals, counts = np.sinh(vectors[order]) - stream.origin, np.diff(arrivals, prepend=0)
-    timeline = Timeline.of_rows(
-        clock - (n_rows - arrivals) * period, signals, np.zeros(signals.shape)
-    )
+    ages = (n_rows + old["block"]["n_rows"] - arrivals) * period
+    # Gaps were not stored, so the hours are a guess. Turning each day hides any false schedule.
+    times = clock - ages - ages // DAY * _DAILY_TURN
+    timeline = Timeline.of_rows(times, signals, np.zeros(signals.shape))
     width = int(min(np.median(counts), max(SLOT / period, 1)))
     stream.past.timeline = replace(timeline[-BUCKETS:], width=width, counts=1.0 * counts[-BUCKETS:])
     stream.past.n_rows = n_rows

@@ -119,7 +119,8 @@ class StreamDetector(OnlineDetector):
         """Go on with all that the detector for another window knew of the same readings."""
         if stream.names == self.stream.names:
             known = self.stream.known + (self.stream.origin - stream.origin)[:, None]
-            self.stream = replace(stream, window=self.stream.window, known=known)
+            past = replace(stream.past, pending=[])  # its own block starts empty
+            self.stream = replace(stream, window=self.stream.window, known=known, past=past)
 
     def shown(self, scored: Scored, position: int) -> Array:
         assert scored.judged is not None

@@ -50,6 +50,7 @@ class Engine:
         self._intake = Intake(config, database, self._pipeline, self._set_aside)
         self.last_commit, self._next_tick = time.monotonic(), 0.0
         self._last_turn, self._could_hear = time.time(), True
+        database.notes["timezone"] = config.timezone
         self._take(Step(self._last_turn, config.settings, resume=True))
 
     def run(self) -> None:

@@ -47,6 +47,7 @@ class View:
             "incidents": notes.get("incidents", 0),
             "waiting": {name: max(last_event - n, 0) for name, n in notes.get("sent", {}).items()},
             "fleet": notes.get("fleet"),
+            "timezone": notes.get("timezone"),
             "set_aside": [
                 entry | {"content": entry["content"][:200]} for entry in self.set_aside()
             ],

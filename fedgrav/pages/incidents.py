@@ -26,8 +26,8 @@ _ADVICE = {
     "attack": "It is like what was labelled {attack}. Find where it comes from, and stop it.",
     "silence": "Check the device's power and its link.",
     "drift": "Check {what} for wear or a sensor that needs calibrating.",
-    "routine": "If that is as it should be, do nothing. If not, check {what} on site.",
-    "burst": "If that was as it should be, accept it.",
+    "routine": "If that is as it should be, do nothing. If not, label it, which undoes that.",
+    "burst": "If that was as it should be, accept it. If not, check {what} on site.",
     "unsupported": "If that was as it should be, accept it. If it was an attack, label it.",
     "columns": "Check whether the device's firmware or settings were changed.",
 }

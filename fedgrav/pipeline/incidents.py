@@ -66,7 +66,7 @@ class Incident:
     samples: tuple[Sample, ...] = field(default=(), compare=False, repr=False)
     owner: Owner = field(default=Owner(), repr=False)
     sides: tuple[tuple[str, float], ...] = field(default=(), repr=False)  # see `Reason.side`
-    rank: int = field(default=0, repr=False)  # the highest of SEVERITIES that has been told
+    rank: int = field(default=0, compare=False, repr=False)  # the highest severity told
     timezone: str = field(default="", repr=False)
 
     @classmethod

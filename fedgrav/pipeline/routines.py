@@ -1,6 +1,6 @@
 """Tells the operator when something that alarmed has come often enough to be learnt."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from fedgrav.pipeline import records
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog
@@ -28,13 +28,7 @@ class Routines:
         if len(ends) < RECURRENCES:
             self.ends[kind] = ends
         elif not stream.tracks["is_barred"][stream.names.index(reason.column)]:
-            facts = {
-                "alarms": 0,
-                "score": None,
-                "attack": None,
-                "is_labelled": False,
-                "rank": 0,
-                "samples": (),
-            }
-            notice = replace(incident, kind="routine", reasons=(reason,), is_open=True, **facts)  # type: ignore[arg-type]
+            span = incident.start, incident.end, incident.first_line, incident.last_line
+            notice = Incident("routine", incident.device, *span, (reason,))
+            notice.samples, notice.sides = incident.samples, incident.sides  # for a label
             log.tell(IncidentKey("routine", incident.device, incident.owner), notice, row)

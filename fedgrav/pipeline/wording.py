@@ -34,7 +34,7 @@ def describe(incident: Incident) -> list[str]:
         return [f"{change} {listed([reason.column for reason in reasons], 4)}"]
     lines = [_phrase(reason, incident.kind == "drift") for reason in reasons]
     if incident.kind == "routine":
-        return [f"has come on three separate days, and now counts as routine: {lines[0]}"]
+        return [f"has come three separate times, and now counts as routine: {lines[0]}"]
     if incident.kind == "burst":
         rows = f"{incident.alarms:,} rows" if incident.alarms > 1 else "one row"
         return [f"{rows} of its history, unlike the rest, not taken for normal", *lines]

@@ -39,6 +39,7 @@ def track(
     """
     schedule, limits, floors, stillness, known = bounds
     (accepted, origin, width, window, longest_learnt), (bucket, tracks) = rules, state
+    tail = 1.25 * window + 2  # the rows whose window features a reading can show in
     ratios, moves = np.zeros(signals.shape), np.empty((3, *signals.shape))
     flags, is_hidden = np.zeros(signals.shape, np.int8), np.zeros(signals.shape, np.int8)
     for i in range(len(signals)):
@@ -73,11 +74,11 @@ def track(
                     if ratio > NOTABLE:
                         _describe(findings[i, k], t, x, now[k], fast, still, time, line)
                     if ratio > 1:
-                        t.calm, t.hidden, t.was_hit = 0, window + 1, max(t.was_hit, fast > 1)
+                        t.calm, t.hidden, t.was_hit = 0, tail, max(t.was_hit, fast > 1)
                         ratio = _alarm(findings[i, k], t, x + origin[k], ratio, time, accepted, k)
                         t.excused = t.hidden * (not ratio)
                     elif ratio < 0.75 and not known[k, 0] <= x - t.step - t.offset <= known[k, 1]:
-                        t.hidden = window + 1
+                        t.hidden = tail
                         below, above = now[k, BOTTOM] + t.step - x, x - t.step - now[k, TOP]
                         if below < 1.5 * now[k, BELOW] and above < 1.5 * now[k, ABOVE]:
                             t.excused = t.hidden

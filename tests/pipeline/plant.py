@@ -8,6 +8,36 @@ from fedgrav.pipeline import Pipeline
 from fedgrav.sources import Batch
 
 START = 1_800_000_000.0
+HOUR, DAY = 3_600, 86_400
+MONDAY = 1_805_068_800.0  # 15 March 2027; Europe's clocks go forward on the 28th
+
+
+def is_working(times, zone="UTC"):
+    """From 8 to 18 on Monday to Friday."""
+    local = pd.to_datetime(times, unit="s", utc=True).tz_convert(zone)
+    return np.asarray((local.hour >= 8) & (local.hour < 18) & (local.day_of_week < 5))
+
+
+def site(n_days, period=300, seed=0):
+    """A pump's readings, by the days since a Monday began. Only `temp` has a daily cycle."""
+    days, rng = np.arange(0, n_days * DAY, period) / DAY, np.random.default_rng(seed)
+    noise = rng.normal(size=(3, len(days)))
+    readings = {
+        "temp": 20 + 2 * np.sin(2 * np.pi * days) + 0.2 * noise[0],
+        "bar": 4 + 0.1 * noise[1],
+        "flow": 30 + noise[2],
+    }
+    return pd.DataFrame(readings, index=days).round(3)
+
+
+def dated(readings):
+    """The batch of readings that are indexed as a `site`'s are."""
+    return batch_of(readings, MONDAY - START + np.round(readings.index * DAY))
+
+
+def days_of(incident):
+    """When it began and ended, in days since that Monday."""
+    return (incident.start - MONDAY) / DAY, (incident.end - MONDAY) / DAY
 
 
 def healthy(n_rows, seed=0, cycle=0.0, period=86_400, names=("flow", "bar", "temp")):
@@ -50,6 +80,11 @@ def in_chunks(pipeline, batch, sizes):
         events += outcome.events
         start += size
     return np.concatenate(scores), events
+
+
+def opened(events):
+    """The incidents as they were when they opened."""
+    return [incident for change, incident in events if change == "opened"]
 
 
 def outline(events):

@@ -68,7 +68,8 @@ def test_batching_changes_nothing_in_a_flow_log():
     )
     np.testing.assert_allclose(scores, whole.scores, atol=1e-4)
     assert outline(events) == outline(whole.events)
-    assert [(change, one.device) for change, one in events] == [("opened", "p"), ("closed", "p")]
+    assert {(one.id, one.device) for _, one in events} == {(1, "p")}
+    assert (events[0].change, events[-1].change) == ("opened", "closed")
 
 
 @pytest.mark.parametrize("cut", [101, 2_207])  # in the warm-up; mid-window and mid-incident

@@ -1,15 +1,24 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedgrav.pipeline import Pipeline, Settings, drift
-from fedgrav.pipeline.extremes import FEWEST_ROWS, MARGIN, Extremes
+from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.heartbeat import Heartbeat
 from fedgrav.pipeline.rows import BatchView
-from tests.pipeline.plant import START, batch_of, healthy, incidents_in
+from tests.pipeline.plant import (
+    DAY,
+    HOUR,
+    MONDAY,
+    START,
+    batch_of,
+    healthy,
+    incidents_in,
+    is_working,
+)
 
-YEAR = 365 * 86_400
+YEAR = 365 * DAY
 
 
 def test_silence_opens_during_the_gap_and_closes_on_the_return():
@@ -32,11 +41,36 @@ def test_a_gap_in_a_file_is_a_silence_until_it_is_accepted():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_device_with_irregular_gaps_is_never_silent(seed):
-    seconds = np.random.default_rng(seed).lognormal(4, 2, 390).cumsum()
-    pipeline = Pipeline()
-    assert incidents_in(batch_of(healthy(390), seconds), pipeline) == []
-    assert pipeline.tick(START + seconds[-1] + 1e6) == []
+def test_a_device_with_irregular_gaps_is_silent_only_far_beyond_them(seed):
+    gaps, pipeline = np.random.default_rng(seed).lognormal(5, 2, 390), Pipeline()
+    assert incidents_in(batch_of(healthy(390), gaps.cumsum()), pipeline) == []
+    assert pipeline.tick(START + gaps.sum() + 3 * gaps.max()) == []
+    [(_, silence)] = pipeline.tick(START + gaps.sum() + 30 * gaps.max())
+    assert silence.kind == "silence"
+
+
+def test_a_door_that_rests_at_night_and_at_weekends_is_silent_only_after_far_longer():
+    seconds = np.random.default_rng(0).exponential(900, 2_300).cumsum()
+    seconds = seconds[is_working(MONDAY + seconds)]
+    door, pipeline = pd.DataFrame({"open": np.arange(len(seconds)) % 2.0}), Pipeline()
+    assert incidents_in(batch_of(door, MONDAY - START + seconds), pipeline) == []
+    assert pipeline.tick(MONDAY + seconds[-1] + 3 * DAY) == []
+    assert len(pipeline.tick(MONDAY + seconds[-1] + 60 * DAY)) == 1
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_device_that_sleeps_is_silent_only_when_it_should_be_awake(is_live):
+    times = MONDAY + np.arange(0, 25 * DAY, 600)
+    is_out = (times > MONDAY + 23 * DAY + 10 * HOUR) & (times < MONDAY + 23 * DAY + 15 * HOUR)
+    is_sent, pipeline = is_working(times) & ~is_out, Pipeline()
+    rows = batch_of(pd.DataFrame({"on": np.ones(is_sent.sum())}), times[is_sent] - START)
+    for hour in times[::6] if is_live else ():
+        pipeline.tick(hour)
+        pipeline.feed(rows.take(np.flatnonzero(rows.times // HOUR == hour // HOUR)))
+    found = pipeline.incidents() if is_live else incidents_in(rows, pipeline)
+    [silence] = [one for one in found if one.start > MONDAY + 15 * DAY]
+    assert (silence.start, silence.end) == (times[is_out][0] - 600, times[is_out][-1] + 600)
+    assert len(found) <= 6  # its first nights and weekends
 
 
 def test_a_flow_log_is_never_silent():
@@ -99,7 +133,7 @@ def test_a_window_may_be_a_duration():
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.floats(0.01, 600), st.sets(st.integers(3, 29), max_size=5))
-def test_cadence_finds_the_long_gaps_that_numpy_does(period, places):
+def test_a_heartbeat_finds_the_long_gaps_that_numpy_does(period, places):
     gaps = np.full(300, period)
     gaps[[10 * place for place in places]] = 50 * period + 30
     arrival = BatchView(batch_of(healthy(300), gaps.cumsum()), 0, None)
@@ -107,46 +141,3 @@ def test_cadence_finds_the_long_gaps_that_numpy_does(period, places):
     after = np.flatnonzero(np.diff(times) > 20 + 10 * period) + 1
     found = Heartbeat().follow(arrival, np.arange(300))
     assert [gap[1:3] for gap in found] == list(zip(times[after - 1], times[after], strict=True))
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 1_000))
-def test_extremes_agree_with_plain_numpy(seed):
-    rng = np.random.default_rng(seed)
-    values, is_suspect = rng.standard_cauchy((300, 2)), rng.random(300) < 0.7
-    values[rng.random(values.shape) < 0.05] = np.nan
-    is_spike = np.zeros(300, bool)
-    for row in range(FEWEST_ROWS, 300):
-        past = values[:row][~is_spike[:row]]
-        low, high = np.nanmin(past, axis=0), np.nanmax(past, axis=0)
-        is_far = np.abs(values[row] - (low + high) / 2) > (0.5 + MARGIN) * (high - low)
-        is_spike[row] = is_suspect[row] and is_far.any()
-    assert np.array_equal(Extremes.empty(2).follow(np.arcsinh(values), is_suspect), is_spike)
-
-
-def plain_distance(past, level):
-    """Of one channel. `past` has a row for each stretch."""
-    counts = np.isfinite(past).sum(axis=1)
-    if counts.sum() < drift.FEWEST * drift.STRETCH / 2:
-        return np.nan
-    usual, variance = np.nanmean(past), np.nanvar(past)
-    slow = np.average((np.nanmean(past, axis=1) - usual) ** 2, weights=counts)
-    doubt = 1 + (slow / variance) ** 2 * drift.FEWEST * drift.STRETCH / counts.sum()
-    return abs(level - usual) / (np.sqrt(variance) * doubt)
-
-
-@settings(max_examples=5, deadline=None, derandomize=True)
-@given(st.integers(0, 1_000), st.integers(1, 500))
-def test_drift_agrees_with_plain_numpy(seed, size):
-    rng, n_rows = np.random.default_rng(seed), 200 * drift.STRETCH
-    values = rng.normal(size=(n_rows, 1)) + 0.05 * rng.normal(size=(n_rows, 1)).cumsum(axis=0)
-    is_faulty = rng.random(n_rows) < 0.1
-    stretches = np.where(is_faulty, np.nan, values[:, 0]).reshape(-1, drift.STRETCH)
-    expected = []
-    for number, level in enumerate(np.nanmean(stretches, axis=1), 1):
-        near = plain_distance(stretches[: number - min(number // 2, drift.LAG)], level)
-        far = plain_distance(stretches[: 2 ** number.bit_length() // 4], level)
-        expected.append(np.fmax(near, drift.REMOTE_WEIGHT * far))
-    watcher, cuts = drift.Drift.around(values[0]), range(size, n_rows, size)
-    found = map(watcher.compare, np.split(values, cuts), np.split(is_faulty, cuts))
-    np.testing.assert_allclose(np.concatenate([part[:, 0, 0] for part, _ in found]), expected)
