@@ -118,7 +118,7 @@ def test_a_reading_of_any_size_moves_each_mean_within_the_stated_bound(window):
 @pytest.mark.parametrize("every", [1, 4], ids=["always", "in one row of four"])
 @pytest.mark.parametrize("planted", [0.3, 4321.0])
 def test_a_meters_one_reading_shows_in_no_window_feature(planted, every):
-    meter = np.where(np.arange(4000) % every, np.nan, 0)
+    meter = np.where(np.arange(12_000) % every, np.nan, 0)
     meter[200] = planted
     pipeline = taught(pd.DataFrame({"meter": meter, "other": 1.0}), "16")
     (groups,) = pipeline.exchange(FleetModel(0)).profiles[0].groups

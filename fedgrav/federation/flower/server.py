@@ -20,7 +20,7 @@ SETTLING_SECONDS = 0.5
 
 
 class ServerHooks(ABC):
-    """Whoever runs the server: it sets the pace and the length of a run, and hears how it goes."""
+    """What a deployment and a simulation do differently: the pace, the length and the records."""
 
     deadline: float  # in seconds, for each round
 

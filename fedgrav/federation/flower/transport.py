@@ -1,4 +1,4 @@
-"""The server's mail: questions to the nodes, and their answers by gateway."""
+"""The transport of a round: messages to the nodes, and their replies by gateway."""
 
 import time
 from collections import Counter

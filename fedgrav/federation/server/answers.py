@@ -1,4 +1,4 @@
-"""Adding up the gateways' answers, with a cap on each one's say."""
+"""Adding up the gateways' answers, with a cap on each one's weight."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
