@@ -23,6 +23,13 @@ FOREST = [
     "IsolationForest().fit(X).score_samples(X)",
 ]
 SMALL_ROWS = {3: 100_000, 40: 10_000, 500: 1_000}  # by columns
+LARGE_FILES = [  # rows, columns, devices
+    (1_000_000, 8, 1),
+    (1_000_000, 8, 20),
+    (4_000_000, 8, 20),
+    (200_000, 40, 1),
+    (20_000, 500, 1),
+]
 
 # A child's peak memory starts at its parent's, hence this small go-between.
 _METER = """
@@ -105,22 +112,22 @@ def widths(data: Path) -> pd.DataFrame:
     return pd.DataFrame(table).T.rename_axis(["columns", "rows"])
 
 
-def million(data: Path) -> pd.DataFrame:
-    """The same pair on 8 readings a row, in CPU seconds on one core, with their peak memory."""
+def large(data: Path) -> pd.DataFrame:
+    """The same pair on large files, in CPU seconds on one core, with their peak memory."""
     table = {}
     with TemporaryDirectory() as folder:
         _compile(folder)
-        for n_rows, n_devices in [(1_000_000, 1), (1_000_000, 20), (4_000_000, 20)]:
-            path = _plant(folder, n_rows, 8, n_devices)
+        for shape in LARGE_FILES:
+            path = _plant(folder, *shape)
             ours, peer = (_cost(*on_cores(1), *command, path) for command in (DETECT, FOREST))
-            table[n_rows, n_devices] = {
+            table[shape] = {
                 "detect, s": ours.cpu_seconds,
                 "detect, MB": ours.megabytes,
                 "forest, s": peer.cpu_seconds,
                 "forest, MB": peer.megabytes,
                 "ratio": peer.cpu_seconds / ours.cpu_seconds,
             }
-    return pd.DataFrame(table).T.rename_axis(["rows", "devices"])
+    return pd.DataFrame(table).T.rename_axis(["rows", "columns", "devices"])
 
 
-TABLES = start_up, widths, million
+TABLES = start_up, widths, large
