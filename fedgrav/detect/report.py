@@ -200,8 +200,8 @@ class Report:
         return ["", f"Rows against their labels: {', '.join(figures)}"] if figures else []
 
 
-def _when(incident: Incident) -> tuple[float, int]:
-    return incident.start or 0, incident.first_line
+def _when(incident: Incident) -> tuple[float, int, int]:
+    return incident.start or 0, incident.first_line, incident.id
 
 
 def _is_anomalous(batch: Batch) -> Array:

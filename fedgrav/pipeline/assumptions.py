@@ -1,12 +1,14 @@
 """What the streams' detectors have taken their columns for, and how much time they have seen."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 import numpy as np
 
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.streams.signals import Overrules
 from fedgrav.streams.timeline import DAY
 from fedgrav.text import listed
 
@@ -15,6 +17,17 @@ _MEANINGS = {
     "angle": "angles",
     "state": "states, on or off",
 }
+
+
+def unmatched(kinds: Overrules, detectors: Iterable[OnlineDetector]) -> list[str]:
+    """A line for each pattern of `kinds` that names no reading, once there is a detector."""
+    found = list(detectors) if kinds else []
+    names = {name for one in found if isinstance(one, StreamDetector) for name in one.stream.names}
+    return [
+        f"--kind {pattern}={kind} matches no numeric reading of a stream"
+        for pattern, kind in (kinds if found else ())
+        if pattern not in names and not any(fnmatchcase(name, pattern) for name in names)
+    ]
 
 
 def assumptions(detectors: Iterable[OnlineDetector]) -> list[str]:

@@ -19,6 +19,7 @@ from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
+from fedgrav.pipeline.assumptions import unmatched
 from fedgrav.pipeline.device import MAX_MONITORS, Device
 from fedgrav.pipeline.incidents import Event, Incident, IncidentKey, IncidentLog
 from fedgrav.pipeline.monitor import Context, Unusable
@@ -193,9 +194,8 @@ class Pipeline:
             for name in device.unwatched
         ]
         cause = f"a device has room for {MAX_MONITORS - 1} sets of columns that come late"
-        return [f"not watched: {listed(unwatched)}; {cause}"] * bool(
-            unwatched
-        ) + self.member.notices()
+        lines = [f"not watched: {listed(unwatched)}; {cause}"] if unwatched else []
+        return lines + unmatched(self.settings.kinds, self.detectors()) + self.member.notices()
 
     def incidents(self) -> list[Incident]:
         """Those that are open and the latest that closed, by number."""

@@ -128,7 +128,7 @@ def _phrase(reason: Reason, is_drift: bool) -> str:
         return f"{name} is unusual"
     per = _RATES[reason.per]
     if reason.aspect == "stuck" or (reason.aspect in ("spread", "roughness") and seen == 0):
-        return f"{name} is stuck" + f" at {seen:g}{per}" * (reason.aspect == "stuck")
+        return f"{name} is stuck"
     if reason.aspect not in _MEASURES:
         return f"{name} moves in an unusual pattern"
     measure = " has drifted to" if is_drift else _MEASURES[reason.aspect]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedgrav import Detector
 from fedgrav.cli import main
-from tests.pipeline.plant import healthy
+from fedgrav.pipeline import Pipeline
+from tests.pipeline.plant import dated, healthy, site
 
 
 @pytest.fixture
@@ -188,3 +191,52 @@ def test_a_name_that_the_terminal_cannot_show_is_spelt_out(tmp_path):
         check=True,
     )
     assert rb"\u30dd" in done.stdout
+
+
+def write_site(readings):
+    times = pd.to_datetime(dated(readings).times, unit="s", utc=True)
+    return write(readings.assign(time=times))
+
+
+def test_a_stream_scores_the_same_through_the_command_a_pipeline_and_a_detector(detect):
+    readings = site(6)
+    readings.loc[5.25:5.5, "bar"] += 2
+    detect(write_site(readings), "--train-rows", "1000", "--scores", "scores.csv")
+    pipeline, rows = Pipeline(), dated(readings)
+    pipeline.teach(rows.take(slice(1_000)))
+    scores = pipeline.feed(rows.take(slice(1_000, None))).scores
+    frame = readings.set_index(pd.to_datetime(rows.times, unit="s"))
+    detector = Detector(window="auto", random_state=0).fit(frame[:1_000])
+    assert (scores > 0.5).any()
+    np.testing.assert_allclose(pd.read_csv("scores.csv").score[1_000:], scores, atol=1e-4)
+    np.testing.assert_allclose(detector.watch(frame[1_000:]), scores, atol=1e-4)
+
+
+def test_it_says_what_it_took_each_column_for_and_shows_the_sites_own_time(detect):
+    readings = site(6)
+    readings.loc[5.5:5.75, "flow"] += 60
+    readings["litres"] = readings.pop("flow").cumsum() / 12
+    zone = "--timezone", "America/New_York"
+    _, out, err = detect(write_site(readings), *zone, "--json", "--out", "results")
+    record = json.loads(out)
+    assert (record["start"], record["timezone"]) == ("2027-03-20T08:00:00-04:00", zone[1])
+    assert (record["reasons"][0]["per"], round(record["reasons"][0]["seen"], -1)) == ("hour", 90)
+    assert "judged by their rate: litres" in err
+    assert "2027-03-20 08:00:00  14:00:00 (6 h)" in err
+    assert "2027-03-20 08:00:00 America/New_York" in Path("results/report.html").read_text()
+    _, out, _ = detect("in.csv", "--kind", "lit*=level", "--kind", "liters=total")
+    assert "judged by their rate" not in out
+    assert re.findall(r"--kind (.*) matches no", out) == ["liters=total"]
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--kind=bar", "COLUMN=KIND"),
+        ("--kind=bar=sum", "the kinds are level, total"),
+        ("--timezone=Mars/Olympus", "Mars/Olympus"),
+    ],
+)
+def test_a_bad_kind_or_zone_gets_one_line(detect, option, cause):
+    status, _, err = detect(write(pumps(10)), option)
+    assert (status, err.count("\n"), cause in err) == (1, 1, True)

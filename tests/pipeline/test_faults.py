@@ -39,7 +39,7 @@ def test_a_stuck_sensor_is_named_within_a_few_windows():
     readings.loc[3_000:, "temp"] = 50.2
     [incident] = opened(Pipeline().feed(batch_of(readings)).events)
     assert 3_000 < incident.last_line < 3_100
-    assert describe(incident)[0] == "temp is stuck at 50.2"
+    assert describe(incident)[0] == "temp is stuck"
 
 
 def stepped(n_rows):

@@ -43,7 +43,8 @@ def test_a_stuck_sensor_is_dated_from_when_it_stuck_until_it_moved():
     readings = site(7)
     readings.loc[5.125:5.625, "bar"] = 4.02
     [incident] = incidents_in(dated(readings))
-    assert describe(incident) == ["bar is stuck at 4.02"]
+    assert describe(incident) == ["bar is stuck"]
+    assert incident.reasons[0].seen == pytest.approx(4.02)
     assert days_of(incident) == about(5.125, 5.625)
 
 

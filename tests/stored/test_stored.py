@@ -17,6 +17,7 @@ from fedgrav.gateway.control import Control
 from fedgrav.gateway.gateway_pb2 import Reading
 from fedgrav.pipeline import Pipeline
 from fedgrav.sources import Batch
+from tests.pipeline.plant import dated, days_of, site
 from tests.rig import Gateway
 
 
@@ -43,6 +44,18 @@ def test_a_saved_run_closes_the_incident_that_was_open(stored):
     events = [(change, one.start) for change, one in pipeline.feed(batch).events]
     assert [event for event in events if event[0] != "updated"] == [("closed", 260)]
     assert any(one.labelled for one in pipeline.member.profiles.values())
+
+
+def test_a_fortnight_of_a_stream_goes_on_with_no_false_incident(stored):
+    """It had a daily cycle, a gap, an accepted rise of `flow`, and `bar` high since day 13.9."""
+    pipeline, readings = Pipeline.load(stored / "fortnight.fedgrav"), site(22, 600, seed=1)
+    readings.loc[:14.5, "bar"] += 3
+    readings.loc[16:16.1, "flow"] += 20
+    readings.loc[17.5:17.625, "temp"] += 15
+    pipeline.feed(dated(readings.loc[14:]))
+    spans = [days_of(one) for one in pipeline.incidents() if days_of(one)[1] > 14]
+    assert np.allclose(spans, [(13.9, 14.5), (17.5, 17.625)], atol=0.01)
+    assert not (pipeline.refused or pipeline.log.open)
 
 
 def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
