@@ -67,7 +67,9 @@ def _is_supported(pool: Pool, rng: np.random.Generator) -> Array:
     squared = [
         np.where(owners == j, np.inf, nearest(positions, positions[owners == j])[1]) for j in peers
     ]
-    gaps, typical = np.sort(squared, axis=0)[[n_dishonest(len(peers)) - 1, (len(peers) - 1) // 2]]
+    n_wrong = n_dishonest(len(peers))
+    # To the nearest group of enough other gateways, and of the median honest one.
+    gaps, typical = np.sort(squared, axis=0)[[n_wrong - 1, (len(peers) - n_wrong) // 2]]
     medians = [
         np.quantile(typical[own], 0.5, weights=pool.weights[own], method="inverted_cdf")
         for own in (owners == j for j in peers)
