@@ -23,10 +23,14 @@ def excuse_like_peers(judged: Judged, view: FleetView, began: float | None) -> f
     n_channels, is_inside = judged.signals.shape[1], judged.flags > 0
     times, is_on = judged.stamps[:, TIME], np.count_nonzero(is_inside, axis=1) > 0
     is_first = is_on & ~np.r_[began is not None, is_on[:-1]]
-    starts: Array = np.r_[began or 0.0, times[is_first]][np.cumsum(is_first)]
+    starts: Array = np.r_[-np.inf if began is None else began, times[is_first]][np.cumsum(is_first)]
     low, high = np.sinh(view.scaling.unscaled(view.published.field.limits)[:, :n_channels])
     is_within = np.abs(judged.signals - (low + high) / 2) <= (0.5 + MARGIN) * (high - low)
     is_standing = (judged.ratios > 1) & np.isin(judged.findings["aspect"], [STUCK, STAYED])
+    # An excursion that has once gone further than theirs is no routine of theirs.
+    is_beyond = ((judged.ratios > 1) & ~is_within).any(axis=1)
+    last_beyond = np.maximum.accumulate(np.where(is_beyond, times, -np.inf))
+    starts[last_beyond >= starts] = -np.inf
     is_excused = is_inside & is_within & ~is_standing & (times - starts < LONGEST)[:, None]
     judged.ratios[is_excused] = judged.ratios[is_excused].clip(max=1)
     judged.hidden[is_excused] = EXCUSED

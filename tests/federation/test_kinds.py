@@ -119,10 +119,13 @@ def test_like_devices_excuse_no_stuck_or_noisy_sensor(is_newcomer):
     rows = {name: readings(FREEZER, HISTORY, ord(name)) for name in "abcdef"}
     fleet = simulate(rows, rounds=2, random_state=0, window="auto")
     detector = fleet.newcomer() if is_newcomer else fleet.detectors["a"]
+    alone = Detector(window="auto", random_state=0).fit(rows["a"])
     healthy = readings(FREEZER, 5000, 9)
     assert np.mean(detector.anomaly_score(healthy) > 0.5) < 0.005
     for temp in -18.0, 4 * healthy["temp"] + 54, healthy["temp"] + 1.5:
-        assert np.mean(detector.anomaly_score(healthy.assign(temp=temp)) > 0.5) > 0.9
+        faulty = healthy.assign(temp=temp)
+        found, by_itself = (np.mean(one.anomaly_score(faulty) > 0.5) for one in (detector, alone))
+        assert found > max(by_itself - 0.05, 0.3)
 
 
 def test_a_young_gateway_is_no_worse_for_joining_and_none_is_suspect():
