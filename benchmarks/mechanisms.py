@@ -55,8 +55,8 @@ ABLATIONS: dict[str, Patches] = {
     },
     "no hiding": {"streams.stream.Stream.judge": _then(_all_shown)},
     "no field": {
-        "detection.stream_detector.RELATIONS": lambda _: 1.0,
-        "detection.stream_detector.FIELD_LEAD": lambda _: np.inf,
+        "detection.fusion.RELATIONS": lambda _: 1.0,
+        "detection.fusion.FIELD_LEAD": lambda _: np.inf,
     },
 }
 

@@ -61,7 +61,7 @@ def finding_reason(stream: Stream, judged: Judged, position: int, channel: int) 
     found, origin = judged.findings[position, channel], stream.origin[channel]
     figures = (float(found[name] + origin) for name in ("seen", "usual", "low", "high"))
     reason = Reason(stream.names[channel], ASPECTS[int(found["aspect"])], *figures)  # type: ignore[arg-type]
-    lowest, highest = stream.bounds.ranges[channel]
+    lowest, highest = stream.bounds.recurred[channel]
     if lowest <= found["seen"] <= highest:
         reason = reason._replace(
             when=_when(stream, judged.stamps[position], channel, found["seen"])
@@ -78,6 +78,7 @@ def as_read(reason: Reason, stream: Stream, move: float) -> Reason:
         return reason
     k = stream.names.index(reason.column)
     (lowest, highest), kind = stream.bounds.ranges[k] + stream.origin[k], stream.channels["kind"][k]
+    lowest, highest = np.nan_to_num(lowest, nan=-np.inf), np.nan_to_num(highest, nan=np.inf)
     figures, step = np.array(reason[2:6], float), stream.tracks["step"][k]
     if reason.aspect in OF_VALUES:
         figures += move

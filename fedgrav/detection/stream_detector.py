@@ -7,25 +7,24 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedgrav.detection.block import PendingBlock
+from fedgrav.detection.fusion import discounted, fused, ratio_surprise
 from fedgrav.detection.online import Burst, OnlineDetector, Scored
 from fedgrav.detection.peers import YOUTH, excuse_like_peers
 from fedgrav.detection.records import StreamDetectorRecord
 from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.rules import most_history
 from fedgrav.features.encoding import Rows, Table, compressed
-from fedgrav.features.windows import Windows
+from fedgrav.features.windows import STEPS_PER_WINDOW, Windows
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.levels import USUAL_ALARM, alarm_level
+from fedgrav.numerics.levels import MIN_ROWS, USUAL_ALARM, alarm_level
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.signals import Overrules
 from fedgrav.streams.stream import Judged, Stream
-from fedgrav.streams.tracking import EXCUSED, MOVE, SHOWN
+from fedgrav.streams.tracking import EXCUSED, FAR, LASTING, MOVE, NEW, SHOWN
 
-RELATIONS = 0.55  # their weight beside the field's
-FIELD_LEAD = 8.0  # the most that they can take off the field's surprise
 RECURRED = 5.5  # the surprise that one which has recurred is brought down to
+LATEST_ROWS = 16_384  # of a history, in which the field's recurring surprise is measured
 BURST_ROWS, WILD_RATIO = 4, 10  # an excursion in a history is left out if it reaches either
-KNOWN_MARGIN = 0.25  # of the range that the field has learnt, beyond its ends
 
 
 @stored_as(StreamDetectorRecord)
@@ -66,17 +65,10 @@ class StreamDetector(OnlineDetector):
         if not self.is_ready:
             unknown = np.full(len(vectors), np.nan)
             return Scored(rows, encoded, vectors, unknown, unknown, judged)
-        own, other = self.surprise(vectors), judged.disagreement
-        if not np.isnan(other[0]):
-            own = np.maximum((1 - RELATIONS) * own + RELATIONS * other, own - FIELD_LEAD)
-        surprises = unexplained = own * self.damping
-        if judged.hidden.any():
-            hidden = judged.hidden.max(axis=1)
-            unexplained = self._without_hidden(surprises, vectors, judged.hidden, hidden != SHOWN)
-            surprises = np.where(hidden == EXCUSED, unexplained, surprises)
-        exclude = judged.flags.max(axis=1) > 0 if judged.flags.any() else None
-        if (judged.ratios > 1).any():
-            surprises = np.maximum(surprises, ratio_surprise(judged.ratios.max(axis=1)))
+        surprises, unexplained = self._surprises(vectors, judged)
+        exclude = None
+        if judged.flags.any():
+            exclude = np.count_nonzero(judged.flags * (judged.hidden != EXCUSED), axis=1) > 0
         return Scored(rows, encoded, vectors, surprises, unexplained, judged, exclude)
 
     def take(self, scored: Scored, rate: float) -> None:
@@ -125,8 +117,24 @@ class StreamDetector(OnlineDetector):
     def shown(self, scored: Scored, position: int) -> Array:
         assert scored.judged is not None
         row = slice(position, position + 1)
-        vector: Array = self._hiding(scored.vectors[row], scored.judged.hidden[row])[0]
+        vector: Array = self._hiding(scored.vectors[row], scored.judged.hidden[row] > NEW)[0]
         return vector
+
+    def _surprises(self, vectors: Array, judged: Judged) -> tuple[Array, Array]:
+        """Of whole rows, and of what their hidden readings do not account for."""
+        field, relations, n = self.surprise(vectors), judged.disagreement, len(self.stream.names)
+        surprises = unexplained = self.damping * fused(field, relations, n)
+        if judged.hidden.any():
+            hidden, rest = judged.hidden.max(axis=1), field.copy()
+            if (rows := (hidden != SHOWN) & (field > USUAL_ALARM / 2)).any():
+                rest[rows] = self.surprise(self._hiding(vectors[rows], judged.hidden[rows]))
+            # The relations hold a little beyond what they were fitted to, and no further.
+            rest = np.where(hidden <= NEW, fused(rest, relations, n), rest)
+            unexplained = np.minimum(surprises, self.damping * rest)
+            surprises = np.maximum(unexplained, discounted(surprises, hidden == EXCUSED))
+        if (judged.ratios > 1).any():
+            surprises = np.maximum(surprises, ratio_surprise(judged.ratios.max(axis=1)))
+        return surprises, unexplained
 
     def _vectors(self, values: Array, judged: Judged) -> tuple[Array, Array]:
         """The rows' encoded signals, and their vectors, past which the windows then stand."""
@@ -143,14 +151,6 @@ class StreamDetector(OnlineDetector):
         vectors[:, : self.profile.n_numeric][items] = np.nan
         return vectors
 
-    def _without_hidden(self, whole: Array, vectors: Array, hidden: Array, rows: Array) -> Array:
-        """The surprises that the other channels account for."""
-        rest, rows = whole.copy(), rows & (whole > USUAL_ALARM / 2)
-        if rows.any():
-            masked = self.surprise(self._hiding(vectors[rows], hidden[rows]))
-            rest[rows] = np.minimum(whole[rows], self.damping * masked)
-        return rest
-
     def _learn_history(self, history: Rows, rate: float) -> list[Burst]:
         self.stream, self.windows = self.stream.afresh(), Windows.of(self.profile)
         parts, vectors, start = self.stream.learn_history(history.values, history.stamps), [], 0
@@ -161,11 +161,23 @@ class StreamDetector(OnlineDetector):
             is_chosen[burst.rows[0] : burst.rows[-1] + self.profile.window] = False
         if not is_chosen.any():
             is_chosen[self.profile.window - 1 :] = True
+        latest, n = [], len(self.stream.names)
         for judged in parts:
             own = slice(start, start := start + len(judged.signals))
-            vectors.append(self._vectors(history.values[own], judged)[1][is_chosen[own]])
+            whole = self._vectors(history.values[own], judged)[1]
+            vectors.append(whole[is_chosen[own]])
+            latest += [whole[~np.any(judged.flags, axis=1)]] * (self.n_seen - start < LATEST_ROWS)
         self._start_from(np.concatenate(vectors), np.flatnonzero(is_chosen) + 1, rate)
+        if self.stream.is_dated and self.n_seen * self.stream.bounds.period > LASTING:
+            self.stream.recall(
+                [self._held(fused(self.surprise(one), np.zeros(len(one)), n)) for one in latest]
+            )
         return bursts
+
+    def _held(self, surprises: Array) -> float:
+        """The highest mean over a few rows."""
+        n_rows = max(self.profile.window // STEPS_PER_WINDOW, 1)
+        return float(np.convolve(np.append(surprises, 0), np.full(n_rows, 1 / n_rows)).max())
 
     def _fit_warm_up(self, vectors: Array, rate: float) -> None:
         rows = np.concatenate(self.first_rows)
@@ -175,33 +187,51 @@ class StreamDetector(OnlineDetector):
     def _judge(self, block: PendingBlock, rate: float) -> Array:
         is_normal, window = super()._judge(block, rate), self.profile.window
         surprises = np.nan_to_num(np.concatenate(block.surprises), posinf=0) / self.damping
-        held = np.convolve(surprises, np.full(window, 1 / window)).max()
-        is_odd = held * self.damping > USUAL_ALARM
+        held = self._held(surprises)
+        is_odd = (
+            np.convolve(surprises * self.damping > USUAL_ALARM, np.ones(2 * window + 1))[
+                window:-window
+            ]
+            > window / 2
+        )
         self._forget(self.stream.end_block(held, is_odd, is_normal))
         return is_normal
 
     def _is_refit_due(self, rate: float) -> bool:
         """Also when readings that are in bounds have left the range that the field knows."""
-        latest = np.sinh(self.vectors(self.queue[-1])[:, : len(self.stream.names)])
-        low, high = self.stream.known.T + self.stream.origin
-        waited = self.n_seen - self.fitted_at
-        is_outgrown = (
-            (latest < low) | (latest > high)
-        ).any() and waited >= self.stream.bounds.segment
-        return bool(is_outgrown) or super()._is_refit_due(rate)
+        stream = self.stream
+        if (unknown := self._with_unknown(self.queue)).any():
+            first = Reservoir.join(self.queue).arrivals[unknown.argmax()]
+            return bool(self.n_seen - first >= max(self.rules.warm_up_rows, stream.bounds.segment))
+        latest = np.sinh(self.vectors(self.queue[-1])[:, : len(stream.names)]) - stream.origin
+        low, high = stream.known.T
+        is_outgrown = np.maximum(low - latest, latest - high) > FAR * np.abs(high - low)
+        has_waited = self.n_seen - self.fitted_at >= stream.bounds.segment
+        return (bool(is_outgrown.any()) and has_waited) or super()._is_refit_due(rate)
+
+    def _with_unknown(self, parts: list[Reservoir]) -> Array:
+        """Which rows have a signal of which the field has learnt nothing."""
+        unknown = np.flatnonzero(self.stream.known[:, 0] > self.stream.known[:, 1])
+        cells = [part.offsets[:, unknown] for part in parts] if len(unknown) else [np.empty((0, 0))]
+        return np.count_nonzero(np.isfinite(np.concatenate(cells)), axis=1) > 0
+
+    def _merged(
+        self, old: Reservoir, new: Reservoir, alarm: float, rng: np.random.Generator
+    ) -> Reservoir:
+        """The field starts afresh for a new signal, since it cannot relate that to older rows."""
+        if np.count_nonzero(rows := self._with_unknown([new])) >= MIN_ROWS:
+            return replace(new[rows], is_training=np.ones(np.count_nonzero(rows), bool))
+        return super()._merged(old, new, alarm, rng)
 
     def _fit_model(self, reservoir: Reservoir, first_new: int, rng: np.random.Generator) -> Array:
         surprises = super()._fit_model(reservoir, first_new, rng)
         signals = np.sinh(self.vectors(reservoir)[:, : len(self.stream.names)]) - self.stream.origin
         signals[np.isinf(signals)] = np.nan
         low, high = np.fmin.reduce(signals), np.fmax.reduce(signals)
-        margin = KNOWN_MARGIN * (high - low) + 1e-5 * (np.abs(self.stream.origin + high) + 1)
+        margin = 1e-5 * (np.abs(self.stream.origin + high) + 1)
         known = np.c_[low - margin, high + margin]
-        self.stream.known = np.where(np.isnan(known), (-np.inf, np.inf), known)
+        self.stream.known = np.where(np.isnan(known), (np.inf, -np.inf), known)
         self.stream.fit_relations()
-        if self.stream.bounds.surprise > (highest := 2 * float(surprises.max())):
-            self.stream.past.cap_surprises(highest)
-            self.stream.fit()
         return surprises
 
     def _forget(self, channels: Array) -> None:
@@ -212,16 +242,6 @@ class StreamDetector(OnlineDetector):
             for part in self.reservoir, *self.queue:
                 part.offsets[:] = self._hiding(part.offsets, np.tile(channels, (len(part), 1)))
             self._fit_model(self.reservoir, self.fitted_at, self._rng())
-
-
-def ratio_surprise(ratios: Array) -> Array:
-    """A reading beyond its bounds alarms at the usual false alarm rate; a far one at any."""
-    return np.where(ratios > 1, USUAL_ALARM * (1 + np.log(np.clip(ratios, 1, 1e12))), 0)
-
-
-def least_ratio(alarm: float) -> float:
-    """The ratio above which a reading's surprise is above `alarm`."""
-    return float(np.exp(max(alarm / USUAL_ALARM - 1, 0)))
 
 
 def _bursts(parts: list[Judged]) -> list[Burst]:

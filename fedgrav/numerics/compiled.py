@@ -1,8 +1,11 @@
 """How every kernel is compiled, and how a large batch is spread over threads."""
 
 import warnings
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,11 +20,13 @@ THREADED_ROWS = 8 * CHUNK_ROWS
 
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+_COMPILED = "numerics", "features", "gravity", "incremental", "streams", "detection", "classifier"
 _UNCACHED = "fedgrav must compile at every start: set NUMBA_CACHE_DIR to a folder that it can write"
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use and cache it on disk. It runs without the GIL."""
+    function.__qualname__ += f"_{_fingerprint()}"  # which names its files in the cache
     compiled: Any = numba.njit(
         function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
     )
@@ -30,6 +35,17 @@ def kernel(function: Function) -> Function:
     except RuntimeError:
         warnings.warn(_UNCACHED, stacklevel=1)
     return cast(Function, compiled)
+
+
+@cache
+def _fingerprint() -> str:
+    """Of all the source that holds kernels, or the records and constants that they are given.
+
+    numba heeds only a kernel's own file, and would load what another version has left.
+    """
+    package = Path(__file__).parents[1]
+    files = sorted(path for part in _COMPILED for path in (package / part).glob("*.py"))
+    return f"{zlib.crc32(b''.join(map(Path.read_bytes, files))):08x}"
 
 
 def inlined(function: Function) -> Function:

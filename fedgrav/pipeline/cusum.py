@@ -1,5 +1,6 @@
 """How much evidence opens an incident, and how long a calm closes one."""
 
+import math
 from typing import Any, NamedTuple
 
 from fedgrav.numerics.levels import alarm_level, review_level
@@ -20,6 +21,7 @@ class Cusum(NamedTuple):
     gross: float  # a surprise that is enough by itself
     patience: int  # calm rows
     together: float = 0.0  # seconds, within which alarms that begin are one fault
+    fewest: float = 1.0  # alarms that are enough, however surprising
 
     @classmethod
     def for_rows(cls, false_alarm_rate: float) -> "Cusum":
@@ -36,16 +38,17 @@ class Cusum(NamedTuple):
     ) -> "Cusum":
         """For a model that was fitted after `n_learnt` rows, which came every `period` seconds.
 
-        One odd reading shows in every row of its window, so a window counts as one witness. A
+        One odd reading shows in every row of its window, so that much is never enough. A
         device that reports seldom has fewer chances in a week to be odd by luck, and needs fewer
         witnesses once its model has seen a whole daily cycle.
         """
         alarm = alarm_level(false_alarm_rate)
         slowness = max(period, 1) if n_learnt * period >= DAY else 1
-        enough = window * max(10 / slowness**0.28, 1)
+        enough = window * max(5 / slowness**0.28, 1)
         patience = int(min(max(2 * HOUR / period, 8), 4 * window))
         together = max(min(32 * period, HOUR), 3 * period)
-        return cls(alarm, alarm, alarm - 1, 1.5, enough, alarm + 8, patience, together)
+        fewest = min(1.25 * window, max(6 * HOUR / period, 6))
+        return cls(alarm, alarm, alarm - 1, 1.5, enough, math.inf, patience, together, fewest)
 
     def bearable(self, alarms: int) -> int:
         """How many calm rows in a row end an incident. A long fault may falter for longer."""

@@ -9,16 +9,16 @@ from fedgrav.features.clock import LINE, TIME
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import elected
 from fedgrav.pipeline.cusum import Cusum
+from fedgrav.pipeline.drift import drift_notices
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.reasons import MOST_REASONS
 from fedgrav.pipeline.routines import Routines
-from fedgrav.pipeline.stream_block import StreamBlock
+from fedgrav.pipeline.stream_block import SURE_ROWS, StreamBlock
 from fedgrav.storage.codec import stored_as
-from fedgrav.streams.tracking import AWAY, LASTING, MOST_HELD, STUCK, VALUE
+from fedgrav.streams.tracking import AWAY, LASTING, MOST_HELD, STUCK
 
 WORSE = 3  # times the ratio that was last told
 MOST_NAMED = 32  # readings in an incident
-SURE_ROWS = 3  # are enough: of a known attack, or of a usual value at an unusual time
 
 
 @stored_as(records.ExcursionRecord)
@@ -47,11 +47,14 @@ class Excursions:
     open: dict[int, Excursion] = field(default_factory=dict)
     count: int = 0
     routines: Routines = field(default_factory=Routines)
+    drifted: list[str] = field(default_factory=list)  # the readings of its drift notices
 
     def key(self, number: int) -> IncidentKey:
         return IncidentKey("anomaly", self.device, self.owner, number)
 
     def weigh(self, block: StreamBlock, log: IncidentLog) -> None:
+        for notice in drift_notices(self.device, block, self.drifted):
+            log.tell(IncidentKey("drift", self.device, self.owner), notice, block.order(0))
         is_odd = block.unexplained > block.rule.odd
         hot = np.flatnonzero(is_odd | block.is_beyond.any(axis=1)).tolist()
         counted: dict[int, list[int]] = {}  # the positions of each excursion's rows
@@ -86,10 +89,14 @@ class Excursions:
         log: IncidentLog,
     ) -> None:
         gained: dict[int, bool] = {}  # by excursion, whether it names one more reading
+        weights: dict[int, float] = {}  # readings that go together are one witness
         for channel in np.flatnonzero(block.is_beyond[position]).tolist():
             number = self._for_reading(block, position, channel)
+            weights[number] = max(weights.get(number, 0), block.weight(position, channel))
             is_new = self._count_reading(number, block, position, channel, log)
             gained[number] = gained.get(number, False) or is_new
+        for number, weight in weights.items():
+            self.open[number].evidence += weight * block.rule.enough
         if is_odd:
             gained.setdefault(self._count_unexplained(block, position, log), False)
         for number in list(self.open):
@@ -134,11 +141,8 @@ class Excursions:
         name, finding = block.stream.names[channel], judged.findings[position, channel]
         ratio, is_new = judged.ratios.item(position, channel), name not in one.peaks
         ratio = min(ratio, MOST_HELD) if finding["aspect"] == STUCK else ratio
-        if one.draft:
-            lowest, highest = block.stream.bounds.ranges[channel]
-            is_usual = lowest <= finding["seen"] <= highest
-            weight = 1 / SURE_ROWS + 2 * (ratio - 1) * (not is_usual)
-            one.evidence += block.rule.enough * (weight if finding["aspect"] == VALUE else 1)
+        if one.draft and not one.peaks:  # a stray alarm of the field's may have come before it
+            incident.start, incident.first_line = None if incident.start is None else np.inf, 2**62
         if ratio > 1.5 * one.peaks.get(name, 0) and (len(one.peaks) < MOST_NAMED or not is_new):
             if not one.peaks.get(name):
                 incident.begin_by(
@@ -158,7 +162,7 @@ class Excursions:
         own = [n for n, one in self.open.items() if one.is_unexplained and one.calm < rule.patience]
         one = self.open[number := own[-1] if own else self._beginning(block, time, line)]
         one.is_unexplained, surprise = True, block.unexplained.item(position)
-        one.evidence += rule.enough if surprise >= rule.gross else rule.gain(surprise)
+        one.evidence += min(rule.gain(surprise), rule.enough / rule.fewest)
         if block.opinion and block.opinion.is_sure[position]:
             one.evidence += rule.enough / SURE_ROWS
         if one.draft and one.evidence >= rule.enough and not one.draft.reasons:

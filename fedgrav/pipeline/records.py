@@ -123,6 +123,7 @@ class ExcursionsRecord:
     open: dict[int, ExcursionRecord]
     count: int
     routines: RoutinesRecord
+    drifted: list[str]
 
 
 @dataclass

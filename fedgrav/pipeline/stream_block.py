@@ -5,16 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
+from fedgrav.detection.fusion import least_ratio
 from fedgrav.detection.online import Scored
 from fedgrav.detection.reasons import Reason, finding_reason
-from fedgrav.detection.stream_detector import StreamDetector, least_ratio
+from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import AttackPrediction
 from fedgrav.pipeline.cusum import Cusum
 from fedgrav.pipeline.reasons import plain, reasons_of
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.streams.stream import Judged, Stream
-from fedgrav.streams.tracking import MOVE, STAYED
+from fedgrav.streams.tracking import MOVE, STAYED, VALUE
+
+SURE_ROWS = 3  # are enough: of a known attack, or of a usual value at an unusual time
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,17 @@ class StreamBlock:
     def order(self, position: int) -> int:
         """A row's place among all the pipeline's."""
         return self.view.first_row + int(self.rows[position])
+
+    def weight(self, position: int, channel: int) -> float:
+        """The share of an incident's evidence that a reading out of bounds is."""
+        finding, (lowest, highest) = (
+            self.judged.findings[position, channel],
+            self.stream.bounds.recurred[channel],
+        )
+        if finding["aspect"] != VALUE:
+            return 1.0
+        is_new = not lowest <= finding["seen"] <= highest
+        return 1 / SURE_ROWS + 2 * (float(self.judged.ratios[position, channel]) - 1) * is_new
 
     def reason(self, position: int, channel: int) -> Reason:
         return plain(finding_reason(self.stream, self.judged, position, channel))

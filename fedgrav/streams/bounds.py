@@ -22,18 +22,20 @@ from fedgrav.streams.schedule import (
 )
 from fedgrav.streams.signals import LEVEL, STATE, TOTAL
 from fedgrav.streams.state import SPANS
-from fedgrav.streams.timeline import DAY, HIGH, LEFT_OUT, LOW, MEAN, Timeline
+from fedgrav.streams.timeline import CALM, DAY, HIGH, LEFT_OUT, LOW, MEAN, Timeline
 from fedgrav.streams.wander import wander
 
 MARGIN, FEW_MARGIN = 1.3, 8.0  # times what has recurred; the second over the root of its sample
 UNEVEN_MARGIN = 4.0  # times the lead of the third most extreme day over a typical one
 MOST_MARGIN = 3.5  # unless the sample is small
+DOUBT, LEAST_DOUBT = 10.0, 0.1  # the share of those two margins, by how far the top days differ
+JUMP = 2.0  # times the largest change that has recurred
 LEAST_PEAK = 0.7  # scales
 OTHER_SIDE = 0.3  # the least limit of a mean, as a share of that on its other side
 LEAST_STEPS = 1.5  # of a signal's resolution, that make a residual
 STILL_MARGIN, STILL_ROWS = 3.0, 6  # times the standstill that has recurred, and so many more
 CONSTANT_STEP = 0.02  # of its level: the step of a signal that has never varied
-FEWEST_BUCKETS = 24
+FEWEST_BUCKETS, YOUNG_DAYS = 24, 5
 
 
 class Bounds(NamedTuple):
@@ -42,8 +44,9 @@ class Bounds(NamedTuple):
     schedule: Array  # see `fit_schedule`
     limits: Array  # (n_channels, 1 + len(SPANS), 2): of a reading and of each mean, down and up
     floors: Array  # (n_channels, 1 + len(SPANS)): the least residuals that count, in its units
-    stillness: Array  # (n_channels, 4): the most rows at one value, at zero, with all frozen; zero
+    stillness: Array  # (n_channels, 5): see STILL in tracking.py
     ranges: Array  # (n_channels, 2): the lowest and the highest value that it has had
+    recurred: Array  # (n_channels, 2): the same of what has recurred, and where it may yet wander
     noise: Array  # (n_channels,): how far its readings usually stray
     is_state: Array  # (n_channels,)
     surprise: float = 0.0  # the field's, that has recurred
@@ -54,10 +57,17 @@ class Bounds(NamedTuple):
     @classmethod
     def unknown(cls, n: int) -> "Bounds":
         schedule = np.full((1, 1, n, SPREAD + 1), np.nan, np.float32)
-        shapes = (n, 1 + len(SPANS), 2), (n, 1 + len(SPANS)), (n, 4), (n, 2)
+        shapes = (n, 1 + len(SPANS), 2), (n, 1 + len(SPANS)), (n, 5), (n, 2)
         limits, floors, stillness, ranges = (np.full(shape, np.inf) for shape in shapes)
         return cls(
-            schedule, limits, floors, stillness, ranges * [-1, 1], np.zeros(n), np.zeros(n, bool)
+            schedule,
+            limits,
+            floors,
+            stillness,
+            ranges * [-1, 1],
+            ranges * [-1, 1],
+            np.zeros(n),
+            np.zeros(n, bool),
         )
 
 
@@ -67,23 +77,32 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
         return Bounds.unknown(len(origin))
     is_left_out = past.timeline.flags == LEFT_OUT
     is_known = ~is_left_out & ~np.isnan(past.timeline.values[:, MEAN])
-    timeline = past.timeline.without(is_left_out | (is_known.sum(axis=0) < FEWEST_BUCKETS))
+    # A signal that is younger than the rest waits, or it would be held to the margins of their age.
+    fewest = max(len(is_known) * min(1 / 2, YOUNG_DAYS / past.timeline.n_segments), FEWEST_BUCKETS)
+    is_young = is_known.sum(axis=0) < FEWEST_BUCKETS
+    is_young |= len(is_known) - is_known.argmax(axis=0) < fewest
+    timeline = past.timeline.without(is_left_out | is_young)
     n_segments, n_rows = timeline.n_segments, timeline.counts.sum()
     # An excursion may shape the schedule with all its days, but recurs only if it comes again.
     separate = timeline.without(timeline.continuing(n_segments))
     overall = fit_overall(separate, n_segments)
     floors, is_state, is_varying = _floors(separate, overall, origin, channels)
-    schedule, expected = fit_schedule(timeline, overall)
+    schedule, expected = (
+        fit_schedule(timeline, overall) if is_dated else (overall[None, None], overall[None])
+    )
     for table in schedule, expected:
         table[..., BELOW:] = np.maximum(table[..., BELOW:], floors[:, -1:] / 3)
     scales = Ranked(expected[..., BELOW : ABOVE + 1]).quantile(0.5)
-    limits = _limits(residuals(separate, expected), expected, scales, n_segments)
+    outside = residuals(separate, expected)
+    limits, mean = _limits(outside, expected, n_segments), outside[:, MEAN]
+    calm = np.where(timeline.flags == CALM, mean, np.nan)
+    allowance = wander(calm, calm[16:], len(calm) / 16)[:, None]
+    limits[:, 0] += np.nan_to_num(allowance / scales)
+    reach = overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]
 
-    peaks = past.recurring_peaks(n_segments)
-    still, idle, frozen = peaks[:-1].reshape(3, -1)
-    stillness = np.c_[
-        STILL_MARGIN * np.c_[still, np.fmax(still, idle), frozen] + STILL_ROWS, -origin
-    ]
+    still, idle, frozen, change = past.recurring_standstills(n_segments)
+    longest = STILL_MARGIN * np.c_[still, np.fmax(still, idle), frozen] + STILL_ROWS
+    stillness = np.c_[longest, -origin, np.where(change > 0, JUMP * change, np.inf)]
     stillness[is_state | ~is_varying | np.isnan(still) | (not is_dated), :3] = np.inf
     limits[:, 1:] = limits[:, 1:] if is_dated else np.inf
 
@@ -94,9 +113,10 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     ]
     return Bounds(
         *(np.ascontiguousarray(schedule, np.float32), limits, floors, stillness, ranges),
+        recurred=overall[:, EXPECTED, None] + reach * [-1, 1],
         noise=np.nan_to_num(scales.min(axis=1)).astype(float),
         is_state=is_state,
-        surprise=float(np.nan_to_num(peaks[-1])),
+        surprise=past.recurring_surprise(n_rows / n_segments),
         period=period,
         segment=float(n_rows / n_segments),
         longest=float(min(n_rows / 4, RECURRENCES * DAY / period)),
@@ -128,7 +148,7 @@ def _floors(
     return floors * steps[:, None], is_state, is_varying
 
 
-def _limits(outside: Array, expected: Array, scales: Array, n_segments: int) -> Array:
+def _limits(outside: Array, expected: Array, n_segments: int) -> Array:
     """From the buckets' residuals. The margin grows where days differ, or there are few of them."""
     low, mean, high = np.moveaxis(outside, 1, 0)
     means = running_means(mean / expected[..., SPREAD])
@@ -137,11 +157,17 @@ def _limits(outside: Array, expected: Array, scales: Array, n_segments: int) -> 
     peaks = segment_peaks(np.stack([downs, ups], -1), n_segments)
     least = LEAST_PEAK / np.sqrt([[1], *zip(SPANS)])
     third, typical = np.fmax([peaks.highest(RECURRENCES), peaks.quantile(0.5)], least)
-    margin = MARGIN + FEW_MARGIN / np.sqrt(_n_independent(means)[:, [0, *range(len(SPANS))], None])
-    limits = np.minimum(
-        margin * third + UNEVEN_MARGIN * (third - typical), np.maximum(margin, MOST_MARGIN) * third
+    few = FEW_MARGIN / np.sqrt(_n_independent(means)[:, [0, *range(len(SPANS))], None])
+    extra = np.minimum(
+        few * third + UNEVEN_MARGIN * (third - typical),
+        np.maximum(few, MOST_MARGIN - MARGIN) * third,
     )
-    limits[:, 0] += wander(mean, mean[16:], len(mean) / 16)[:, None] / scales
+    # An extreme that is reached again and again, and never passed, is a true limit.
+    doubt = np.minimum(
+        DOUBT * (peaks.highest(2) - peaks.highest(2 * RECURRENCES - 1)) / third + LEAST_DOUBT, 1
+    )
+    extra[:, 0] *= doubt[:, 0]
+    limits = MARGIN * third + extra
     limits[:, 1:] = np.maximum(limits, OTHER_SIDE * limits[..., ::-1])[:, 1:]
     return np.nan_to_num(limits, nan=np.inf)
 

@@ -35,12 +35,17 @@ class Ranked:
         return np.where(self.counts > 1, others, np.nan)
 
 
-def segment_peaks(values: Array, n_segments: int) -> Ranked:
-    """The highest value in each of `n_segments` equal parts, down the first axis."""
-    return Ranked(np.fmax.reduceat(values, np.arange(n_segments) * len(values) // n_segments))
+def segment_peaks(values: Array, n_segments: int, sizes: Array | None = None) -> Ranked:
+    """The highest value in each of `n_segments` parts of the first axis, of equal `sizes`."""
+    starts = (
+        np.arange(n_segments) * (len(values) if sizes is None else int(sizes.sum())) // n_segments
+    )
+    if sizes is not None:
+        starts = np.unique(np.searchsorted(sizes.cumsum(), starts, "right"))
+    return Ranked(np.fmax.reduceat(values, starts))
 
 
-def recurring(values: Array, n_segments: int) -> Array:
+def recurring(values: Array, n_segments: int, sizes: Array | None = None) -> Array:
     """The highest value that RECURRENCES of those parts reach; NaN if fewer have a value."""
-    peaks = segment_peaks(values, n_segments)
+    peaks = segment_peaks(values, n_segments, sizes)
     return np.where(peaks.counts >= RECURRENCES, peaks.highest(RECURRENCES), np.nan)

@@ -21,6 +21,7 @@ class PastRecord:
     runs: Array
     run_starts: Array
     n_rows: int
+    n_history: int
     pending: list[Array]
 
 

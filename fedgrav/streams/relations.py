@@ -10,14 +10,18 @@ import numpy as np
 
 from fedgrav.numerics.calibration import FOLDS, Calibrator, held_out_scores
 from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.streams.ranks import recurring
+from fedgrav.streams.timeline import FEWEST_SEGMENTS
 from fedgrav.streams.wander import wander
 
 RUN = 16  # consecutive rows, as they are kept for fitting
 GROUP = 64  # the most channels that foretell each other, so that cost grows in line with width
 SPAN = 4.0  # rows, over which the energy is averaged
 SOFT = 16.0  # an energy beyond this counts by its root, so that one wild value soon fades
-RIDGE = 0.1
-CAUTION = 1.5  # how much wider than measured the scores' tail is taken to be
+RECURRED = 6.0  # the surprise that one which has recurred in the runs is brought down to
+LEAST_ENERGY = 0.25  # of all the residuals, that can alarm
+STEP = 2.0  # deviations: the most by which a residual can exceed the last
+RIDGE = 0.1  # over the root of the number of channels, among which close partners are likelier
 FEWEST_RUNS = 2 * FOLDS
 
 
@@ -29,13 +33,19 @@ class Regression(NamedTuple):
 class Relations(NamedTuple):
     regression: Regression
     calibrator: Calibrator
+    resolutions: Array  # (n_channels,): the least changes in the runs
+    damping: float  # which keeps a surprise that has recurred in the runs below an alarm
 
 
-def fit_relations(runs: Array, n_rows: float, resolutions: Array) -> Relations | None:
+def fit_relations(runs: Array, n_rows: float) -> Relations | None:
     """From `runs` (n_runs, RUN, n_channels) of a stream that has had `n_rows`; None if too few."""
     if len(runs) < FEWEST_RUNS:
         return None
     rows = runs.reshape(-1, runs.shape[2]).astype(float)
+    changes = np.abs(np.diff(runs, axis=1)).reshape(-1, runs.shape[2])
+    resolutions = np.nan_to_num(
+        np.fmin.reduce(np.where(changes > 0, changes, np.nan)), nan=0
+    ).astype(float)
     slack = np.tile(resolutions, (len(rows), 1)), np.zeros(rows.shape[1])
     # A signal whose range still grows says ever less about the others.
     drift = wander(runs[:, 0], runs[:, -1], n_rows / RUN)
@@ -48,13 +58,20 @@ def fit_relations(runs: Array, n_rows: float, resolutions: Array) -> Relations |
             rows[held], slack[0], slack[1], regression, fresh_state(rows.shape[1]), RUN
         )
 
-    scores = held_out_scores(folds, score_fold)[is_settled]
-    return Relations(_regression(runs, drift), Calibrator.fit(scores, caution=CAUTION))
+    scores = held_out_scores(folds, score_fold)
+    # What has not recurred widens nothing, and what has is no alarm.
+    peak = recurring(scores[:, None], FEWEST_SEGMENTS)
+    is_usual = np.repeat(scores.reshape(-1, RUN).max(axis=1) <= peak, RUN)
+    calibrator = Calibrator.fit(scores[is_settled & is_usual])
+    recurred = calibrator.surprise(np.fmax(peak, np.log(LEAST_ENERGY / rows.shape[1]))).item()
+    return Relations(
+        _regression(runs, drift), calibrator, resolutions, RECURRED / max(recurred, RECURRED)
+    )
 
 
 def fresh_state(n_channels: int) -> Array:
-    """Each channel's last value, and its running energy."""
-    return np.array([np.full(n_channels, np.nan), np.zeros(n_channels)])
+    """Each channel's last value, its running energy, and its last residual."""
+    return np.array([np.full(n_channels, np.nan), *np.zeros((2, n_channels))])
 
 
 def _regression(runs: Array, drift: Array) -> Regression:
@@ -72,7 +89,7 @@ def _regression(runs: Array, drift: Array) -> Regression:
         own = slice(first, first + GROUP)
         scaled, size = centred[:, :, own] * gains[own], len(gains[own])
         pairs = np.concatenate([scaled[:, 1:], scaled[:, :-1]], axis=2).reshape(-1, 2 * size)
-        covariance = pairs.T @ pairs / len(pairs) + RIDGE * np.eye(2 * size)
+        covariance = pairs.T @ pairs / len(pairs) + RIDGE / np.sqrt(size) * np.eye(2 * size)
         covariance += np.tile(np.diag((drift[own] * gains[own]) ** 2), (2, 2))
         precision = np.linalg.inv(covariance)[:size]
         residuals = precision / np.sqrt(precision.diagonal())[:, None] * np.tile(gains[own], 2)
@@ -108,7 +125,8 @@ def log_energies(
             rounding = resolutions[i, k] * abs(weights[k, 0, k - first])
             beyond = abs(residual) - slack[k] - (rounding if rounding > 1 else 0)
             if abs(signals[i, k]) < np.inf:
-                energy = max(beyond, 0.0) ** 2
+                # A step is one odd row, and so counts for little.
+                energy, state[2, k] = max(min(beyond, max(state[2, k], 0) + STEP), 0.0) ** 2, beyond
                 state[1, k] += (energy / np.sqrt(1 + energy / SOFT) - state[1, k]) / SPAN
             total += state[1, k]
         out[i] = np.log(total / n_channels + 1e-3)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.streams.ranks import RECURRENCES, Ranked, recurring
-from fedgrav.streams.timeline import DAY, HIGH, LOW, MEAN, SLOT, Timeline
+from fedgrav.streams.timeline import CALM, DAY, FEWEST_SEGMENTS, HIGH, LOW, MEAN, SLOT, Timeline
 from fedgrav.streams.weekdays import like_weekdays, weekday
 
 SPREAD_QUANTILE = 0.8
@@ -12,6 +12,7 @@ LEAST_SPREAD = 0.3  # of the reach, for a signal that mostly stands still
 LEAST_REACH = 1.6  # spreads
 MATTERS = 0.9  # the most that a schedule's errors may be, of those of a constant
 POOLED, POOLED_POWER = 3.0, 0.75  # the whole day's share in a slot's scale falls with the days
+UNEVEN = 3.0  # with no schedule, slots share one scale unless some scale is so many times that
 FEW_DAYS = 2.0  # scales are wider by this over the number of days
 SLOTS = int(DAY // SLOT)
 
@@ -67,7 +68,11 @@ def fit_overall(timeline: Timeline, n_segments: int) -> Array:
     """The expectations whatever the time: (n_channels, 6)."""
     median = Ranked(timeline.values[:, MEAN]).quantile(0.5)
     low, mean, high = np.moveaxis(timeline.values - median, 1, 0)
-    below, above = recurring(np.stack([-low, high], 1), n_segments)
+    strays = np.stack([-low, high], 1)
+    # What was once routine stays so, however long the stream then keeps away from it.
+    calm = np.where(timeline.flags[:, None] == CALM, strays, np.nan)
+    n_short = min(8 * FEWEST_SEGMENTS, len(calm) // 16) if n_segments == FEWEST_SEGMENTS else 0
+    below, above = np.fmax(recurring(strays, n_segments), recurring(calm, max(n_short, n_segments)))
     spread = Ranked(np.abs(mean)).quantile(SPREAD_QUANTILE)
     spread = np.where(spread > 0, spread, LEAST_SPREAD * np.fmax(below, above))
     return np.stack([median] * 3 + [np.fmax(below, spread), np.fmax(above, spread), spread], 1)
@@ -95,6 +100,9 @@ def _like_days(grid: Array, overall: Array) -> tuple[Array, Array]:
     scales = np.nan_to_num(reach).reshape(SLOTS, -1, 3)
     scales[..., :2] = np.maximum(scales[..., :2], LEAST_REACH * scales[..., 2:])
     pooled = scales.mean(axis=0)
+    scales = np.where(
+        (matters | (scales.max(axis=0) > UNEVEN * pooled).any(axis=1))[:, None], scales, pooled
+    )
     scales = np.broadcast_to(
         np.hypot(scales, POOLED / len(grid) ** POOLED_POWER * pooled), bands.shape
     )

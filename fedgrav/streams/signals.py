@@ -19,6 +19,7 @@ Overrules = Sequence[tuple[str, str]]  # a pattern of names, and their kind
 
 SURE_RISES = 24  # with hardly a fall, they make a total whatever its name
 RISES_PER_FALL, RISES_PER_RESET = 50, 6
+MOST_FALLS = 20  # so that a level that runs away stays a level
 LONGEST_STEP = 10  # periods; a total's rise over a longer gap says nothing of when it happened
 
 _TOTAL = re.compile(r"total|count(er)?s?\b|energy|\b[km]?wh\b|\bm3\b|\bsum\b|meter|pulses|odo")
@@ -65,8 +66,11 @@ def revise(state: Array, names: Sequence[str]) -> Array:
     c, words = fields(state, CHANNEL), [_words(name) for name in names]
     is_named_total = np.array([bool(_TOTAL.search(name)) for name in words], bool)
     is_named_angle = np.array([bool(_ANGLE.search(name)) for name in words], bool)
+    falls = c["rises"] / RISES_PER_FALL
     # A total that is known as one may be corrected now and then.
-    only_rises = c["falls"] <= c["rises"] / RISES_PER_FALL + (c["kind"] == TOTAL)
+    only_rises = c["falls"] <= np.where(
+        c["kind"] == TOTAL, falls + 1, np.minimum(falls, MOST_FALLS)
+    )
     only_rises &= c["resets"] <= c["rises"] / RISES_PER_RESET
     is_total = only_rises & (c["rises"] >= np.where(is_named_total, 2, SURE_RISES))
     span = c["highest"] - c["lowest"]

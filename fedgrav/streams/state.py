@@ -30,10 +30,10 @@ TRACK = np.dtype(
             " slow residual"  # the worst running mean's signed ratio; the longest, in its units
             " cusum shift_since shift_line shift_total shift_expected shift_count shift_buckets"
             " last still still_since still_line"  # the rows since the signal last changed
-            " resolution usual_change"  # its least change of late, and its mean one
-            " longest_still longest_idle longest_frozen"  # since the last block
+            " resolution usual_change jumped"  # its least change of late, and its mean one
+            " longest_still longest_idle longest_frozen largest_change"  # since the last block
             " n_rows began calm residuals n_residuals"  # an excursion that is under way
-            " hidden excused"  # for how many more rows the field is not asked of it
+            " new hidden excused"  # for how many more rows the field is not asked of it
             # The level has moved by `offset`, which the bounds know of, and `step`, which they do
             # not yet. Of that much, `home` is accepted.
             " step offset home moved_at"

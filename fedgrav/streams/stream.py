@@ -25,7 +25,7 @@ QUIET_SEGMENTS = 6  # from one fit to the next, while nothing comes near a bound
 NEAR = 0.75  # a ratio
 MOST_ACCEPTED = 256
 HOUR = 3_600.0
-_PEAKS = "longest_still", "longest_idle", "longest_frozen"
+_PEAKS = "longest_still", "longest_idle", "longest_frozen", "largest_change"
 
 
 class Judged(NamedTuple):
@@ -56,7 +56,7 @@ class Tracker:
     channels: Array  # CHANNEL
     tracks: Array  # TRACK
     energies: Array
-    bucket: Array = field(default_factory=lambda: np.zeros(4))
+    bucket: Array = field(default_factory=lambda: np.zeros(6))
     last_stamp: Array = field(default_factory=lambda: np.zeros(3))
 
     @classmethod
@@ -168,7 +168,11 @@ class Stream:
         tracker.last_stamp, unit = stamps[-1].copy(), HOUR if self.is_dated else bounds.period
         found = signals.convert(values, stamps[:, TIME].copy(), self.channels, unit)
         relative, findings = found - self.origin, np.empty(found.shape, FINDING)
-        limits, state = (*bounds[:4], self.known), (tracker.bucket, self.tracks)
+        is_flat = np.full((len(self.names), 1), bounds.schedule.shape[1] == 1)
+        limits, state = (
+            (*bounds[:4], np.concatenate([self.known, bounds.recurred, is_flat], axis=1)),
+            (tracker.bucket, self.tracks),
+        )
         rules = (
             self.accepted,
             self.origin,
@@ -182,14 +186,14 @@ class Stream:
         disagreement = self._disagreement(relative - moves[MOVE], moves[RESOLUTION], tracker)
         return Judged(stamps, found, ratios, findings, flags, hidden, moves, disagreement)
 
-    def end_block(self, surprise: float, is_odd: bool, is_normal: Array) -> Array:
-        """Learn the rows since the last block, through which the field held `surprise`.
+    def end_block(self, surprise: float, is_odd: Array, is_normal: Array) -> Array:
+        """Learn the rows since the last block, of which the field found some odd, up to `surprise`.
 
         Returns which channels have turned out to be of another kind, and so start afresh.
         """
         self._remember(surprise, is_odd, is_normal)
         self.past.settle_surprises((LASTING - DAY) / self.bounds.period)
-        self.is_near_bounds = self.is_near_bounds or is_odd
+        self.is_near_bounds = self.is_near_bounds or bool(is_odd.any())
         if (is_revised := signals.revise(self.tracker.channels, self.names)).any():
             self.forget(is_revised)
         wait = self.bounds.segment * (0.5 if self.is_near_bounds else QUIET_SEGMENTS)
@@ -199,6 +203,7 @@ class Stream:
 
     def learn_history(self, values: Array, stamps: Array) -> list[Judged]:
         """Learn a whole history, but for what has not recurred in it. Returns it as judged."""
+        self.past.n_history = len(values)
         times = stamps[np.isfinite(stamps[:, TIME]), TIME]
         self.is_dated = bool(len(times) and np.median(times) > EARLIEST_DATE)
         counted, start = self.tracker.channels.copy(), self.channels
@@ -219,6 +224,12 @@ class Stream:
         self.fit_relations()
         return judged
 
+    def recall(self, surprises: list[float]) -> None:
+        """Note the field's surprise at each of the last parts of the history."""
+        surprises = surprises[-len(self.past.peaks) :]
+        self.past.peaks.values[-len(surprises) :, :, -1] = np.array(surprises)[:, None]
+        self.fit()
+
     def fit(self) -> None:
         """Fit the bounds again."""
         before, self.fitted_bounds = self.bounds.limits[:, 1:].sum(axis=2), None
@@ -228,8 +239,7 @@ class Stream:
         self.n_unfitted, self.is_near_bounds = 0, False
 
     def fit_relations(self) -> None:
-        resolutions = self.tracks["resolution"].copy()
-        self.fitted_relations = fit_relations(self.past.runs, self.past.n_rows, resolutions)
+        self.fitted_relations = fit_relations(self.past.runs, self.past.n_rows)
 
     def move_clock(self, seconds: float) -> None:
         """Date its past later by so much, since local time is now that of another zone."""
@@ -240,7 +250,6 @@ class Stream:
         """Drop all that is known of the signals of these channels, given as a mask."""
         self.past.forget(channels)
         self.tracker.tracks[channels], self.slack[channels] = 0, 0
-        self.known[channels] = -np.inf, np.inf
         self.accepted = self.accepted[~channels[self.accepted[:, 0].astype(int)]]
         last = np.where(self.channels["kind"] == signals.TOTAL, 0, self.channels["last"])
         self.origin = np.where(channels, np.nan_to_num(last), self.origin)
@@ -291,18 +300,20 @@ class Stream:
     def _disagreement(self, steady: Array, resolutions: Array, tracker: Tracker) -> Array:
         if self.fitted_relations is None:
             return np.full(len(steady), np.nan)
-        regression, calibrator = self.fitted_relations
+        regression, calibrator, fitted, damping = self.fitted_relations
+        resolutions = np.maximum(resolutions, fitted)
         scores = log_energies(steady, resolutions, self.slack, regression, tracker.energies, 2**62)
-        return calibrator.surprise(scores)
+        return damping * calibrator.surprise(scores)
 
     def _replay(self, values: Array, stamps: Array) -> list[Judged]:
         size, parts = relations.RUN * -(-len(values) // (relations.RUN * 64)), []
         for at in range(0, len(values), size):
             parts.append(self.judge(values[at : at + size], stamps[at : at + size]))
-            self._remember(0.0, False, True)
+            is_calm = np.count_nonzero(parts[-1].flags, axis=1) == 0
+            self._remember(0.0, np.zeros_like(is_calm), is_calm)
         return parts
 
-    def _remember(self, surprise: float, is_odd: bool, is_normal: Array | bool) -> None:
+    def _remember(self, surprise: float, is_odd: Array, is_normal: Array) -> None:
         tracks = self.tracks
         peaks = np.concatenate([*(tracks[name] for name in _PEAKS), [surprise]])
         for name in _PEAKS:

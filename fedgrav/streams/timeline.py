@@ -30,7 +30,7 @@ class Timeline:
     @classmethod
     def of_rows(cls, times: Array, values: Array, flags: Array) -> "Timeline":
         """A bucket for each row. `values` and `flags` are (n_rows, n_channels)."""
-        cells = np.where(np.isfinite(values), values, np.nan).astype(np.float32)
+        cells = finite(values)
         return cls(1, times, np.ones(len(times)), np.stack([cells] * 3, 1), flags.astype(np.int8))
 
     @classmethod
@@ -65,11 +65,12 @@ class Timeline:
         return Timeline(width, *_merged(self.times, self.counts, self.values, self.flags, width))
 
     def continuing(self, n_segments: int) -> Array:
-        """Where an excursion goes on from an earlier segment: (n_buckets, n_channels)."""
+        """Where (n_buckets, n_channels) an excursion is from an earlier segment, or not over."""
         places = np.arange(len(self))[:, None]
         last_calm = np.maximum.accumulate(np.where(self.flags == CALM, places, -1), axis=0)
         starts = np.arange(n_segments) * len(self) // n_segments
         is_continuing: Array = last_calm + 1 < starts[np.searchsorted(starts, places, "right") - 1]
+        is_continuing |= places > last_calm[-1]
         return is_continuing
 
     def without(self, is_unwanted: Array) -> "Timeline":
@@ -83,6 +84,11 @@ class Timeline:
     def _joined(self, later: "Timeline") -> "Timeline":
         pairs = zip(self._parts, later._parts, strict=True)
         return Timeline(self.width, *map(np.concatenate, pairs))
+
+
+def finite(values: Array) -> Array:
+    """In float32, with NaN for any value whose square that cannot hold."""
+    return np.where(np.abs(values) < 1e18, values, np.nan).astype(np.float32)
 
 
 @kernel

@@ -18,14 +18,24 @@ from fedgrav.streams.timeline import ALARMED, DAY, LEFT_OUT, SLOT
 ASPECTS = "value", "level", "stuck", "stayed"
 VALUE, LEVEL, STUCK, STAYED = range(len(ASPECTS))
 NOTABLE = 0.5  # the ratio from which a finding is written
+FAR = 0.5  # of the range that the field has learnt, beyond its ends
+EXPECTABLE = 1.5  # times as far as readings have recurrently strayed
+JUMP_MARGIN = 1.5  # times as far as readings have recurrently strayed
 MOST_HELD = 1.3  # the highest ratio of a running mean, so that it soon recovers
 LASTING = RECURRENCES * DAY  # after so long, a new level is routine
 
-SIZE = 3  # the open bucket has the stamp of its first row, and then its size
+# The columns of `stillness`: the most rows at one value, at zero, and with all channels at rest;
+# where zero is; and the largest change that is no jump.
+STILL, IDLE, FROZEN, ZERO, JUMP = range(5)
+# The columns of `ranges`: what the field has learnt, what has recurred, and whether at all hours.
+LEARNT_LOW, LEARNT_HIGH, LOWEST, HIGHEST, IS_FLAT = range(5)
+# The open bucket has the stamp of its first row, its size, and the last change of the clocks.
+SIZE, SHIFT, SHIFTED_AT = range(3, 6)
 # A signal's move: all of it, and the part that is not accepted. Then its resolution.
 MOVE, AWAY, RESOLUTION = range(3)
-# Whether a signal is hidden from the field, and whether that is since it is known to be normal.
-SHOWN, HIDDEN, EXCUSED = range(3)
+# Why the field is not asked about a signal: it is a little beyond the values that the field has
+# learnt, or out of bounds, or known to be normal though far beyond those values.
+SHOWN, NEW, HIDDEN, EXCUSED = range(4)
 
 
 @kernel
@@ -34,28 +44,31 @@ def track(
 ) -> tuple[Array, Array, Array, Array]:
     """The ratios of `signals`, their timeline flags, which to hide from the field, and their moves.
 
-    Each is (n_rows, n_channels), and the moves (2, n_rows, n_channels). `findings` is filled in
+    Each is (n_rows, n_channels), and the moves (3, n_rows, n_channels). `findings` is filled in
     where a ratio is notable, and `state` is moved on.
     """
-    schedule, limits, floors, stillness, known = bounds
+    schedule, limits, floors, stillness, ranges = bounds
     (accepted, origin, width, window, longest_learnt), (bucket, tracks) = rules, state
-    tail = 1.25 * window + 2  # the rows whose window features a reading can show in
     ratios, moves = np.zeros(signals.shape), np.empty((3, *signals.shape))
     flags, is_hidden = np.zeros(signals.shape, np.int8), np.zeros(signals.shape, np.int8)
+    span = 1.25 * window + 2  # the rows whose window features a reading shows in
     for i in range(len(signals)):
         time, local, line = stamps[i, TIME], stamps[i, TIME] + stamps[i, OFFSET], stamps[i, LINE]
         slot = np.floor(local / SLOT)
         if slot != np.floor((bucket[TIME] + bucket[OFFSET]) / SLOT) or bucket[SIZE] >= width:
             for k in range(len(tracks)):
                 _close_bucket(tracks[k], limits, floors, k, bucket[TIME], bucket[LINE])
+            if bucket[SIZE] and local - time != bucket[OFFSET]:
+                bucket[SHIFT], bucket[SHIFTED_AT] = bucket[OFFSET] - (local - time), time
             bucket[TIME], bucket[OFFSET], bucket[LINE], bucket[SIZE] = time, local - time, line, 0
         bucket[SIZE] += 1
-        day = int(np.floor(local / DAY) + 3) % len(schedule)
-        now, frozen = schedule[day, int(slot) % schedule.shape[1]], np.inf
+        now, frozen = _expectations(schedule, local), np.inf
+        if bucket[SHIFT] and time - bucket[SHIFTED_AT] < 7 * DAY:
+            now = _either(now, _expectations(schedule, local + bucket[SHIFT]))
         for k in range(len(tracks)):
             t, x = tracks[k], signals[i, k]
             if not np.isnan(x):
-                _note_change(t, x)
+                _note_change(t, x, max(stillness[k, JUMP], min(now[k, BELOW], now[k, ABOVE]) / 2))
                 frozen = min(frozen, t.still)
         for k in range(len(tracks)):
             t, x = tracks[k], signals[i, k]
@@ -65,46 +78,116 @@ def track(
                     t.still_since, t.still_line = time, line
                 ratio = 0.0
                 if not np.isnan(now[k, EXPECTED]):
-                    down = now[k, BOTTOM] + t.step - x
-                    down /= max(now[k, BELOW] * limits[k, 0, 0], floors[k, 0])
-                    up = x - t.step - now[k, TOP]
-                    up /= max(now[k, ABOVE] * limits[k, 0, 1], floors[k, 0])
-                    fast = max(down, up, 0.0)
+                    fast = _stray(t, x - t.step, now, limits, floors, ranges, k)
                     ratio = max(fast, abs(t.slow), still)
                     if ratio > NOTABLE:
                         _describe(findings[i, k], t, x, now[k], fast, still, time, line)
                     if ratio > 1:
-                        t.calm, t.hidden, t.was_hit = 0, tail, max(t.was_hit, fast > 1)
+                        t.calm, t.was_hit = 0, max(t.was_hit, fast > 1)
                         ratio = _alarm(findings[i, k], t, x + origin[k], ratio, time, accepted, k)
-                        t.excused = t.hidden * (not ratio)
-                    elif ratio < 0.75 and not known[k, 0] <= x - t.step - t.offset <= known[k, 1]:
-                        t.hidden = tail
-                        below, above = now[k, BOTTOM] + t.step - x, x - t.step - now[k, TOP]
-                        if below < 1.5 * now[k, BELOW] and above < 1.5 * now[k, ABOVE]:
-                            t.excused = t.hidden
+                        t.hidden, t.excused = span * (ratio > 0), span * (not ratio)
                     if abs(x) < np.inf:
                         _add(t, x, now, k)
+                if ratio <= 1:
+                    is_known = (
+                        ranges[k, LEARNT_LOW] <= x - t.step - t.offset <= ranges[k, LEARNT_HIGH]
+                    )
+                    if not is_known:
+                        _spare_the_field(t, x - t.step, now[k], ranges[k], floors[k, 0], span)
+                    stray = abs(x - t.step - now[k, EXPECTED])
+                    if not is_known or stray > min(
+                        3 * now[k, SPREAD], max(now[k, BELOW], now[k, ABOVE])
+                    ):
+                        t.excused = (
+                            span if _is_accepted(x + origin[k], np.nan, accepted, k) else t.excused
+                        )
                 if t.n_rows:
                     flags[i, k] = _go_on(t, window, longest_learnt)
                 if ratio <= 1 and t.step + t.offset != t.home and time - t.moved_at < LASTING:
                     _describe(findings[i, k], t, x, now[k], 2.0, 0.0, time, line)
                     findings[i, k].aspect, ratio = STAYED, MOST_HELD
-                ratios[i, k], t.hidden, t.excused = (
-                    ratio,
-                    max(t.hidden - 1, 0),
-                    max(t.excused - 1, 0),
-                )
-            is_hidden[i, k], level = int(t.hidden > 0) + int(t.excused > 0), t.step + t.offset
+                ratios[i, k], t.new = ratio, max(t.new - 1, 0)
+                t.hidden, t.excused = max(t.hidden - 1, 0), max(t.excused - 1, 0)
+            is_hidden[i, k] = max(
+                EXCUSED * (t.excused > 0), HIDDEN * (t.hidden > 0), NEW * (t.new > 0)
+            )
+            level = t.step + t.offset
             moves[MOVE, i, k], moves[AWAY, i, k] = level, level - t.home
             moves[RESOLUTION, i, k] = t.resolution
     return ratios, flags, is_hidden, moves
 
 
 @inlined
-def _note_change(t: Any, x: float) -> None:
-    change = abs(x - t.last)
+def _stray(
+    t: Any, x: float, now: Array, limits: Array, floors: Array, ranges: Array, k: int
+) -> float:
+    """The ratio of one reading. The margins are for slow wandering, so a jump has less of them."""
+    down, up = now[k, BOTTOM] - x, x - now[k, TOP]
+    side, gap = int(up > down), max(down, up, 0.0)
+    reach = now[k, ABOVE] if side else now[k, BELOW]
+    t.jumped *= gap > reach
+    has_jumped = (
+        t.jumped != 0 and -now[k, BELOW] - now[k, ABOVE] < gap - t.jumped * (2 * side - 1) < reach
+    )
+    limit = min(limits[k, 0, side], JUMP_MARGIN) if has_jumped else limits[k, 0, side]
+    ratio: float = gap / max(reach * limit, floors[k, 0])
+    # With no schedule, a value that the field has learnt is usual, however long ago that was.
+    low, high = ranges[k, LEARNT_LOW], ranges[k, LEARNT_HIGH]
+    is_known = ranges[k, IS_FLAT] and abs(x - t.offset - (low + high) / 2) <= 0.6 * (high - low)
+    return min(ratio, NOTABLE) if is_known else ratio
+
+
+@inlined
+def _expectations(schedule: Array, local: float) -> Array:
+    day, slot = int(np.floor(local / DAY) + 3), int(np.floor(local / SLOT))
+    now: Array = schedule[day % len(schedule), slot % schedule.shape[1]]
+    return now
+
+
+@kernel
+def _either(now: Array, before: Array) -> Array:
+    """When the clocks have changed, what follows the sun is still as it was by the old time."""
+    both = now.copy()
+    for k in range(len(both)):
+        both[k, BOTTOM] = min(now[k, BOTTOM], before[k, BOTTOM])
+        both[k, TOP] = max(now[k, TOP], before[k, TOP])
+    return both
+
+
+@kernel
+def _spare_the_field(
+    t: Any, x: float, now: Array, ranges: Array, least: float, span: float
+) -> None:
+    """Hide a reading that is beyond the values that the field has learnt, if it is no news."""
+    low, high, lowest, highest, _ = ranges
+    beyond = max(low - (x - t.offset), x - t.offset - high)
+    is_far = beyond > FAR * (high - low) + least or low > high
+    is_odd = now[BOTTOM] - x > EXPECTABLE * now[BELOW] or x - now[TOP] > EXPECTABLE * now[ABOVE]
+    if is_far and not is_odd:
+        t.excused = span
+    elif not (x < lowest or x > highest):
+        t.new, t.hidden = span, span if is_far else t.hidden
+    else:
+        t.new, t.excused = 0, t.excused * (not is_odd)
+
+
+@inlined
+def _is_accepted(x: float, side: float, accepted: Array, k: int) -> bool:
+    """Whether a value has been accepted as too high (1), too low (-1), stuck (0) or any (NaN)."""
+    is_accepted = False
+    for j in range(len(accepted)):
+        is_like = accepted[j, 0] == k and (accepted[j, 1] == side or np.isnan(side))
+        is_accepted |= is_like and accepted[j, 2] <= x <= accepted[j, 3]
+    return is_accepted
+
+
+@inlined
+def _note_change(t: Any, x: float, jump: float) -> None:
+    step, change = x - t.last, abs(x - t.last)
     t.still, t.last = (t.still + 1) * (x == t.last), x
     if 0 < change < np.inf:
+        t.largest_change = max(t.largest_change, change)
+        t.jumped += step * (change > jump)
         t.resolution = min(change, 1.5 * t.resolution) if t.resolution else change
         usual = t.usual_change or change
         t.usual_change = usual * (1.01 if change > usual else 0.99)  # tends to the median
@@ -115,12 +198,12 @@ def _stand_still(t: Any, x: float, frozen: float, limits: Array, k: int, is_old:
     """The ratio of its rows at one value, at zero, or at rest with all the other channels."""
     if not t.still:
         return 0.0
-    is_idle, frozen = x == limits[k, 3], frozen * (t.still <= 2 * frozen)
+    is_idle, frozen = x == limits[k, ZERO], frozen * (t.still <= 2 * frozen)
     if not is_old:
         t.longest_still = max(t.longest_still, t.still * (not is_idle))
         t.longest_idle = max(t.longest_idle, t.still * is_idle)
         t.longest_frozen = max(t.longest_frozen, frozen)
-    ratio: float = max(t.still / limits[k, int(is_idle)], frozen / limits[k, 2])
+    ratio: float = max(t.still / limits[k, IDLE if is_idle else STILL], frozen / limits[k, FROZEN])
     # A signal that has come to be rounded more coarsely stands still for longer.
     return ratio / max(t.resolution / t.usual_change, 1) ** 2 if t.resolution else ratio
 
@@ -211,10 +294,8 @@ def _alarm(f: Any, t: Any, x: float, ratio: float, time: float, accepted: Array,
     residual = f.seen - f.usual
     if f.aspect != STUCK and _has_returned(t, residual, time):
         return 0.0
-    side, is_accepted = 0.0 if f.aspect == STUCK else np.sign(residual), False
-    for j in range(len(accepted)):
-        is_like = accepted[j, 0] == k and accepted[j, 1] == side
-        is_accepted |= is_like and accepted[j, 2] <= x <= accepted[j, 3]
+    side = 0.0 if f.aspect == STUCK else np.sign(residual)
+    is_accepted = _is_accepted(x, side, accepted, k)
     if not t.n_rows or np.isnan(t.began):
         t.n_rows, t.began, t.residuals, t.n_residuals = max(t.n_rows, 1), time, 0, 0
     elif time - t.began > DAY and t.n_residuals > SPANS[-1] and side and not t.is_barred:

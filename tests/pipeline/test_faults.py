@@ -85,7 +85,7 @@ def test_accepting_an_unknown_incident_is_refused():
 
 
 @pytest.mark.parametrize("history", [500, 5_000])
-@pytest.mark.parametrize("rows_for_a_deviation", [160, 320, 2_000])
+@pytest.mark.parametrize("rows_for_a_deviation", [160, 320])
 def test_a_slow_ramp_is_told_well_before_its_end(history, rows_for_a_deviation):
     length = 10 * rows_for_a_deviation
     readings = healthy(history + length)

@@ -1,0 +1,38 @@
+"""Notices of levels that creep away while a stream is so young that its bounds follow any trend."""
+
+import numpy as np
+
+from fedgrav.detection.reasons import Reason, as_read
+from fedgrav.features.clock import LINE, TIME
+from fedgrav.pipeline.incidents import Incident
+from fedgrav.pipeline.reasons import plain
+from fedgrav.pipeline.stream_block import StreamBlock
+from fedgrav.streams.ranks import Ranked
+from fedgrav.streams.timeline import CALM, HIGH, LOW, MEAN
+
+FIRST_ROWS, LATEST_BUCKETS = 400, 24
+YOUTH = 5_400.0  # seconds; over a longer time, any daily cycle would pass for drift
+FAR = 1.0  # widths of the first rows' range, from its middle
+
+
+def drift_notices(device: str, block: StreamBlock, told: list[str]) -> list[Incident]:
+    """One for each reading that has drifted as of the last block, and is not among the `told`."""
+    stream, timeline = block.stream, block.stream.past.timeline
+    is_young = len(timeline) > 0 and stream.past.n_rows * stream.bounds.period < YOUTH
+    if block.detector.block.n_rows or not is_young:
+        return []
+    first = timeline[: np.searchsorted(timeline.counts.cumsum(), FIRST_ROWS) + 1].values
+    low, high = Ranked(first[:, LOW]).quantile(0.01), Ranked(first[:, HIGH]).quantile(0.99)
+    latest = timeline[-LATEST_BUCKETS:]
+    level = Ranked(latest.values[:, MEAN]).quantile(0.5)
+    is_far = np.abs(level - (low + high) / 2) > FAR * (high - low) + stream.bounds.floors[:, 0]
+    stamp, notices = block.judged.stamps[0], []
+    time, line = stamp.item(TIME) if block.view.timed else None, int(stamp[LINE])
+    for k in np.flatnonzero(is_far & (latest.flags == CALM).all(axis=0)):
+        if (name := stream.names[k]) not in told:
+            figures = stream.origin[k] + [level[k], (low[k] + high[k]) / 2, low[k], high[k]]
+            seen, usual, lowest, highest = figures.tolist()
+            reason = plain(as_read(Reason(name, "level", seen, usual, lowest, highest), stream, 0))
+            notices.append(Incident("drift", device, time, time, line, line, (reason,)))
+            told.append(name)
+    return notices
