@@ -15,7 +15,9 @@ def fused(field: Array, relations: Array, n_channels: int) -> Array:
     if np.isnan(relations[:1]).all():
         return field
     weight, lead = RELATIONS * n_channels / (n_channels + 1), relations - USUAL_ALARM
-    alone = np.maximum(field - FIELD_LEAD, USUAL_ALARM + np.minimum(2 * lead, np.log1p(abs(lead))))
+    alone = field - FIELD_LEAD
+    if n_channels > 1:  # one channel has only its own past to go by
+        alone = np.maximum(alone, USUAL_ALARM + np.minimum(2 * lead, np.log1p(np.abs(lead))))
     surprises: Array = np.maximum((1 - weight) * field + weight * relations, alone)
     return surprises
 
