@@ -38,6 +38,10 @@ def _all_shown(judged: Judged) -> Judged:
     return judged._replace(hidden=np.zeros_like(judged.hidden))
 
 
+def _relations_alone(field: np.ndarray, relations: np.ndarray, n_channels: int) -> np.ndarray:
+    return np.where(np.isnan(relations), field, relations)
+
+
 ABLATIONS: dict[str, Patches] = {
     "whole": {},
     "no schedule": {
@@ -54,10 +58,7 @@ ABLATIONS: dict[str, Patches] = {
         f"streams.{module}.wander": _then(np.zeros_like) for module in ("bounds", "relations")
     },
     "no hiding": {"streams.stream.Stream.judge": _then(_all_shown)},
-    "no field": {
-        "detection.fusion.RELATIONS": lambda _: 1.0,
-        "detection.fusion.FIELD_LEAD": lambda _: np.inf,
-    },
+    "no field": {"detection.stream_detector.fused": lambda _: _relations_alone},
 }
 
 

@@ -204,6 +204,7 @@ class StreamDetector(OnlineDetector):
             first = Reservoir.join(self.queue).arrivals[unknown.argmax()]
             return bool(self.n_seen - first >= max(self.rules.warm_up_rows, stream.bounds.segment))
         latest = np.sinh(self.vectors(self.queue[-1])[:, : len(stream.names)]) - stream.origin
+        latest[np.isinf(latest)] = np.nan
         low, high = stream.known.T
         is_outgrown = np.maximum(low - latest, latest - high) > FAR * np.abs(high - low)
         has_waited = self.n_seen - self.fitted_at >= stream.bounds.segment

@@ -63,7 +63,7 @@ class Pipeline:
     >>> bar = np.random.default_rng(0).normal(4, 0.1, 900) + (np.arange(900) >= 800)
     >>> batch = Batch(pd.DataFrame({"bar": bar}), np.arange(1, 901), times=np.arange(900.0))
     >>> [(change, incident.start) for change, incident in Pipeline().feed(batch).events]
-    [('opened', 800.0)]
+    [('opened', 800.0), ('updated', 800.0)]
     """
 
     settings: Settings = field(default_factory=Settings)

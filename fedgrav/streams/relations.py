@@ -20,6 +20,7 @@ SPAN = 4.0  # rows, over which the energy is averaged
 SOFT = 16.0  # an energy beyond this counts by its root, so that one wild value soon fades
 RECURRED = 6.0  # the surprise that one which has recurred in the runs is brought down to
 LEAST_ENERGY = 0.25  # of all the residuals, that can alarm
+LEAST_FILLED = 0.75  # of the runs' rows, for a signal to be related to the others
 STEP = 2.0  # deviations: the most by which a residual can exceed the last
 RIDGE = 0.1  # over the root of the number of channels, among which close partners are likelier
 FEWEST_RUNS = 2 * FOLDS
@@ -41,6 +42,7 @@ def fit_relations(runs: Array, n_rows: float) -> Relations | None:
     """From `runs` (n_runs, RUN, n_channels) of a stream that has had `n_rows`; None if too few."""
     if len(runs) < FEWEST_RUNS:
         return None
+    runs = np.where(np.isfinite(runs).mean(axis=(0, 1)) >= LEAST_FILLED, runs, np.nan)
     rows = runs.reshape(-1, runs.shape[2]).astype(float)
     changes = np.abs(np.diff(runs, axis=1)).reshape(-1, runs.shape[2])
     resolutions = np.nan_to_num(

@@ -332,5 +332,6 @@ class Stream:
             timeline.flags[is_before.sum() : is_before.sum() + 4, k] = LEFT_OUT  # on its way there
             tracks["offset"][k] += tracks["step"][k]
             tracks["step"][k] = tracks["n_rows"][k] = 0
-            self.known[k] = np.inf, -np.inf  # more than its level may have changed
+            if self.is_dated:  # days have truly passed, and more than its level may have changed
+                self.known[k] = np.inf, -np.inf
         return bool(has_stayed.any())

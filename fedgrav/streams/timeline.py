@@ -87,8 +87,8 @@ class Timeline:
 
 
 def finite(values: Array) -> Array:
-    """In float32, with NaN for any value whose square that cannot hold."""
-    return np.where(np.abs(values) < 1e18, values, np.nan).astype(np.float32)
+    """In float32, with NaN for any value that it cannot hold."""
+    return np.where(np.abs(values) < 1e37, values, np.nan).astype(np.float32)
 
 
 @kernel

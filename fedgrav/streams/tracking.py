@@ -84,7 +84,7 @@ def track(
                         _describe(findings[i, k], t, x, now[k], fast, still, time, line)
                     if ratio > 1:
                         t.calm, t.was_hit = 0, max(t.was_hit, fast > 1)
-                        ratio = _alarm(findings[i, k], t, x + origin[k], ratio, time, accepted, k)
+                        ratio = _alarm(findings[i, k], t, origin[k], ratio, time, accepted, k)
                         t.hidden, t.excused = span * (ratio > 0), span * (not ratio)
                     if abs(x) < np.inf:
                         _add(t, x, now, k)
@@ -163,7 +163,8 @@ def _spare_the_field(
     beyond = max(low - (x - t.offset), x - t.offset - high)
     is_far = beyond > FAR * (high - low) + least or low > high
     is_odd = now[BOTTOM] - x > EXPECTABLE * now[BELOW] or x - now[TOP] > EXPECTABLE * now[ABOVE]
-    if is_far and not is_odd:
+    is_next_step = high - low < least / 5 < beyond <= least  # of a signal that has never varied
+    if is_next_step or (is_far and not is_odd):
         t.excused = span
     elif not (x < lowest or x > highest):
         t.new, t.hidden = span, span if is_far else t.hidden
@@ -286,7 +287,9 @@ def _describe(
 
 
 @kernel
-def _alarm(f: Any, t: Any, x: float, ratio: float, time: float, accepted: Array, k: int) -> float:
+def _alarm(
+    f: Any, t: Any, origin: float, ratio: float, time: float, accepted: Array, k: int
+) -> float:
     """The ratio that stands. A return to the old level is no alarm, nor is what was accepted.
 
     After a day of alarms, the signal is expected at its new level.
@@ -295,7 +298,8 @@ def _alarm(f: Any, t: Any, x: float, ratio: float, time: float, accepted: Array,
     if f.aspect != STUCK and _has_returned(t, residual, time):
         return 0.0
     side = 0.0 if f.aspect == STUCK else np.sign(residual)
-    is_accepted = _is_accepted(x, side, accepted, k)
+    is_accepted = _is_accepted(t.last + origin, side, accepted, k)
+    is_accepted |= _is_accepted(f.seen + origin, side, accepted, k)  # a mean outlasts its readings
     if not t.n_rows or np.isnan(t.began):
         t.n_rows, t.began, t.residuals, t.n_residuals = max(t.n_rows, 1), time, 0, 0
     elif time - t.began > DAY and t.n_residuals > SPANS[-1] and side and not t.is_barred:

@@ -50,11 +50,11 @@ def alarms(frame, days, **parameters):
     return np.r_[np.zeros(days * ROWS_A_DAY, bool), scores > 0.5]
 
 
-def assert_found(raised, is_fault, share=0.9):
+def assert_found(raised, is_fault, share=0.9, most_false=5):
     """That share of the fault alarms, and hardly anything does before it or from a day after."""
     first, last = np.flatnonzero(is_fault)[[0, -1]]
     found, false = raised[is_fault].mean(), raised[:first].sum() + raised[last + ROWS_A_DAY :].sum()
-    assert found >= share and false <= 5, f"{found:.0%} found, with {false} false alarms"
+    assert found >= share and false <= most_false, f"{found:.0%} found; {false} false alarms"
 
 
 def reasons(frame, days, is_fault):

@@ -132,7 +132,9 @@ def test_energies_match_their_plain_twin(seed, width, in_runs):
     own, lagged = matrices[:, :, :width]
     rounding = resolutions * np.abs(own.diagonal())
     beyond = np.abs(now.to_numpy() @ own.T + last @ lagged.T) - slack - rounding * (rounding > 1)
-    energy = np.where(np.isnan(values), np.nan, np.maximum(beyond, 0) ** 2)
+    beyond = np.where(np.isnan(values), np.nan, beyond)
+    before = pd.DataFrame(beyond).ffill().shift().fillna(0).clip(lower=0).to_numpy()
+    energy = np.maximum(np.minimum(beyond, before + relations.STEP), 0) ** 2
     running = exponential_mean(energy / np.sqrt(1 + energy / relations.SOFT), relations.SPAN)
 
     state = relations.fresh_state(width)
@@ -149,11 +151,11 @@ def tracked(values, *, fast=(np.inf, np.inf), slow=np.inf, still=np.inf, floor=0
     schedule = np.tile(np.float32([0, -1, 1, 2, 3, 0.5]), (1, 1, n, 1))
     limits, floors = np.full((n, 1 + len(SPANS), 2), slow), np.zeros((n, 1 + len(SPANS)))
     limits[:, 0], floors[:, 0] = fast, floor
-    stillness = np.tile([still, np.inf, np.inf, np.inf], (n, 1))
-    bounds = schedule, limits, floors, stillness, np.tile([-np.inf, np.inf], (n, 1))
+    stillness = np.tile([still, np.inf, np.inf, np.inf, np.inf], (n, 1))
+    bounds = schedule, limits, floors, stillness, np.tile([-np.inf, np.inf] * 2 + [0], (n, 1))
     rules = np.empty((0, 4)), np.zeros(n), float(width), 16.0, np.inf
     stamps = np.arange(float(n_rows))[:, None] * [1, 0, 1]
-    state, findings = (np.zeros(4), fields(blank(TRACK, n), TRACK)), np.zeros(values.shape, FINDING)
+    state, findings = (np.zeros(6), fields(blank(TRACK, n), TRACK)), np.zeros(values.shape, FINDING)
     return tracking.track(values, stamps, bounds, rules, state, findings)[0], findings
 
 

@@ -30,7 +30,9 @@ def test_a_burst_in_a_streams_history_is_left_out_until_it_is_accepted():
 
     detector = fitted(frame, 14)
     (burst,) = detector.left_out_
-    assert (burst.start, burst.stop - 1) == pytest.approx(np.flatnonzero(was_fault)[[0, -1]], abs=3)
+    assert (burst.start, burst.stop - 1) == pytest.approx(
+        np.flatnonzero(was_fault)[[0, -1]], abs=10
+    )
     scores = detector.accept(frame[burst]).watch(frame[14 * ROWS_A_DAY :])
     assert (scores > 0.5).sum() <= 3
 

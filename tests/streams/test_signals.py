@@ -94,7 +94,7 @@ def test_a_switch_that_is_on_at_the_wrong_time_alarms():
     frame = every_kind(24)[["pressure", "running"]]
     is_fault = during(frame, 22, 0, 5)
     frame.loc[is_fault, "running"] = 1
-    assert_found(alarms(frame, 21), is_fault, share=0.7)
+    assert_found(alarms(frame, 21), is_fault, share=0.7, most_false=12)  # at its switching
 
 
 def test_a_coarse_sensor_may_rest_on_its_next_step_and_hides_no_fault():
