@@ -1,7 +1,7 @@
 """nginx, the only part of the server that the network can reach.
 
-Flower's control API has no authentication and shares the SuperLink's port with the fleet's, so
-only the routes that a SuperNode needs are passed on, and only for enrolled keys.
+The SuperLink serves all its APIs on one port, so only the routes that a SuperNode needs are passed
+on, and only for enrolled keys.
 """
 
 import math

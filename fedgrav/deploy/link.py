@@ -2,6 +2,7 @@
 
 import secrets
 import signal
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from importlib import metadata
@@ -30,8 +31,7 @@ class Link:
         self._children: dict[str, Child] = {}
         self._admitted: Mapping[str, str] | None = None
         self._secret = write_private(fleet.flower / "superexec.secret", secrets.token_hex())
-        self._start_superlink()
-        self.control = Control(str(self._address), fleet.authority.read_text())
+        self.control = Control(self._start_superlink(), fleet.authority.read_text())
         stack.callback(self.control.close)  # first, since the SuperLink waits for its clients to go
 
     @property
@@ -60,8 +60,11 @@ class Link:
         """Start a run of the fleet's app, and return its id."""
         return self.control.start(_write_app(self._fleet))
 
-    def _start_superlink(self) -> None:
-        fleet = self._fleet
+    def _start_superlink(self) -> str:
+        """Gives the address of its control API, which holds a secret."""
+        fleet, secret = self._fleet, secrets.token_hex(16)
+        secret_file = write_private(fleet.flower / "control.secret", secret)
+        command = [sys.executable, "-Pm", "fedgrav.federation.flower.superlink", str(secret_file)]
         options = {
             "--host": self._address.host,
             "--port": self._address.port,
@@ -72,11 +75,13 @@ class Link:
             "--superexec-auth-secret-file": self._secret,
         }
         switches = "--enable-supernode-auth", "--disable-runtime-dependency-installation"
-        self._start("superlink", ["flower-superlink", *switches, *_spelt(options)])
+        self._start("superlink", [*command, *switches, *_spelt(options)])
         # For whoever runs `flwr` with this folder as FLWR_HOME.
-        connection = {"address": str(self._address), "root-certificates": str(fleet.authority)}
+        address = f"{self._address}/{secret}"
+        connection = {"address": address, "root-certificates": str(fleet.authority)}
         config = {"superlink": {"default": "fleet", "fleet": connection}}
         write_private(fleet.flower / "config.toml", tomli_w.dumps(config))
+        return address
 
     def _start_superexec(self) -> None:
         options = {

@@ -10,10 +10,14 @@ import time
 import tomllib
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 from urllib.request import urlopen
+
+import pytest
 
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.keys import new_gateway_key, public_half
+from fedgrav.federation.flower.control import Control
 from tests.deploy.rig import FEDGRAV, SERVER, Rig, Service, descendants, is_alive, until
 
 ROUND_SECONDS = 8
@@ -59,6 +63,7 @@ def short(folder):
     rig, sites = started(folder)
     late = late_joiner_scores_at_once(rig, sites)
     only_fleet_routes_are_reached(late)
+    only_the_servers_user_controls_it(rig)
     scraped = urlopen("http://127.0.0.1:9465/metrics").read().decode()
     assert 'fedgrav_gateway_devices{gateway="north"} 1.0' in scraped
     the_dashboard_shows([*sites, late])
@@ -101,7 +106,7 @@ def outages(folder):
     north, south, _ = sites
     north.flood()
     server_crashes(rig, sites)
-    for word in "flower-superlink", "flwr-serverapp", "nginx":
+    for word in "flower.superlink", "flwr-serverapp", "nginx":
         os.kill(until(lambda word=word: rig.server.child(word)), signal.SIGKILL)
         recovers(rig, sites, word)
     os.kill(until(lambda: north.child("relay")), signal.SIGKILL)
@@ -156,9 +161,28 @@ def only_fleet_routes_are_reached(site):
     assert ask(site, ["/fedgrav/enrolled", *closed]) == ["204"] + ["404"] * len(closed)
     assert ask(site, ["/fedgrav/enrolled"], key=public_half(new_gateway_key())) == ["401"]
     assert ask(site, ["/v1/fleet/activate-node"]) == ["401"]  # an enrolled key, but no signature
-    superlink = tomllib.loads(Path("fleet/flower/config.toml").read_text())["superlink"]["fleet"]
-    assert ask(site, ["/"], port=int(superlink["address"].rpartition(":")[2])) == ["closed"]
+    assert ask(site, ["/"], port=urlsplit(f"//{control_address()}").port) == ["closed"]
     assert Bundle.read(Path(f"{site.name}.bundle")).private_key not in site.log.read_text()
+
+
+def control_address():
+    config = tomllib.loads(Path("fleet/flower/config.toml").read_text())
+    return config["superlink"]["fleet"]["address"]
+
+
+def only_the_servers_user_controls_it(rig):
+    """Another local user knows the port and the certificate, and can read every command line."""
+    port, secret = control_address().split("/")
+    authority = Path("fleet/ca.crt").read_text()
+    for address in port, f"{port}/{'0' * len(secret)}":
+        with pytest.raises(ConnectionError, match="403"):
+            Control(address, authority).enrol({})
+    assert not any(secret in line for line in descendants(rig.server.process.pid).values())
+    assert not rig.server.has_said(secret)
+    assert not any(path.stat().st_mode & 0o077 for path in Path("fleet/flower").glob("*.*"))
+    own = os.environ | {"FLWR_HOME": "fleet/flower"}
+    listed = subprocess.check_output(["flwr", "ls", "--format", "json"], env=own)
+    assert [run["status"] for run in json.loads(listed)["runs"]] == ["running"]
 
 
 def server_crashes(rig, sites):

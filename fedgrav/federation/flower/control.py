@@ -55,4 +55,6 @@ def _served() -> Iterator[None]:
     try:
         yield
     except httpx.HTTPError as error:
-        raise ConnectionError(f"the SuperLink did not serve a request: {error}") from error
+        # The text of a refusal quotes the address, which holds the secret.
+        cause = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else error
+        raise ConnectionError(f"the SuperLink did not serve a request: {cause}") from None
