@@ -9,7 +9,7 @@ from fedgrav.cli.detect import detect
 from fedgrav.cli.fleet import fleet, server
 from fedgrav.cli.gateway import gateway, test_alert
 from fedgrav.cli.simulate import demo, simulate
-from fedgrav.cli.steer import accept, incidents, label, status
+from fedgrav.cli.steer import accept, incidents, label, mute, retire, status, undo
 from fedgrav.cli.summary import summary
 
 
@@ -22,7 +22,7 @@ class _InOrder(click.Group):
     cls=_InOrder,
     commands=[
         *(demo, detect, simulate),
-        *(gateway, status, incidents, label, accept, summary, test_alert),
+        *(gateway, status, incidents, label, accept, mute, retire, undo, summary, test_alert),
         *(fleet, server, dashboard),
     ],
     invoke_without_command=True,

@@ -18,6 +18,10 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+    if sys.stderr.isatty() and "numba" in sys.modules:
+        from fedgrav import compiling
+
+        compiling.announce(lambda notice: print(notice, file=sys.stderr))
 
 
 def keep_blas_to_one_thread() -> None:

@@ -69,8 +69,7 @@ def demo(seed: int, out: Path) -> None:
     print(
         "Six pumping stations federate, and then watch 10 hours with a spike, a leak, a stuck\n"
         "sensor, a surge and a flood of requests. Five have 11 hours of history; in that of\n"
-        "station-5 an intruder has been at work unnoticed. Station-6 is new, and has none.\n"
-        "The first run compiles the kernels, which takes a while.\n",
+        "station-5 an intruder has been at work unnoticed. Station-6 is new, and has none.\n",
         flush=True,
     )
     with loading():

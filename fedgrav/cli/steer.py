@@ -1,13 +1,17 @@
-"""`fedgrav status`, `incidents`, `label` and `accept`: look at a gateway and steer it."""
+"""`fedgrav status`, `incidents` and the commands that decide on an incident."""
 
+import getpass
 import json
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from click import BadParameter, Context, IntRange, Parameter, argument, command, option
 
 from fedgrav.cli import options
+from fedgrav.text import listed, printable
 
 if TYPE_CHECKING:
     from fedgrav.gateway.control import Control
@@ -66,6 +70,8 @@ def incidents(state: Path, only_open: bool, limit: int, as_json: bool) -> None:
 def label(incident: int, attack: str, state: Path) -> None:
     """Name an incident's attack, so that the fleet learns it.
 
+    To correct a name, label the incident again.
+
     Example: fedgrav label 7 port-scan --state site
     """
     print(_incident_line(_control(state).label(incident, attack)))
@@ -82,23 +88,69 @@ def accept(incident: int, state: Path) -> None:
     print(_incident_line(_control(state).accept(incident)))
 
 
+@command()
+@argument("incident", callback=_number)
+@options.state(required=True)
+def mute(incident: int, state: Path) -> None:
+    """Close a silence until its device has reported again.
+
+    Example: fedgrav mute 7 --state site
+    """
+    print(_incident_line(_control(state).mute(incident)))
+
+
+@command()
+@argument("incident", callback=_number)
+@options.state(required=True)
+def retire(incident: int, state: Path) -> None:
+    """Take an incident's device out of service.
+
+    Its incidents close, and it is not counted or missed until it reports again.
+
+    Example: fedgrav retire 7 --state site
+    """
+    print(_incident_line(_control(state).retire(incident)))
+
+
+@command()
+@argument("incident", callback=_number)
+@options.state(required=True)
+def undo(incident: int, state: Path) -> None:
+    """Take back a decision, or something learnt as routine.
+
+    Example: fedgrav undo 7 --state site
+    """
+    print(_incident_line(_control(state).undo(incident)))
+
+
 def _control(state: Path) -> "Control":
     from fedgrav.gateway.control import Control
 
-    return Control(state)
+    user = f"user {os.getuid()}"
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        user = os.environ.get("SUDO_USER") or getpass.getuser()
+    return Control(state, by=user)
 
 
 def _status_lines(found: dict[str, Any]) -> Iterator[str]:
     problems = found["problems"]
-    yield "stopped" if not found["running"] else "running, with problems" if problems else "running"
-    yield from (f"  {_safe(problem)}" for problem in problems)
+    if not found["running"]:
+        yield "starting" if found["starting"] else "stopped"
+    else:
+        yield (
+            "running"
+            + ", compiling kernels" * found["compiling"]
+            + ", with problems" * bool(problems)
+        )
+    yield from (f"  {printable(problem)}" for problem in problems)
     yield f"readings   {found['rows']:,}"
     yield f"devices    {found['devices']:,} ({found['warming_up']:,} warming up)"
+    yield from (f"{key:<10} {listed(found[key])}" for key in ("muted", "retired") if found[key])
     yield f"incidents  {found['incidents']:,} ({found['open_incidents']:,} open)"
     fleet = found["fleet"]
     yield f"fleet      round {fleet['round']}" if fleet else "fleet      no model"
     if fleet and fleet["attacks"]:
-        yield f"can name   {_safe(', '.join(fleet['attacks']))}"
+        yield f"can name   {printable(', '.join(fleet['attacks']))}"
     if found["timezone"]:
         yield f"time zone  {found['timezone']}"
     for output, count in found["waiting"].items():
@@ -108,19 +160,16 @@ def _status_lines(found: dict[str, Any]) -> Iterator[str]:
         yield from (f"{heading:<10} {count:,}: {cause}" for cause, count in found[heading].items())
     for entry in found["set_aside"]:
         yield f"set aside  {entry['cause']}; last from {entry['origin']}: {entry['content'][:80]}"
-    yield from (f"note       {_safe(notice)}" for notice in found["notices"])
+    yield from (f"note       {printable(notice)}" for notice in found["notices"])
     yield from (f"note       {found[key]:,} {text}" for key, text in _NOTES.items() if found[key])
 
 
 def _incident_line(incident: dict[str, Any]) -> str:
+    from fedgrav.gateway.view import decision_in_words
+
     state = "open" if incident["open"] else "accepted" if incident["accepted"] else "closed"
     start = str(incident["start"])[:19].replace("T", " ")
     attack = f" [{incident['attack']}]" if incident["attack"] else ""
     where = f"{incident['id']:>4}  {state:<8}  {incident['severity']:<6}  {start}"
-    return _safe(f"{where}  {incident['device']}{attack}: {incident['summary']}")
-
-
-def _safe(text: str) -> str:
-    from fedgrav.text import printable
-
-    return printable(text)
+    decided = f" ({words})" if (words := decision_in_words(incident)) else ""
+    return printable(f"{where}  {incident['device']}{attack}: {incident['summary']}{decided}")

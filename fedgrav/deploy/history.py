@@ -12,6 +12,7 @@ from fedgrav.deploy.fleet import Fleet
 from fedgrav.federation.messages.summary import Health
 from fedgrav.federation.server.figures import ProfileFigures
 from fedgrav.federation.server.records import FleetStateRecord
+from fedgrav.gateway.store.folder import is_locked
 from fedgrav.storage import codec
 
 if TYPE_CHECKING:
@@ -108,6 +109,10 @@ class ServerHistory:
         """Every answer from that round on, oldest first."""
         rows = self._ask("SELECT * FROM contacts WHERE round >= ? ORDER BY round", first_round)
         return [Contact(*row) for row in rows]
+
+    def is_running(self) -> bool:
+        """Whether `fedgrav server` runs on the folder."""
+        return is_locked(self._fleet.root / "server.lock")
 
     def is_overdue(self) -> bool:
         """Whether rounds have stopped, or never began."""

@@ -21,11 +21,18 @@ MOST_READINGS, MOST_BYTES = 4_000, 1 << 20  # in one message
 _OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
 
 
-class Control:
-    """Raises ValueError, with one line for the user, when a call fails."""
+class NoAnswer(ValueError):
+    """The gateway runs, but is busy or hung. It may yet carry out what it was asked."""
 
-    def __init__(self, state: Path) -> None:
-        self._state, self._view = state, View(state)
+
+class Control:
+    """Raises ValueError, with one line for the user, when a call fails.
+
+    Decisions are noted as made `by` that name, and calls wait `timeout` seconds.
+    """
+
+    def __init__(self, state: Path, by: str = "", timeout: float = TIMEOUT) -> None:
+        self._state, self._view, self._by, self._timeout = state, View(state), by, timeout
 
     def status(self) -> Json:
         stored = self._view.status()  # it has every key, even if an older gateway still runs
@@ -37,10 +44,19 @@ class Control:
         return self._call("Incidents", pb.IncidentsRequest(limit=limit, only_open=only_open))
 
     def label(self, incident: int, attack: str) -> Json:
-        return self._call("Label", pb.LabelRequest(incident=incident, attack=attack))
+        return self._call("Label", pb.LabelRequest(incident=incident, attack=attack, by=self._by))
 
     def accept(self, incident: int) -> Json:
-        return self._call("Accept", pb.AcceptRequest(incident=incident))
+        return self._call("Accept", pb.AcceptRequest(incident=incident, by=self._by))
+
+    def mute(self, incident: int) -> Json:
+        return self._call("Mute", pb.DecisionRequest(incident=incident, by=self._by))
+
+    def retire(self, incident: int) -> Json:
+        return self._call("Retire", pb.DecisionRequest(incident=incident, by=self._by))
+
+    def undo(self, incident: int) -> Json:
+        return self._call("Undo", pb.DecisionRequest(incident=incident, by=self._by))
 
     def score(self, readings: Iterable[pb.Reading]) -> Iterator[pb.Verdict]:
         """They go thousands at a time, so give those that are ready, and call again for more."""
@@ -54,7 +70,7 @@ class Control:
     def _call(self, name: str, request: Any) -> Any:
         with self._channel() as channel:
             call: Any = channel.unary_unary(f"/{SERVICE}/{name}", None, pb.Document.FromString)
-            return json.loads(call(request.SerializeToString(), TIMEOUT).json)
+            return json.loads(call(request.SerializeToString(), self._timeout).json)
 
     @contextmanager
     def _channel(self) -> Iterator[grpc.Channel]:
@@ -67,6 +83,8 @@ class Control:
             ):
                 yield channel
         except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise NoAnswer(f"the gateway has not answered in {self._timeout:g} s") from None
             raise ValueError(error.details()) from None
 
 

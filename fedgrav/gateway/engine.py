@@ -52,6 +52,8 @@ class Engine:
         self._last_turn, self._could_hear = time.time(), True
         database.notes["timezone"] = config.timezone
         self._take(Step(self._last_turn, config.settings, resume=True))
+        for decision in self.records.unmarked_accepts():
+            self._take(Step(self._last_turn, decision=decision))
 
     def run(self) -> None:
         """Until the inbox says to stop."""
@@ -138,7 +140,7 @@ class Engine:
 
     def _take(self, step: Step) -> Result:
         result = self._journal.take(step)
-        self.records.incidents(result, is_accepted=step.accept is not None)
+        self.records.incidents(result)
         return result
 
     def _tick(self, now: float) -> None:

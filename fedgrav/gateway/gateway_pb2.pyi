@@ -88,15 +88,27 @@ class IncidentsRequest(_message.Message):
     def __init__(self, limit: _Optional[int] = ..., only_open: _Optional[bool] = ...) -> None: ...
 
 class LabelRequest(_message.Message):
-    __slots__ = ("incident", "attack")
+    __slots__ = ("incident", "attack", "by")
     INCIDENT_FIELD_NUMBER: _ClassVar[int]
     ATTACK_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
     incident: int
     attack: str
-    def __init__(self, incident: _Optional[int] = ..., attack: _Optional[str] = ...) -> None: ...
+    by: str
+    def __init__(self, incident: _Optional[int] = ..., attack: _Optional[str] = ..., by: _Optional[str] = ...) -> None: ...
 
 class AcceptRequest(_message.Message):
-    __slots__ = ("incident",)
+    __slots__ = ("incident", "by")
     INCIDENT_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
     incident: int
-    def __init__(self, incident: _Optional[int] = ...) -> None: ...
+    by: str
+    def __init__(self, incident: _Optional[int] = ..., by: _Optional[str] = ...) -> None: ...
+
+class DecisionRequest(_message.Message):
+    __slots__ = ("incident", "by")
+    INCIDENT_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    incident: int
+    by: str
+    def __init__(self, incident: _Optional[int] = ..., by: _Optional[str] = ...) -> None: ...

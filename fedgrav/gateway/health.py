@@ -4,6 +4,8 @@ import logging
 
 log = logging.getLogger("fedgrav.gateway")
 
+_SHARED_WORDS = "broker", "disk", "output", "fleet", "silences"
+
 
 class Health:
     """One problem and one notice for each part, logged as they change. Any thread may report.
@@ -32,6 +34,11 @@ class Health:
 
     def problems(self) -> list[str]:
         return [f"{part}: {problem}" for part, problem in self._problems.copy().items()]
+
+    def failing(self) -> tuple[str, ...]:
+        """The parts with a problem, in fixed words, since a part's own name may be a file's."""
+        last_words = (part.rpartition(" ")[2] for part in self._problems.copy())
+        return tuple(sorted({word if word in _SHARED_WORDS else "other" for word in last_words}))
 
     def notices(self) -> list[str]:
         return [f"{part}: {notice}" for part, notice in self._notices.copy().items() if notice]

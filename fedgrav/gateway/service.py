@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
+from fedgrav import compiling
 from fedgrav.gateway.config import NONE, Config
 from fedgrav.gateway.engine import Engine
 from fedgrav.gateway.health import Health, log
@@ -36,6 +37,7 @@ Uplink = Callable[[Folder, Health, threading.Event], None]  # serves the spool u
 
 def run(config: Config, uplink: Uplink | None = None) -> None:
     """Serve as the whole process, until SIGTERM or SIGINT. Raises as `Service.run` does."""
+    compiling.announce(log.info)
     service = Service(config, uplink=uplink)
     _stop_on_signals(service.stop)
     # What is loaded stays, and a group's readings die young: collecting either is time lost.
@@ -113,7 +115,7 @@ class Service:
         problems = self._health.problems()
         if (waited := time.monotonic() - self._engine.last_commit) > STALLED:
             problems.append(f"engine: nothing has been stored for {waited:.0f} s")
-        return self._view.status() | {"problems": problems}
+        return self._view.status() | {"problems": problems, "compiling": compiling.is_under_way()}
 
     def _wake_outputs(self) -> None:
         for delivery in self._deliveries:

@@ -6,6 +6,7 @@ from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.health import log
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
+from fedgrav.pipeline.incidents import Decision
 from fedgrav.pipeline.pipeline import FAILED
 from fedgrav.sources.batch import Batch
 
@@ -19,26 +20,20 @@ class Step:
     resume: bool = False
     batches: tuple[Batch, ...] = ()
     tick: bool = False
-    accept: int | None = None
-    label: tuple[int, str] | None = None
+    decision: Decision | None = None
     model: FleetModel | None = None
-
-    @property
-    def incident(self) -> int | None:
-        """The number of the incident that it accepts or labels."""
-        return self.label[0] if self.label else self.accept
 
     @property
     def is_for_all(self) -> bool:
         """Whether it may change devices other than those of its batches. A tick changes none."""
-        return any([self.settings, self.resume, self.incident is not None, self.model])
+        return any([self.settings, self.resume, self.decision, self.model])
 
 
 @dataclass
 class Result:
     """By its line, each row has one of the `scores`, or the cause for which it was `refused`.
 
-    `incident` is the one that was accepted or labelled, and `error` why the step failed.
+    `incident` is the one that was decided on, and `error` why the step failed.
     """
 
     scores: dict[int, float] = field(default_factory=dict)
@@ -71,11 +66,10 @@ def _command(step: Step, pipeline: Pipeline, result: Result) -> None:
         pipeline.resume(step.now)
     if step.tick:
         result.events += pipeline.tick(step.now)
-    if step.accept is not None:
-        result.incident = pipeline.log.find(step.accept)
-        result.events += pipeline.accept(step.accept)
-    if step.label:
-        result.incident = pipeline.label(*step.label)
+    if step.decision:
+        incident = pipeline.log.find(step.decision.number)
+        result.events += pipeline.decide(step.decision)
+        result.incident = incident
     if step.model:
         result.summary = pipeline.exchange(step.model)
 

@@ -4,13 +4,22 @@ import json
 import socket
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from fedgrav.gateway.store.folder import Folder
+from fedgrav.gateway.store.folder import Folder, is_locked
 
 FORMAT = 2  # of the database
 COUNTERS = "rows", "qos0", "redelivered", "bad_values", "lost_sessions", "file_gaps", "undelivered"
+DECIDED = {
+    "accept": "accepted",
+    "label": "labelled",
+    "mute": "muted",
+    "retire": "retired",
+    "undo": "undone",
+}
 
 Json = dict[str, Any]
 
@@ -29,20 +38,25 @@ class View:
         """The counters, and how things stand."""
         notes = {key: json.loads(value) for key, value in self._ask("SELECT * FROM notes")}
         ((devices, warming_up, n_open, last_event),) = self._ask(
-            """SELECT (SELECT count(*) FROM devices),
-                (SELECT count(*) FROM devices WHERE rows_needed),
+            """SELECT count(*), count(nullif(rows_needed, 0)),
                 (SELECT count(*) FROM incidents WHERE open),
-                (SELECT ifnull(max(n), 0) FROM events)"""
+                (SELECT ifnull(max(n), 0) FROM events)
+            FROM devices WHERE name NOT IN (SELECT value FROM json_each(?))""",
+            json.dumps(notes.get("retired", [])),
         )
         counts, is_running = notes.get("counts", {}), self.is_running()
         return {
             "running": is_running,
+            "starting": not is_running and is_locked(self._folder.lock),
+            "compiling": False,  # only the gateway itself can say
             "updated": notes.get("updated"),
             **{name: counts.get(name, 0) for name in COUNTERS},
             "refused": notes.get("refused", {}),
             "skipped": notes.get("skipped", {}),
             "devices": devices,
             "warming_up": warming_up,
+            "muted": notes.get("muted", []),
+            "retired": notes.get("retired", []),
             "open_incidents": n_open,
             "incidents": notes.get("incidents", 0),
             "waiting": {name: max(last_event - n, 0) for name, n in notes.get("sent", {}).items()},
@@ -77,6 +91,11 @@ class View:
     def incident(self, number: int) -> Json | None:
         rows = self._ask("SELECT record FROM incidents WHERE id = ?", number)
         return json.loads(rows[0][0]) if rows else None
+
+    def decidable(self) -> set[int]:
+        """The numbers of the closed incidents on which the gateway still takes decisions."""
+        rows = self._ask("SELECT value FROM notes WHERE key = 'decidable'")
+        return set(json.loads(rows[0][0])) if rows else set()
 
     def readings(self, device: str, last_line: int | None = None, limit: int = 1000) -> list[Json]:
         """A device's latest readings that are still kept, oldest first.
@@ -120,6 +139,19 @@ class View:
                 return db.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+def decision_in_words(incident: Json) -> str:
+    """Such as "accepted by ana at 2027-01-04 15:02:11 UTC", or nothing if it has no decision."""
+    if not (decision := incident.get("decision")):
+        return "accepted" * incident["accepted"]  # version 1 kept no more
+    words = DECIDED[decision["action"]] + f" by {decision['by']}" * bool(decision["by"])
+    if not decision["time"]:
+        return words
+    time = datetime.fromisoformat(decision["time"]).astimezone(
+        ZoneInfo(incident["timezone"] or "UTC")
+    )
+    return f"{words} at {time:%F %T %Z}"
 
 
 def _reading(line: int, time: float, score: float | None, record: bytes) -> Json:

@@ -14,6 +14,7 @@ from fedgrav.pipeline.schema_tracker import Changes, SchemaTracker
 from fedgrav.storage.codec import stored_as
 
 MAX_MONITORS = 4
+_OF_READINGS = "anomaly", "burst", "drift", "routine"  # kinds of incident
 
 
 @stored_as(records.DeviceRecord)
@@ -52,8 +53,10 @@ class Device:
         return 0 if self.monitors[0].detector else self.monitors[0].history.needed
 
     def is_settled(self, log: IncidentLog) -> bool:
-        """Whether it has a model, a history that it was taught, or an open incident."""
+        """Whether it is not retired, and has a model, a taught history or an open incident."""
         main = self.monitors[0]
+        if log.is_retired(self.name):
+            return False
         return bool(main.detector) or main.history.is_taught or self._silence_key in log.open
 
     def teach(self, view: BatchView, rows: Array, is_normal: Array, context: Context) -> None:
@@ -77,7 +80,7 @@ class Device:
     def tick(self, now: float, log: IncidentLog) -> None:
         """Open a silence if it is overdue, or carry one on."""
         heartbeat = self.heartbeat
-        if not heartbeat.is_overdue(now):
+        if self.name in log.muted or not heartbeat.is_overdue(now):
             return
         end = heartbeat.clock + heartbeat.waited(now)
         if silence := log.open.get(self._silence_key):
@@ -89,18 +92,28 @@ class Device:
             )
 
     def accept(self, incident: Incident, context: Context) -> None:
-        if incident.kind in ("anomaly", "burst", "drift"):
+        if incident.kind in _OF_READINGS:
             self.monitors[incident.owner.monitor].accept(incident, context)
         if incident.kind == "unsupported" and (
             owner := self.monitors[incident.owner.monitor].detector
         ):
             restore(owner)
         if incident.kind == "silence" and incident.start is not None and incident.end is not None:
-            self.heartbeat.excuse(incident.end - incident.start)
-            if incident.is_open:
-                self.heartbeat.restart()
-        for key in [key for key, other in context.log.open.items() if other is incident]:
-            context.log.finish(key, 0)
+            self.heartbeat.accepted = max(self.heartbeat.accepted, incident.end - incident.start)
+
+    def retract(self, incident: Incident, context: Context) -> None:
+        """Take back the accept of this incident, and with it all others of its sort."""
+        if incident.kind == "silence":
+            self.heartbeat.accepted = 0.0
+        else:
+            self.monitors[incident.owner.monitor].retract(incident, context)
+
+    def end_incidents(self, log: IncidentLog) -> None:
+        for monitor in self.monitors:
+            monitor.end(log)
+        for key in [key for key in log.open if key.device == self.name]:
+            if key.owner.is_flow_log == self.is_flow_log:
+                log.finish(key, 0)
 
     @property
     def _silence_key(self) -> IncidentKey:
@@ -112,6 +125,9 @@ class Device:
 
     def _follow_clock(self, view: BatchView, rows: Array, context: Context) -> None:
         log, heartbeat, key = context.log, self.heartbeat, self._silence_key
+        if self.name in log.muted:
+            del log.muted[self.name]
+            heartbeat.restart()
         if view.timed and self.is_flow_log:
             heartbeat.follow(view, rows)
         elif view.timed:

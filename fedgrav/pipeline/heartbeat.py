@@ -55,6 +55,7 @@ class Heartbeat:
     resumed: float | None = None  # when the caller began to listen again, until the next row
     naps: Array = field(default_factory=lambda: np.empty((0, 2)))  # long gaps, in local time
     utc_offset: float = 0.0
+    accepted: float = 0.0  # the longest silence that the operator takes for normal
 
     @property
     def clock(self) -> float:
@@ -69,7 +70,7 @@ class Heartbeat:
     @property
     def limit(self) -> float:
         """The longest gap that is no silence while the device is awake."""
-        return float(_limit(self.state))
+        return max(float(_limit(self.state)), 2 * self.accepted)
 
     @property
     def disorder(self) -> dict[str, int]:

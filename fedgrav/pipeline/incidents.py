@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fedgrav.detection.reasons import Reason
+from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.storage.codec import stored_as
 
 RECENT = 200  # closed incidents that can still be accepted or labelled
+DECIDED = 1_000  # older ones whose decision or routine can still be undone
+ACCEPT, LABEL, MUTE, RETIRE, UNDO = "accept", "label", "mute", "retire", "undo"
 SEVERITIES = ("notice", "low", "medium", "high")
 LASTING = 60  # alarms
 LASTING_SECONDS, FEWEST_LASTING = 7_200, 8  # or so long a time, with so many
@@ -38,6 +41,22 @@ class IncidentKey(NamedTuple):
     number: int = 0  # among a stream's excursions
 
 
+@stored_as(records.DecisionRecord)
+@dataclass(frozen=True)
+class Decision:
+    """An operator's word on the incident with this `number`, given at `time` in epoch seconds.
+
+    `action` is ACCEPT, LABEL (as an `attack`), MUTE, RETIRE or UNDO. An UNDO stays on an incident
+    only if what it undid was a routine.
+    """
+
+    action: str
+    number: int
+    attack: str = ""
+    by: str = ""
+    time: float | None = None
+
+
 @stored_as(records.IncidentRecord)
 @dataclass
 class Incident:
@@ -60,7 +79,7 @@ class Incident:
     alarms: int = 0
     score: float | None = None
     attack: str | None = None  # None until the fleet has a classifier
-    is_labelled: bool = False  # an operator, not the classifier, gave `attack`
+    decision: Decision | None = None
     id: int = 0
     is_open: bool = True
     samples: tuple[Sample, ...] = field(default=(), compare=False, repr=False)
@@ -68,6 +87,7 @@ class Incident:
     sides: tuple[tuple[str, float], ...] = field(default=(), repr=False)  # see `Reason.side`
     rank: int = field(default=0, compare=False, repr=False)  # the highest severity told
     timezone: str = field(default="", repr=False)
+    accepted_at: int = field(default=0, repr=False)  # the rows that its detector had seen by then
 
     @classmethod
     def at(
@@ -86,6 +106,21 @@ class Incident:
         is_lasting = self.alarms >= (FEWEST_LASTING if is_long else LASTING)
         return SEVERITIES[max(1 + is_far + is_lasting, self.rank)]
 
+    @property
+    def priority(self) -> float:
+        """Higher is worse. Being open counts for two severities, and lasting two hours for one."""
+        length = self.last_line - self.first_line
+        if self.start is not None and self.end is not None:
+            length = round(self.end - self.start)
+        is_named = self.attack not in (None, UNKNOWN, NORMAL)
+        steps = SEVERITIES.index(self.severity) + 2 * self.is_open + (length >= LASTING_SECONDS)
+        return steps + (is_named + length / (abs(length) + LASTING_SECONDS)) / 2
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether an operator, and not the classifier, gave `attack`."""
+        return self.decision is not None and self.decision.action == LABEL
+
     def begin_by(self, time: float | None, line: int) -> None:
         """Start no later than at this row."""
         if self.start is not None and time is not None:
@@ -93,7 +128,9 @@ class Incident:
         self.first_line = min(self.first_line, line)
 
     def keep(self, rows: Sample) -> None:
-        """Add to the samples."""
+        """Add to the samples, unless they are labelled: to undo that, they must be the same."""
+        if self.is_labelled:
+            return
         most = min(SAMPLE_CELLS // max(len(rows.numeric) + len(rows.text), 1), SAMPLE_ROWS)
         if len(self.samples) == 2:
             self.samples = self.samples[0], Sample.join([self.samples[1], rows])[-most // 4 :]
@@ -120,7 +157,9 @@ class Event(NamedTuple):
 @stored_as(records.IncidentLogRecord)
 @dataclass
 class IncidentLog:
-    """The open incidents, by their keys, and the latest closed ones.
+    """The open incidents, by their keys, the latest closed ones, and older `decided` ones.
+
+    `muted` has the decision by which a device is muted or retired, until it reports again.
 
     Devices are served one after another, so changes are put in the order of the rows that caused
     them before they are numbered. That makes events the same however rows are batched.
@@ -130,6 +169,8 @@ class IncidentLog:
     recent: list[Incident] = field(default_factory=list)
     count: int = 0
     forgotten: dict[str, int] = field(default_factory=dict)  # closed before the recent, by class
+    decided: list[Incident] = field(default_factory=list)
+    muted: dict[str, Decision] = field(default_factory=dict)
     timezone: str = ""
     _changes: list[tuple[int, Incident, Event]] = field(default_factory=list, init=False)
 
@@ -148,6 +189,11 @@ class IncidentLog:
         incident.is_open = False
         self._note("closed", incident, row)
 
+    def close(self, incident: Incident) -> None:
+        """Finish this incident, if it is open."""
+        for key in [key for key, other in self.open.items() if other is incident]:
+            self.finish(key, 0)
+
     def tell(self, key: IncidentKey, incident: Incident, row: int) -> None:
         """Of an incident that is already over."""
         self.begin(key, incident, row)
@@ -164,13 +210,23 @@ class IncidentLog:
             event.incident.id = incident.id
             events.append(event)
         if len(self.recent) > RECENT:
-            self.forgotten = dict(self._tally(self.recent[:-RECENT]))
-            del self.recent[:-RECENT]
+            older, self.recent = self.recent[:-RECENT], self.recent[-RECENT:]
+            self.decided += [one for one in older if one.decision or one.kind == "routine"]
+            gone = [one for one in older if not (one.decision or one.kind == "routine")]
+            self.forgotten = dict(self._tally(gone + self.decided[:-DECIDED]))
+            del self.decided[:-DECIDED]
         return events
+
+    def incidents(self) -> list[Incident]:
+        """All that it holds."""
+        return [*self.open.values(), *self.recent, *self.decided]
+
+    def is_retired(self, device: str) -> bool:
+        return device in self.muted and self.muted[device].action == RETIRE
 
     def by_class(self) -> Counter[str]:
         """How many incidents there have been, by the attack's name or else by their kind."""
-        return self._tally([*self.open.values(), *self.recent])
+        return self._tally(self.incidents())
 
     def _note(self, change: str, incident: Incident, row: int) -> None:
         incident.rank = SEVERITIES.index(incident.severity)
@@ -180,7 +236,7 @@ class IncidentLog:
         return Counter(self.forgotten) + Counter(one.attack or one.kind for one in incidents)
 
     def find(self, number: int) -> Incident:
-        for incident in (*self.open.values(), *self.recent):
+        for incident in self.incidents():
             if incident.id == number:
                 return incident
         raise ValueError(f"no incident {number} is open or among the last {RECENT} that closed")

@@ -64,7 +64,8 @@ def _incident(old: Document, owner: Document) -> Document:
         if one["aspect"] in ("value", "level")
         and {type(one["seen"]), type(one["usual"])} == {float}
     ]
-    return old | {"owner": owner, "sides": sides}
+    label = {"action": "label", "number": old["id"], "attack": old["attack"]}
+    return old | {"owner": owner, "sides": sides, "decision": label if old["is_labelled"] else None}
 
 
 def _key(text: str, is_flow_log: bool) -> Document:

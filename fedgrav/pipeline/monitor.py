@@ -9,6 +9,7 @@ import numpy as np
 
 from fedgrav.detection.creation import detector_for, new_detector
 from fedgrav.detection.online import OnlineDetector
+from fedgrav.detection.retraction import forget_accepted, unlearn_like
 from fedgrav.detection.rules import most_history
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.clock import utc_offsets
@@ -176,21 +177,56 @@ class Monitor:
             columns = detector.profile.columns
             rows = Sample.join(incident.samples).table(columns).encode()
             member.teach(columns, rows, [name] * len(rows))
-            if isinstance(detector, StreamDetector):
-                detector.stream.bar([k for k, _ in _sides(incident, detector)])
+            self.bar(incident)
+
+    def unlabel(self, incident: Incident, name: str, member: FederationClient) -> None:
+        """Take those rows back."""
+        if self.detector and incident.samples:
+            columns = self.detector.profile.columns
+            member.retract(columns, Sample.join(incident.samples).table(columns).encode(), name)
+
+    def bar(self, incident: Incident) -> None:
+        """Let no excursion of the incident's readings be routine, past or future."""
+        if isinstance(detector := self.detector, StreamDetector):
+            detector.stream.bar([k for k, _ in _sides(incident, detector)])
+
+    def unbar(self, incident: Incident, others: list[Incident]) -> None:
+        """Let them become routine again, but for those that the `others` bar."""
+        if isinstance(detector := self.detector, StreamDetector):
+            barred = {k for other in others for k, _ in _sides(other, detector)}
+            freed = [k for k, _ in _sides(incident, detector) if k not in barred]
+            detector.stream.tracks["is_barred"][freed] = 0
 
     def accept(self, incident: Incident, context: Context) -> None:
         """Take what an incident of its device showed for normal, and end it if it is open here."""
         if not self.detector:
             return
         detector, rate = self._equipped(context), context.settings.false_alarm_rate
+        incident.accepted_at = incident.accepted_at or detector.n_seen
         for sample in incident.samples:
             rows = sample.table(detector.profile.columns).rows()
             if isinstance(detector, StreamDetector):
                 detector.accept_signals(rows.values, _sides(incident, detector), rate)
             else:
                 detector.accept(rows, rate)
-        self._end(context.log, incident)
+        self.end(context.log, incident)
+
+    def retract(self, incident: Incident, context: Context) -> None:
+        """Forget all that was accepted, and what accepting this incident has let it learn."""
+        if not (detector := self.detector):
+            return
+        since, incident.accepted_at = incident.accepted_at, 0
+        forget_accepted(detector)
+        if isinstance(detector, StreamDetector):
+            detector.stream.accepted = detector.stream.accepted[:0]
+            detector.stream.slack = np.zeros_like(detector.stream.slack)
+        elif since and incident.samples:
+            rows = Sample.join(incident.samples).table(detector.profile.columns).rows()
+            unlearn_like(detector, rows, since, context.settings.false_alarm_rate)
+        if incident.kind == "unsupported":  # the next vote sets its rows aside again
+            detector.sharing = replace(detector.sharing, kept=None)
+        elif detector.sharing.shared > since:
+            context.member.withdraw(detector.profile)
 
     def _equipped(self, context: Context) -> OnlineDetector:
         """Its detector, with the latest of the fleet's fields."""
@@ -236,7 +272,7 @@ class Monitor:
         if isinstance(detector, StreamDetector) and isinstance(self.detector, StreamDetector):
             detector.take_over(self.detector.stream)
         else:
-            self._end(context.log, row=row)
+            self.end(context.log, row=row)
         for burst in () if self.detector else bursts[:MOST_BURSTS]:
             key = IncidentKey("burst", self.device, self.evidence.owner)
             context.log.tell(key, burst_incident(self.device, burst, sample, detector), row)
@@ -244,7 +280,7 @@ class Monitor:
         self.steady = tuple(history.columns[history.notna().mean() >= STEADY / ROUND])
         self.enrol(context)
 
-    def _end(self, log: IncidentLog, only: Incident | None = None, row: int = 0) -> None:
+    def end(self, log: IncidentLog, only: Incident | None = None, row: int = 0) -> None:
         """End its episodes, or `only` that of one incident."""
         for subject in list(self.evidence.episodes):
             if not only or log.open.get(self.evidence.key(subject)) is only:

@@ -11,17 +11,16 @@ import numpy as np
 
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.scorers import check_scorers
-from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.features.labels import NORMAL
 from fedgrav.federation.client.client import FederationClient
-from fedgrav.federation.client.labelled import class_names
-from fedgrav.federation.messages.classifier import check_classes
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_TALLIES, Health, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.assumptions import unmatched
+from fedgrav.pipeline.decisions import decide
 from fedgrav.pipeline.device import MAX_MONITORS, Device
-from fedgrav.pipeline.incidents import Event, Incident, IncidentKey, IncidentLog
+from fedgrav.pipeline.incidents import ACCEPT, LABEL, UNDO, Decision, Event, Incident, IncidentLog
 from fedgrav.pipeline.monitor import Context, Unusable
 from fedgrav.pipeline.newcomers import waiting_profiles, welcome
 from fedgrav.pipeline.rows import BatchView
@@ -133,29 +132,25 @@ class Pipeline:
             for monitor in device.monitors:
                 monitor.configure(before, self._context, device.heartbeat)
 
+    def decide(self, decision: Decision) -> list[Event]:
+        """Carry out an operator's decision, in place of any earlier one on that incident."""
+        incident = self.log.find(decision.number)
+        decide(decision, incident, self._device_of(incident), self._context)
+        return self.log.events()
+
     def accept(self, number: int) -> list[Event]:
         """Take what this incident showed for normal from now on, and close it if it is open."""
-        incident = self.log.find(number)
-        if device := self._device_of(incident):
-            device.accept(incident, self._context)
-        return self.log.events()
+        return self.decide(Decision(ACCEPT, number))
 
     def label(self, number: int, name: str) -> Incident:
         """Say which attack an incident was, so that the whole fleet learns to name it."""
-        incident, name = self.log.find(number), name.strip()
-        if class_names([name])[1][0] in (NORMAL, UNKNOWN):
-            raise ValueError(f"{name!r} names no attack; to call an incident normal, accept it")
-        check_classes((name,))
-        if not incident.samples:
-            raise ValueError(f"incident {number} is a {incident.kind}, and has no rows to label")
-        if incident.is_labelled and incident.attack != name:
-            raise ValueError(f"incident {number} is already labelled {incident.attack!r}")
-        if (device := self._device_of(incident)) and not incident.is_labelled:
-            device.monitors[incident.owner.monitor].label(incident, name, self.member)
-        incident.attack, incident.is_labelled = name, True
-        if incident.kind == "unsupported" and incident.is_open:  # nothing else would close it
-            self.log.finish(IncidentKey(incident.kind, incident.device, incident.owner), 0)
+        incident = self.log.find(number)
+        decide(Decision(LABEL, number, name), incident, self._device_of(incident), self._context)
         return incident
+
+    def undo(self, number: int) -> list[Event]:
+        """Take back what was decided of an incident, or the routine that it told of."""
+        return self.decide(Decision(UNDO, number))
 
     def exchange(self, model: FleetModel) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary.
@@ -171,6 +166,7 @@ class Pipeline:
             rows=self.n_rows,
             devices=len(self.all_devices()),
             open_incidents=len(self.log.open),
+            muted=sum(not self.log.is_retired(name) for name in self.log.muted),
             incidents=dict(self.log.by_class().most_common(MAX_TALLIES)),
             model_round=model.round,
             classifier_version=self.member.classifier_version,
@@ -203,7 +199,8 @@ class Pipeline:
 
     def warming_up(self) -> dict[str, int]:
         """The devices that are not yet scored, and how many more rows each needs."""
-        return {d.name: d.rows_needed for d in self.all_devices() if d.rows_needed}
+        devices = (one for one in self.all_devices() if not self.log.is_retired(one.name))
+        return {one.name: one.rows_needed for one in devices if one.rows_needed}
 
     def latest_time(self) -> float | None:
         """The latest time that any device's rows have borne out."""
@@ -263,12 +260,13 @@ class Pipeline:
                 self._refuse(f"more than the limit of {most:,} devices", rows)
 
     def _sweep(self) -> None:
-        """Forget names that never warmed up and have gone quiet, so that real devices get in."""
+        """Forget quiet names that are retired or never warmed up, so that real devices get in."""
         self.devices = {
             name: device
             for name, device in self.devices.items()
             if device.is_settled(self.log) or device.last_row >= self.n_rows - SWEEP_ROWS // 2
         }
+        self.log.muted = {name: one for name, one in self.log.muted.items() if name in self.devices}
 
     def _refuse(self, cause: str, rows: Array) -> None:
         self.refused[cause] = self.refused.get(cause, 0) + len(rows)

@@ -45,6 +45,15 @@ class IncidentKeyRecord:
 
 
 @dataclass
+class DecisionRecord:
+    action: str
+    number: int
+    attack: str
+    by: str
+    time: float | None
+
+
+@dataclass
 class IncidentRecord:
     kind: str
     device: str
@@ -56,7 +65,7 @@ class IncidentRecord:
     alarms: int
     score: float | None
     attack: str | None
-    is_labelled: bool
+    decision: DecisionRecord | None
     id: int
     is_open: bool
     samples: tuple[SampleRecord, ...]
@@ -64,6 +73,7 @@ class IncidentRecord:
     sides: tuple[tuple[str, float], ...]
     rank: int
     timezone: str
+    accepted_at: int
 
 
 @dataclass
@@ -72,6 +82,8 @@ class IncidentLogRecord:
     recent: list[IncidentRecord]
     count: int
     forgotten: dict[str, int]
+    decided: list[IncidentRecord]
+    muted: dict[str, DecisionRecord]
 
 
 @dataclass
@@ -147,6 +159,7 @@ class HeartbeatRecord:
     resumed: float | None
     naps: Array
     utc_offset: float
+    accepted: float
 
 
 @dataclass

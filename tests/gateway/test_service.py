@@ -56,7 +56,7 @@ def test_the_commands_steer_a_running_gateway_and_look_at_a_stopped_one(site, cl
     site.stop()
     status, incident = json.loads(cli("status", "--json")), json.loads(cli("incidents", "--json"))
     assert (status["running"], status["rows"], status["open_incidents"]) == (False, 480, 0)
-    assert (incident["attack"], incident["reasons"][0]["column"]) == ("leak", "bar")
+    assert (incident["attack"], incident["reasons"][0]["column"]) == (None, "bar")
     assert [(d["rows"], d["rows_needed"]) for d in site.view.devices()] == [(480, 0)]
     assert "no gateway is running" in cli("accept", "1")
 

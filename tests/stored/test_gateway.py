@@ -68,8 +68,10 @@ def test_it_goes_on_with_its_incidents_files_and_undelivered_events(site):
         return site.send(30, level=9, device=f"plant/{device}")[-1].score > 0.5
 
     assert [is_alarm(device) for device in ("pump", "valve", "fan")] == [False, False, True]
-    with pytest.raises(ValueError, match="already labelled 'leak'"):
-        site.control.label(3, "other")
+    assert site.control.label(3, "leek")["attack"] == "leek"
+    [valve] = [one for one in site.view.incidents() if one["device"] == "plant/valve"]
+    assert not site.control.undo(valve["id"])["accepted"]
+    assert [is_alarm(device) for device in ("pump", "valve")] == [False, True]
     list(site.control.score([pb.Reading(device="plant/pump", numbers={"bar": 4, "temp": 20.5})]))
     assert site.view.readings("plant/pump", limit=1)[0]["values"] == {"bar": 4, "temp": 20.5}
 

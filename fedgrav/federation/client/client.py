@@ -29,6 +29,8 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import stored_as
 from fedgrav.text import counted
 
+STALE_ROUNDS = 3  # new groups are merged in one round, and measured and published in the next two
+
 
 @stored_as(ProfileStateRecord)
 @dataclass
@@ -39,6 +41,7 @@ class ProfileState:
     labelled: LabelledState | None = None
     published: tuple[CalibratedField, ...] | None = None
     classifier: Classifier | None = None
+    n_stale: int = 0  # rounds in which the fleet's fields may still hold withdrawn groups
 
 
 @stored_as(FederationClientRecord)
@@ -80,8 +83,10 @@ class FederationClient:
             classifier = offer.classifier and offer.classifier.published
             if offer.published or classifier:
                 state = self._state(profile)
-                state.published = offer.published or state.published
+                state.published = None if state.n_stale else offer.published or state.published
                 state.classifier = classifier or state.classifier
+            if offer.classifier and offer.classifier.is_empty and profile in self.profiles:
+                self.profiles[profile].classifier = None
 
         own: dict[Profile, list[OnlineDetector]] = defaultdict(list)
         for detector in detectors:
@@ -148,6 +153,18 @@ class FederationClient:
         labelled.add(rows, labels)
         state.labelled = labelled.state
 
+    def retract(self, columns: Columns, rows: Array, label: str) -> None:
+        """Take back encoded rows that were taught with this label."""
+        if (state := self._state(Profile(columns))).labelled:
+            labelled = LabelledRows(state.labelled)
+            labelled.remove(rows, label)
+            state.labelled = labelled.state
+
+    def withdraw(self, profile: Profile) -> None:
+        """Drop the groups shared of a profile. Only new rows make others: none is grouped twice."""
+        state, self._views = self._state(profile), {}
+        state.cohorts, state.published, state.n_stale = [], None, STALE_ROUNDS
+
     def _state(self, profile: Profile) -> ProfileState:
         return self.profiles.setdefault(profile, ProfileState())
 
@@ -180,6 +197,7 @@ class FederationClient:
         state, classes = self._state(profile), None
         state.cohorts, n_left_out = with_new_rows(state.cohorts, detectors, self.seed)
         self._n_left_out += n_left_out
+        state.n_stale = max(state.n_stale - bool(state.cohorts), 0)
         if state.labelled:
             labelled = LabelledRows(state.labelled)
             classes, state.labelled = labelled.answer(offer.classifier), labelled.state

@@ -29,6 +29,7 @@ from fedgrav.federation.messages.classifier import (
 from fedgrav.federation.privacy.clipping import clip_outliers
 from fedgrav.federation.privacy.labelled import grouped
 from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.products import nearest
 from fedgrav.storage.codec import stored_as
 
 CAPACITY = 1 << 20  # values in each sample of rows: 8 MB
@@ -105,6 +106,32 @@ class LabelledRows:
         waiting = waiting.thinned(state.capacity, self._rng(waiting))
         self.state = replace(state, classes=classes, waiting=waiting)
 
+    def remove(self, vectors: Array, label: str) -> None:
+        """Take back encoded rows that were added with `label`. Its other rows wait anew."""
+        state, name = self.state, class_names([label])[1][0]
+        if name not in state.classes:
+            return
+        k, samples = state.classes.index(name), (state.waiting, state.training, state.held_out)
+        own = np.concatenate([sample.vectors[sample.classes == k] for sample in samples])
+        # Rows have been shuffled and clipped, so those go that are nearest to the ones given.
+        stored, given = (np.nan_to_num(x, posinf=0, neginf=0) for x in (own, fold(vectors)))
+        gaps = nearest(stored, given.astype(np.float32))[1]
+        rest = own[np.sort(np.argsort(gaps)[len(given) :])]
+        waiting, training, held_out, groups = (_without(one, k) for one in (*samples, state.groups))
+        classes = state.classes[:k] + state.classes[k + 1 :]
+        self.state = replace(
+            state,
+            classes=classes + (name,) * bool(len(rest)),
+            waiting=waiting.join(
+                Sample(rest, np.full(len(rest), len(classes)), np.ones(len(rest)))
+            ),
+            training=training,
+            held_out=held_out,
+            groups=groups,
+            scatter=state.scatter * groups.weights.sum() / max(state.groups.weights.sum(), 1),
+            admitted=state.admitted[np.arange(len(state.admitted)) != k],
+        )
+
     def answer(self, offer: ClassifierOffer | None) -> ClassSummary:
         """The reply to `offer`, which is None until the server has been heard."""
         offer = offer or ClassifierOffer(0, None, wants_groups=True)
@@ -178,6 +205,12 @@ class LabelledRows:
     def _rng(self, waiting: Sample) -> np.random.Generator:
         seen = waiting.weights.sum() + self.state.admitted.sum()
         return np.random.default_rng([self.state.seed, round(seen)])
+
+
+def _without(sample: Sample, k: int) -> Sample:
+    """Without class `k`, into whose place the later ones move."""
+    rest = sample[sample.classes != k]
+    return replace(rest, classes=rest.classes - (rest.classes > k))
 
 
 def _with_training_rows(

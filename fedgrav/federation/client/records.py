@@ -54,6 +54,7 @@ class ProfileStateRecord:
     labelled: LabelledStateRecord | None
     published: Derived[tuple[CalibratedField, ...]]  # the next round brings them again
     classifier: Classifier | None
+    n_stale: int
 
 
 @dataclass

@@ -151,6 +151,11 @@ class ClassifierOffer:
         if self.wants_groups and self.candidate:
             raise ValueError("an offer asks for centroids or about a candidate, not both")
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the fleet has no classifier, and none in the making."""
+        return not (self.published or self.wants_groups or self.candidate)
+
 
 @dataclass(frozen=True)
 class Gradient:

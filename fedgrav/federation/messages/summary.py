@@ -10,6 +10,7 @@ from fedgrav.federation.messages.checks import check_array
 from fedgrav.federation.messages.classifier import ClassSummary
 from fedgrav.federation.messages.moments import Moments
 from fedgrav.storage.codec import versioned
+from fedgrav.text import printable
 
 VERSION = 2  # of both messages, which change together
 MIN_GROUP = 10
@@ -129,9 +130,14 @@ class Health:
     incidents: dict[str, int]  # all so far, by the attack's name or else by their kind
     model_round: int
     classifier_version: int
+    muted: int = 0  # devices that are silent, with no open incident
+    problems: tuple[str, ...] = ()  # the parts of the gateway that fail
 
     def __post_init__(self) -> None:
-        counts = self.rows, self.devices, self.open_incidents, *self.incidents.values()
+        check_array("the number of problems", len(self.problems), (), 0, MAX_TALLIES)
+        for name in self.problems:
+            check_name(name, "part")
+        counts = self.rows, self.devices, self.muted, self.open_incidents, *self.incidents.values()
         versions = self.model_round, self.classifier_version
         check_array("the counts", [float(n) for n in (*counts, *versions)], (None,), 0, 2**53)
         check_array("the number of classes", len(self.incidents), (), 0, MAX_TALLIES)
@@ -159,7 +165,7 @@ def check_gateway_name(name: object) -> str:
 
 def check_name(name: object, of: str) -> str:
     """`name`, if it is fit to show to an operator."""
-    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable()):
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and printable(name) == name):
         raise ValueError(
             f"{name!r:.40} cannot name a {of}: use 1 to {MAX_NAME} printable characters"
         )

@@ -52,6 +52,8 @@ def advance(state: ClassifierState, summaries: Summaries) -> ClassifierState:
     # Labels that an absent gateway never sent centroids for cannot be trained on.
     labels = groups | active
     quorum = QUORUMS[min(state.waited, len(QUORUMS) - 1)]
+    if offer.published and labels and len(fleet_classes(labels)) < 2:  # they were undone
+        return _gather(replace(state, offer=replace(offer, published=None)))
     if not offer.wants_groups and not state.descent:
         return _gather(state) if _has_news(state, labels) else state
     if not answers or len(answers) < quorum * len(active):

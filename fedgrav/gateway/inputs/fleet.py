@@ -1,6 +1,7 @@
 """The thread that brings the fleet's models to the engine."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from fedgrav.federation.messages.fleet_model import FleetModel
@@ -46,4 +47,6 @@ def _exchange(encoded: bytes, inbox: Inbox, health: Health) -> bytes | None:
         return None
     health.clear("fleet")
     log.info("took the fleet's model of round %d", model.round)
-    return codec.encode(result.summary)
+    assert result.summary and result.summary.health
+    counts = replace(result.summary.health, problems=health.failing())
+    return codec.encode(replace(result.summary, health=counts))

@@ -18,9 +18,11 @@ from fedgrav.gateway.inputs.inbox import Inbox, Submitted
 from fedgrav.gateway.steps import Step
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.cusum import verdict_cuts
+from fedgrav.pipeline.incidents import ACCEPT, LABEL, MUTE, RETIRE, UNDO, Decision
 from fedgrav.sources.formats.json_records import Record
 
 MAX_CALLS = 32
+LONGEST_NAME = 200  # of who decides
 
 _BANDS = pb.Verdict.NORMAL, pb.Verdict.REVIEW, pb.Verdict.ANOMALY
 
@@ -48,10 +50,19 @@ class Calls:
         return _document(self._view.incidents(request.limit or 100, request.only_open))
 
     def label(self, request: pb.LabelRequest, context: grpc.ServicerContext) -> pb.Document:
-        return self._steer(Step(time.time(), label=(request.incident, request.attack)), context)
+        return self._decide(LABEL, request, context, request.attack)
 
     def accept(self, request: pb.AcceptRequest, context: grpc.ServicerContext) -> pb.Document:
-        return self._steer(Step(time.time(), accept=request.incident), context)
+        return self._decide(ACCEPT, request, context)
+
+    def mute(self, request: pb.DecisionRequest, context: grpc.ServicerContext) -> pb.Document:
+        return self._decide(MUTE, request, context)
+
+    def retire(self, request: pb.DecisionRequest, context: grpc.ServicerContext) -> pb.Document:
+        return self._decide(RETIRE, request, context)
+
+    def undo(self, request: pb.DecisionRequest, context: grpc.ServicerContext) -> pb.Document:
+        return self._decide(UNDO, request, context)
 
     def _verdict(self, outcome: float | str) -> pb.Verdict:
         if isinstance(outcome, str):
@@ -60,8 +71,12 @@ class Calls:
             return pb.Verdict(band=pb.Verdict.WARMING_UP)
         return pb.Verdict(band=_BANDS[bisect_left(self._cuts, outcome)], score=outcome)
 
-    def _steer(self, step: Step, context: grpc.ServicerContext) -> pb.Document:
-        result = _unless_stopping(context, self._inbox.ask, step)
+    def _decide(
+        self, action: str, request: Any, context: grpc.ServicerContext, attack: str = ""
+    ) -> pb.Document:
+        now = time.time()
+        decision = Decision(action, request.incident, attack, request.by[:LONGEST_NAME], now)
+        result = _unless_stopping(context, self._inbox.ask, Step(now, decision=decision))
         if result.error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, result.error)
         return _document(self._view.incident(result.incident.id))

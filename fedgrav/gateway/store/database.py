@@ -92,7 +92,10 @@ class Database:
         if (excess := 1 - MAX_BYTES / ((pages - free) * size)) > 0:
             first = next(self.ask("SELECT ifnull(min(line), 0) FROM readings"))[0]
             self.drop("readings", "line <= ?", [first + excess * (self.last("readings") - first)])
-        self.drop("incidents", "open = 0 AND id <= ?", [self.last("incidents") - KEPT_INCIDENTS])
+        # One that can still be undone stays.
+        is_old = "open = 0 AND id <= ? AND id NOT IN (SELECT value FROM json_each(?))"
+        decidable = json.dumps(self.notes.get("decidable", []))
+        self.drop("incidents", is_old, [self.last("incidents") - KEPT_INCIDENTS, decidable])
 
     def commit(self) -> None:
         """Returns once all is on the disk. After Unwritable, it can be called again."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.gateway.steps import Step
 from fedgrav.pipeline import Settings
+from fedgrav.pipeline.incidents import ACCEPT, LABEL, Decision
 from fedgrav.sources.batch import StoredBatch
 from fedgrav.storage import codec
 
@@ -15,7 +16,13 @@ from fedgrav.storage import codec
 def _from_version_1(entry: codec.Document) -> codec.Document:
     """Flows were kept apart, and the fleet's model was in a format that is no longer read."""
     flows = [rows | {"are_flows": True} for rows in entry["flows"]]
-    return entry | {"batches": entry["readings"] + flows, "model": None}
+    decision = None
+    if entry["accept"] is not None:
+        decision = Decision(ACCEPT, entry["accept"], time=entry["now"])
+    if entry["label"]:
+        number, attack = entry["label"]
+        decision = Decision(LABEL, number, attack, time=entry["now"])
+    return entry | {"batches": entry["readings"] + flows, "decision": decision, "model": None}
 
 
 @codec.versioned("Step", 2, {1: _from_version_1})
@@ -28,8 +35,7 @@ class Entry:
     resume: bool
     batches: tuple[StoredBatch, ...]
     tick: bool
-    accept: int | None
-    label: tuple[int, str] | None
+    decision: Decision | None
     model: NDArray[np.uint8] | None
 
 
@@ -37,9 +43,7 @@ def encode(step: Step) -> bytes:
     batches = tuple(map(StoredBatch.of, step.batches))
     model = np.frombuffer(codec.encode(step.model), np.uint8) if step.model else None
     return codec.encode(
-        Entry(
-            step.now, step.settings, step.resume, batches, step.tick, step.accept, step.label, model
-        )
+        Entry(step.now, step.settings, step.resume, batches, step.tick, step.decision, model)
     )
 
 
@@ -48,16 +52,7 @@ def decode(data: bytes) -> Step:
     entry = codec.decode(data, Entry)
     batches = tuple(stored.batch() for stored in entry.batches)
     model = None if entry.model is None else _model(entry.model.tobytes())
-    return Step(
-        entry.now,
-        entry.settings,
-        entry.resume,
-        batches,
-        entry.tick,
-        entry.accept,
-        entry.label,
-        model,
-    )
+    return Step(entry.now, entry.settings, entry.resume, batches, entry.tick, entry.decision, model)
 
 
 def _model(encoded: bytes) -> FleetModel | None:

@@ -2,9 +2,11 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 _LONGEST_SOCKET_PATH = 103
 
@@ -17,6 +19,7 @@ class Folder:
         self.spool = root / "spool"
         self.private = root / "private"
         self.database = self.private / "gateway.db"
+        self.lock = self.private / "lock"
         self.socket = self.private.absolute() / "grpc.sock"
 
     @contextmanager
@@ -27,7 +30,7 @@ class Folder:
             folder.mkdir(mode, exist_ok=True)
             if folder.stat().st_mode & 0o777 != mode:
                 folder.chmod(mode)
-        with locked(self.private / "lock", f"another gateway is already running on {self.root}"):
+        with locked(self.lock, f"another gateway is already running on {self.root}"):
             for half_written in self.private.glob(".*"):
                 half_written.unlink()
             yield
@@ -49,8 +52,25 @@ class Folder:
 def locked(path: Path, complaint: str) -> Iterator[None]:
     """Hold a lock that ends with the process, or raise ValueError."""
     with path.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(complaint) from None
+        if not _takes(lock, fcntl.LOCK_EX):
+            time.sleep(0.2)  # `is_locked` holds it for an instant
+            if not _takes(lock, fcntl.LOCK_EX):
+                raise ValueError(complaint)
         yield
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process is within `locked` for this path."""
+    try:
+        with path.open() as lock:
+            return not _takes(lock, fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _takes(lock: TextIO, how: int) -> bool:
+    try:
+        fcntl.flock(lock, how | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

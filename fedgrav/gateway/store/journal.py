@@ -139,10 +139,10 @@ class Journal:
                 raise VersionError(self._database.path, error.found, error.own) from None
             except ValueError as error:
                 raise damaged(self._database.path, error) from None
-            if step.incident is not None:
-                numbers.prepare_for(step.incident)
-            if (failure := self._take(step, len(entry)).error) and step.incident is not None:
-                log.warning("an accept or a label in the journal has no effect: %s", failure)
+            if step.decision:
+                numbers.prepare_for(step.decision.number)
+            if (failure := self._take(step, len(entry)).error) and step.decision:
+                log.warning("a decision in the journal has no effect: %s", failure)
         if self._n > self._saved:
             log.info("replayed %d steps that came after the last model file", self._n - self._saved)
 

@@ -16,7 +16,7 @@ PROVISIONAL = 1 << 62  # the replay numbers its incidents from here, until they 
 
 
 class Renumbering:
-    """Made before a replay. Call `prepare_for` before each accept or label, and then `finish`."""
+    """Made before a replay. Call `prepare_for` before each decision, and then `finish`."""
 
     def __init__(self, database: Database, log: IncidentLog) -> None:
         self._database, self._log = database, log
@@ -50,6 +50,7 @@ class Renumbering:
                 incident.attack = incident.attack or record["attack"]
         log, announced = self._log, self._records("open")
         log.recent = [incident for incident in log.recent if incident.id < PROVISIONAL]
+        log.decided = [incident for incident in log.decided if incident.id < PROVISIONAL]
         closed = {
             number for (number,) in self._database.ask("SELECT id FROM incidents WHERE NOT open")
         }
@@ -61,7 +62,7 @@ class Renumbering:
         return new, [record for number, record in announced.items() if number not in still_open]
 
     def _provisional(self) -> list[Incident]:
-        incidents = (*self._log.open.values(), *self._log.recent)
+        incidents = self._log.incidents()
         return sorted((one for one in incidents if one.id > PROVISIONAL), key=lambda one: one.id)
 
     def _candidates(self, incident: Incident) -> dict[int, Json]:

@@ -15,6 +15,7 @@ from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.gateway.view import Json
 from fedgrav.pipeline import Incident, Pipeline
+from fedgrav.pipeline.incidents import ACCEPT, Decision
 from fedgrav.pipeline.wording import as_record
 from fedgrav.sources.batch import Batch
 from fedgrav.text import printable
@@ -61,11 +62,11 @@ class Records:
         self._database.put("readings", rows)
         self._counts["rows"] += len(rows)
 
-    def incidents(self, result: Result, is_accepted: bool) -> None:
+    def incidents(self, result: Result) -> None:
         for change, incident in result.events:
             self._tell(change, describe(incident))
         if result.incident:
-            self._put(describe(result.incident) | {"accepted": is_accepted})
+            self._put(describe(result.incident))
         self._database.notes["incidents"] = self._pipeline.log.count
 
     def correct(self, unannounced: list[Incident], abandoned: list[Json]) -> None:
@@ -74,6 +75,15 @@ class Records:
             self._tell("closed", record | {"open": False})
         for incident in unannounced:
             self._tell("opened", describe(incident))
+
+    def unmarked_accepts(self) -> list[Decision]:
+        """Version 1 marked an incident as accepted only in the database."""
+        query = "SELECT id FROM incidents WHERE json_extract(CAST(record AS TEXT), '$.accepted')"
+        accepted = {number for (number,) in self._database.ask(query)}
+        recent = self._pipeline.log.recent
+        return [
+            Decision(ACCEPT, one.id) for one in recent if one.id in accepted and not one.decision
+        ]
 
     def announce(self) -> bool:
         """Log the events that have just become durable, and say whether there were any."""
@@ -87,6 +97,10 @@ class Records:
         for incident in self._pipeline.log.open.values():
             self._put(describe(incident))
         self._bound_events()
+        known, notes = self._pipeline.log, self._database.notes
+        notes["decidable"] = [incident.id for incident in (*known.recent, *known.decided)]
+        for key, is_retired in ("muted", False), ("retired", True):
+            notes[key] = [name for name in known.muted if known.is_retired(name) == is_retired]
         devices = {device.name or FLOW_LOG: device for device in self._pipeline.all_devices()}
         rows = [
             (name, device.n_rows, device.rows_needed, *latest)
@@ -126,7 +140,7 @@ class Records:
 def describe(incident: Incident) -> Json:
     """The incident's record. If it cannot be put into words, it goes without reasons and times."""
     try:
-        return as_record(incident) | {"accepted": False}
+        return as_record(incident) | _decided(incident.decision)
     except Exception:
         log.exception("incident %d cannot be described", incident.id)
         bare = as_record(Incident("anomaly", incident.device, None, None, 0, 0))
@@ -137,8 +151,17 @@ def describe(incident: Incident) -> Json:
         return (
             bare
             | {name: getattr(incident, name) for name in kept}
-            | {"open": incident.is_open, "summary": UNDESCRIBED, "accepted": False}
+            | {"open": incident.is_open, "summary": UNDESCRIBED}
+            | _decided(incident.decision)
         )
+
+
+def _decided(decision: Decision | None) -> Json:
+    if not decision:
+        return {"accepted": False, "decision": None}
+    time = decision.time and datetime.fromtimestamp(decision.time, UTC).strftime("%FT%TZ")
+    record = {"action": decision.action, "by": decision.by or None, "time": time}
+    return {"accepted": decision.action == ACCEPT, "decision": record}
 
 
 def new_event(number: int, change: str, record: Json) -> Json:
