@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.features.labels import NORMAL, UNKNOWN
+from fedgrav.hosts.traffic import Traffic
 from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.storage.codec import stored_as
@@ -67,6 +68,7 @@ class Incident:
     `start` and `end` are epoch seconds, or None for rows with no time; while it is open, `end` is
     as far as it has got. `alarms` counts its alarmed rows and `score` is their highest. `samples`
     holds the first and the latest of them, and `sides` the readings that were out of bounds.
+    `traffic` is the evidence of an incident of flows.
     """
 
     kind: str
@@ -88,6 +90,7 @@ class Incident:
     rank: int = field(default=0, compare=False, repr=False)  # the highest severity told
     timezone: str = field(default="", repr=False)
     accepted_at: int = field(default=0, repr=False)  # the rows that its detector had seen by then
+    traffic: Traffic | None = field(default=None, repr=False)
 
     @classmethod
     def at(

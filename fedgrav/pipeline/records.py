@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fedgrav.detection.records import DetectorRecord, ReasonRecord
 from fedgrav.federation.client.records import FederationClientRecord
+from fedgrav.hosts.records import TrafficRecord
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import migrations
 from fedgrav.storage.codec import versioned
@@ -74,6 +75,7 @@ class IncidentRecord:
     rank: int
     timezone: str
     accepted_at: int
+    traffic: TrafficRecord | None
 
 
 @dataclass

@@ -7,11 +7,12 @@ from zoneinfo import ZoneInfo
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.features.clock import EARLIEST_DATE, LATEST_DATE
+from fedgrav.hosts import wording as hosts
+from fedgrav.hosts.traffic import Peer, Signature, Traffic
 from fedgrav.pipeline.incidents import SEVERITIES, Incident
-from fedgrav.text import listed, printable
+from fedgrav.text import duration, listed, printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _MEASURES = {
     "value": "",
     "level": " averages",
@@ -22,11 +23,18 @@ _MEASURES = {
 }
 _RATES = {"": "", "hour": " an hour", "reading": " a reading"}
 _LONGEST_TEXT = 40
+_ROUTINE = "has come three separate times, and now counts as routine"
 
 
 def describe(incident: Incident) -> list[str]:
     """What was wrong, one line for each reason, safe for a terminal."""
     reasons = incident.reasons
+    if (traffic := incident.traffic) and traffic.behaviour:
+        lines = [hosts.headline(traffic), *filter(None, map(hosts.excess, reasons))]
+        if incident.kind == "routine":
+            return [f"{_ROUTINE}: {lines[0]}"]
+        if incident.kind != "silence":
+            return lines + list(map(hosts.signature_line, traffic.signatures[:1]))
     if incident.kind == "silence":
         return [f"silent; usually reports every {duration(float(reasons[0].usual or 0))}"]
     if incident.kind == "columns":
@@ -34,7 +42,7 @@ def describe(incident: Incident) -> list[str]:
         return [f"{change} {listed([reason.column for reason in reasons], 4)}"]
     lines = [_phrase(reason, incident.kind == "drift") for reason in reasons]
     if incident.kind == "routine":
-        return [f"has come three separate times, and now counts as routine: {lines[0]}"]
+        return [f"{_ROUTINE}: {lines[0]}"]
     if incident.kind == "burst":
         rows = f"{incident.alarms:,} rows" if incident.alarms > 1 else "one row"
         return [f"{rows} of its history, unlike the rest, not taken for normal", *lines]
@@ -65,14 +73,12 @@ def as_record(incident: Incident) -> dict[str, Any]:
             {name: _figure(value) for name, value in reason._asdict().items()}
             for reason in incident.reasons
         ],
+        "traffic": incident.traffic and _traffic_record(incident.traffic, incident.timezone),
     }
 
 
 def from_record(record: dict[str, Any]) -> Incident:
     """The incident that `as_record` gave this for, without its samples."""
-
-    def seconds(stamp: Any) -> Any:
-        return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else stamp
 
     def reason(fields: dict[str, Any]) -> Reason:
         is_text = fields["low"] == fields["high"] is None
@@ -83,31 +89,45 @@ def from_record(record: dict[str, Any]) -> Incident:
     same = "kind", "first_line", "last_line", "alarms", "score", "attack", "id"
     return Incident(
         device=record["device"] or "",
-        start=seconds(record["start"]),
-        end=seconds(record["end"]),
+        start=_seconds(record["start"]),
+        end=_seconds(record["end"]),
         reasons=tuple(map(reason, record["reasons"])),
         is_open=record["open"],
         rank=SEVERITIES.index(record["severity"]),
         timezone=record.get("timezone") or "",
+        traffic=_traffic(record["traffic"]) if record.get("traffic") else None,
         **{name: record[name] for name in same},
     )
+
+
+def _traffic_record(traffic: Traffic, timezone: str) -> dict[str, Any]:
+    def dated(part: Peer | Signature) -> dict[str, Any]:
+        times = {"first": _stamp(part.first, timezone), "last": _stamp(part.last, timezone)}
+        return part._asdict() | times
+
+    record = traffic._asdict() | {"period": _figure(traffic.period)}
+    del record["limits"]
+    return record | {name: list(map(dated, record[name])) for name in ("peers", "signatures")}
+
+
+def _traffic(record: dict[str, Any]) -> Traffic:
+    def timed(part: dict[str, Any]) -> dict[str, Any]:
+        tuples = {name: tuple(value) for name, value in part.items() if isinstance(value, list)}
+        return part | tuples | {name: _seconds(part[name]) for name in ("first", "last")}
+
+    peers = tuple(Peer(**timed(peer)) for peer in record["peers"])
+    signatures = tuple(Signature(**timed(one)) for one in record["signatures"])
+    return Traffic(**record)._replace(peers=peers, signatures=signatures)
+
+
+def _seconds(stamp: Any) -> Any:
+    return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else stamp
 
 
 def moment(time: float, timezone: str = "") -> str:
     """To the second, in the zone or else in UTC."""
     stamp = _stamp(time, timezone)
     return stamp[:19].replace("T", " ") if isinstance(stamp, str) else f"{time:.10g}"
-
-
-def duration(seconds: float) -> str:
-    """In its two largest units, such as "3 h 20 min"."""
-    if seconds < 10:
-        return f"{seconds:.2g} s"
-    whole = round(seconds)
-    k = next(k for k, (_, size) in enumerate(_UNITS) if whole >= size)
-    count, rest = divmod(whole, _UNITS[k][1])
-    smaller = rest // _UNITS[k + 1][1] if rest else 0
-    return f"{count} {_UNITS[k][0]}" + (f" {smaller} {_UNITS[k + 1][0]}" if smaller else "")
 
 
 def ago(time: float | None) -> str:
