@@ -147,7 +147,7 @@ def test_what_was_shared_because_of_an_accept_leaves_the_summary():
     assert highest() < 1
     rounds.play(4)
     assert len(opened(feed(pipeline, floods(100, 12)))) == 1
-    assert next(pipeline.detectors()).ensemble.fleet
+    assert pipeline.member.views(next(pipeline.detectors()).profile)
 
 
 @pytest.mark.parametrize("action", [MUTE, RETIRE, "accept"])
