@@ -31,7 +31,7 @@ from tests.deploy.rig import Rig, descendants, until
 ROUND_SECONDS, IDLE_SECONDS = 150, 40
 POLL_SECONDS = 3  # a SuperNode's
 KINDS, COLUMNS = 5, 40
-PARTS = "flower.superlink", "nginx", "flwr-serverapp", "flower-superexec"
+PARTS = "flower.superlink", "nginx", "flwr-serverapp"
 
 
 def cpu_seconds(pid):

@@ -35,6 +35,7 @@ class Fleet:
         self.gateways = root / "gateways"
         self.checkpoint, self.history = root / "checkpoint", root / "history.db"
         self.app, self.flower, self.nginx = root / "app", root / "flower", root / "nginx"
+        self.apps = self.flower / "apps"  # as Flower installs them, and their tokens
 
     @classmethod
     def create(cls, root: Path, address: Address) -> "Fleet":

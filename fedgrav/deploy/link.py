@@ -1,4 +1,4 @@
-"""One life of the server's processes: the SuperLink, its SuperExec, and nginx before them."""
+"""One life of the server's processes: the SuperLink, the ServerApps, and nginx before them."""
 
 import secrets
 import signal
@@ -16,7 +16,7 @@ from fedgrav.deploy.children import Child
 from fedgrav.deploy.files import write_private
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.settings import Settings
-from fedgrav.federation.flower.control import Control
+from fedgrav.federation.flower.control import Control, ServerTasks
 
 
 class Link:
@@ -30,9 +30,14 @@ class Link:
         self._address = Address.spare()
         self._children: dict[str, Child] = {}
         self._admitted: Mapping[str, str] | None = None
-        self._secret = write_private(fleet.flower / "superexec.secret", secrets.token_hex())
-        self.control = Control(self._start_superlink(), fleet.authority.read_text())
-        stack.callback(self.control.close)  # first, since the SuperLink waits for its clients to go
+        self._apps: dict[Path, Child] = {}  # by the file of its token
+        secret, authority = secrets.token_hex(), fleet.authority.read_text()
+        self.control = Control(self._start_superlink(secret), authority)
+        self._tasks = ServerTasks(str(self._address), authority, secret)
+        # These end first, since the SuperLink waits for its clients to go.
+        stack.callback(self.control.close)
+        stack.callback(self._tasks.close)
+        stack.callback(lambda: self._close_apps(list(self._apps)))
 
     @property
     def age(self) -> float:
@@ -50,7 +55,6 @@ class Link:
         self.control.enrol(names)
         config = front.configure(self._fleet, self._settings, self._address, names)
         if self._admitted is None:
-            self._start_superexec()
             self._start("nginx", ["nginx", "-p", str(config.parent), "-c", str(config)])
         else:
             self._children["nginx"].signal(signal.SIGHUP)
@@ -60,7 +64,26 @@ class Link:
         """Start a run of the fleet's app, and return its id."""
         return self.control.start(_write_app(self._fleet))
 
-    def _start_superlink(self) -> str:
+    def start_waiting_app(self) -> None:
+        """Flower's SuperExec would put the app's token in a command line, for any user to read."""
+        self._close_apps([file for file, app in self._apps.items() if app.has_ended()])
+        if token := self._tasks.claim():
+            self._fleet.apps.mkdir(0o700, exist_ok=True)
+            file = write_private(self._fleet.apps / f"{secrets.token_hex(4)}.token", token)
+            options = {
+                "--runtime-api-address": self._address,
+                "--root-certificates": self._fleet.authority,
+                "--token-file": file,
+            }
+            log = self._fleet.root / "serverapp.log"
+            self._apps[file] = Child(["flwr-serverapp", *_spelt(options)], log)
+
+    def _close_apps(self, token_files: list[Path]) -> None:
+        for file in token_files:
+            self._apps.pop(file).close()
+            file.unlink()
+
+    def _start_superlink(self, task_secret: str) -> str:
         """Gives the address of its control API, which holds a secret."""
         fleet, secret = self._fleet, secrets.token_hex(16)
         secret_file = write_private(fleet.flower / "control.secret", secret)
@@ -72,7 +95,9 @@ class Link:
             "--ssl-certfile": fleet.certificate,
             "--ssl-keyfile": fleet.key,
             "--isolation": "process",
-            "--superexec-auth-secret-file": self._secret,
+            "--superexec-auth-secret-file": write_private(
+                fleet.flower / "superexec.secret", task_secret
+            ),
         }
         switches = "--enable-supernode-auth", "--disable-runtime-dependency-installation"
         self._start("superlink", [*command, *switches, *_spelt(options)])
@@ -82,14 +107,6 @@ class Link:
         config = {"superlink": {"default": "fleet", "fleet": connection}}
         write_private(fleet.flower / "config.toml", tomli_w.dumps(config))
         return address
-
-    def _start_superexec(self) -> None:
-        options = {
-            "--runtime-api-address": self._address,
-            "--root-certificates": self._fleet.authority,
-            "--superexec-auth-secret-file": self._secret,
-        }
-        self._start("superexec", ["flower-superexec", *_spelt(options)])
 
     def _start(self, name: str, command: list[str]) -> None:
         child = Child(command, self._fleet.root / f"{name}.log")

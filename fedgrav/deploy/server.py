@@ -63,7 +63,7 @@ class _Supervisor:
 
     def run(self) -> None:
         while True:
-            shutil.rmtree(self._fleet.flower / "apps", ignore_errors=True)
+            shutil.rmtree(self._fleet.apps, ignore_errors=True)
             try:
                 with ExitStack() as stack:
                     self._keep_running(Link(self._fleet, self._settings, stack))
@@ -81,6 +81,7 @@ class _Supervisor:
                 time.sleep(TICK_SECONDS)
                 link.check()
                 link.admit(self._enrolled())
+                link.start_waiting_app()
                 self._tell_of_rounds()
                 if time.monotonic() - self._progress > self._settings.overdue_seconds:
                     raise ConnectionError("no round has ended for too long")

@@ -177,7 +177,9 @@ def only_the_servers_user_controls_it(rig):
     for address in port, f"{port}/{'0' * len(secret)}":
         with pytest.raises(ConnectionError, match="403"):
             Control(address, authority).enrol({})
-    assert not any(secret in line for line in descendants(rig.server.process.pid).values())
+    (token,) = (file.read_text() for file in Path("fleet/flower/apps").glob("*.token"))
+    command_lines = " ".join(descendants(rig.server.process.pid).values())
+    assert secret not in command_lines and token not in command_lines
     assert not rig.server.has_said(secret)
     assert not any(path.stat().st_mode & 0o077 for path in Path("fleet/flower").glob("*.*"))
     own = os.environ | {"FLWR_HOME": "fleet/flower"}
@@ -191,7 +193,7 @@ def server_crashes(rig, sites):
     keeps_scoring(sites)
     rig.server.start()
     assert recovers(rig, sites, "the server").model_round > before.round
-    assert not any(map(is_alive, its_own))
+    assert not (left := [line for pid, line in its_own.items() if is_alive(pid)]), left
 
 
 def keeps_scoring(sites):

@@ -1,4 +1,4 @@
-"""The SuperLink's control API: who may connect, and which runs go on."""
+"""The SuperLink's control and runtime APIs: who may connect, and which runs go on."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,8 +9,12 @@ from flwr.cli.build import build_fab_from_disk
 from flwr.common.constant import Status
 from flwr.proto import control_pb2 as requests
 from flwr.proto.fab_pb2 import Fab
-from flwr.supercore.constant import NodeStatus
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.constant import NodeStatus, TaskType
 from flwr.supercore.control import ControlHttpClient
+from flwr.supercore.interceptors import SuperExecAuthHttpInterceptor
+from flwr.supercore.runtime import RuntimeHttpClient
+from flwr.supercore.superexec.run_superexec import _SUPEREXEC_AUTH_METHODS
 
 
 class Control:
@@ -45,6 +49,27 @@ class Control:
             )
         has_ended = status.status == Status.FINISHED
         return f"{status.sub_status} {status.details}".strip() if has_ended else None
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class ServerTasks:
+    """Claims the ServerApps that wait to be started, as Flower's SuperExec would."""
+
+    def __init__(self, address: str, authority: str, secret: str) -> None:
+        proof = SuperExecAuthHttpInterceptor(
+            master_secret=secret.encode(), protected_methods=_SUPEREXEC_AUTH_METHODS
+        )
+        self._client = RuntimeHttpClient.from_server_address(
+            address, False, authority.encode(), [proof]
+        )
+
+    def claim(self) -> str:
+        """The next one's token, or none. Raises ConnectionError as `Control` does."""
+        with _served():
+            request = AcquireTaskRequest(supported_task_types=[TaskType.SERVER_APP])
+            return self._client.AcquireTask(request).token
 
     def close(self) -> None:
         self._client.close()

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 # Flower itself checks a node's signature on the first, and a secret or a task's token on the other.
 AUTHENTICATED = "/v1/fleet/", "/v1/runtime/"
+STOP_SECONDS = 3  # or a connection that is left open would keep it alive
 
 
 def guarded(app: ASGIApp, secret: str) -> ASGIApp:
@@ -45,6 +46,7 @@ def main() -> None:
         log_config=get_uvicorn_log_config(console_handler.level),
         ssl_keyfile=config.ssl_keyfile,
         ssl_certfile=config.ssl_certfile,
+        timeout_graceful_shutdown=STOP_SECONDS,
     )
 
 
