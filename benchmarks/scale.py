@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.measures import timed
 from fedgrav import simulate
 from fedgrav.federation.server.rounds import FleetState, advance
-from fedgrav.simulation.fleet import run
+from fedgrav.simulation.experiment import run
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
 from fedgrav.storage import codec
@@ -89,7 +89,7 @@ def _on_ray(plan: Plan, home: str) -> list[float]:
     log = subprocess.check_output(command, env=environment, stderr=subprocess.STDOUT, text=True)
     if f"mean of {plan.nodes:,}" not in log:  # `flwr run` exits 0 even if the run fails
         raise RuntimeError(f"the run on Ray failed:\n{log}")
-    return [float(seconds) for seconds in re.findall(r"round \d+ took ([\d.]+) s", log)]
+    return [float(seconds) for seconds in re.findall(r"MetricRecord: {'seconds': ([\d.]+)", log)]
 
 
 def beside_ray(data: Path) -> pd.DataFrame:

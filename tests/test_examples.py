@@ -6,6 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -86,6 +87,31 @@ def test_flwr_run_gives_what_the_simulation_in_process_does(samples, run_offline
     for name, gateway in expected["gateways"].items():
         assert found["gateways"][name]["federated"] == pytest.approx(gateway["federated"], abs=0.01)
         assert found["gateways"][name]["confusion"] == gateway["confusion"]
+
+
+def test_a_rule_and_a_scorer_of_ones_own_run_on_partitions_of_flwr_datasets(samples, run_offline):
+    printed = run_offline("python", EXAMPLES / "own_experiment.py", "flows.csv")
+    results = json.loads(Path("own-experiment/results.json").read_text())
+    recall = dict(re.findall(r"^(\w+) +(\S+) ", printed.partition("own")[2], re.MULTILINE))
+
+    assert results["options"]["aggregation"] == "trimmed"
+    assert results["options"]["scorers"] == ["LocalOutlierFactor"]
+    assert len({one["rows_learnt"] for one in results["gateways"].values()}) > 1
+    assert float(recall["newcomer"]) > 0.9 > float(recall["pooled"])
+
+
+@pytest.mark.slow
+def test_stock_supernodes_federate_their_own_files(samples, run_offline):
+    flows = pd.read_csv("flows.csv")
+    flows[:3000].to_csv("north.csv", index=False)
+    flows[3000:6000].to_csv("south.csv", index=False)
+    printed = run_offline(EXAMPLES / "stock_flower.sh", "north.csv", "south.csv")
+    results = json.loads(Path("stock-flower/results/results.json").read_text())
+
+    assert "[ROUND 2/2]" in printed and re.search(r"Aggregated MetricRecord: {'auc'", printed)
+    assert list(results["gateways"]) == ["north", "south"] and not results["failures"]
+    assert all(one["federated"]["auc"] > 0.99 for one in results["gateways"].values())
+    assert "By round" in Path("stock-flower/results/report.html").read_text()
 
 
 def test_an_attack_labelled_at_one_gateway_is_named_at_the_other(run_offline, program):

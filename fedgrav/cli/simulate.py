@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 @argument("data", metavar="FILE|DIR")
 @option("--node", metavar="COL", help="The column that names each row's gateway.")
 @option("--nodes", metavar="N", type=int, help="Deal the rows to N gateways; for one file, 10.")
+@option(
+    "--partition",
+    metavar="HOW",
+    help="Deal independent rows iid, by class, or skewed by dirichlet:ALPHA.",
+)
 @options.time
 @options.device
 @options.label
@@ -31,14 +36,21 @@ if TYPE_CHECKING:
 @option(
     "--test-fraction", metavar="F", default=0.4, help="The share of each gateway's rows to test on."
 )
-@option("--rounds", metavar="N", default=5, help="Exchanges with each gateway.")
+@option("--shared-test", is_flag=True, help="Test every gateway on the whole fleet's test rows.")
+@option("--rounds", metavar="N", default=5, help="Exchanges with the gateways.")
+@option("--participation", metavar="F", default=1.0, help="The share of gateways in each round.")
+@option("--infected", metavar="K", default=0, help="Gateways that learn attacks as normal.")
+@option("--contamination", metavar="F", default=0.1, help="The attacks' share of what those learn.")
+@option("--baseline", metavar="autoencoder", help="Also train an autoencoder by FedAvg.")
 @options.seed
+@option("--seeds", metavar="N", default=1, help="Run N times, with seeds that count up.")
 @options.out()
 @options.as_json
 def simulate(data: str, out: Path | None, as_json: bool, **choices: Any) -> None:
     """Run a federation over your own data.
 
-    It compares each gateway alone and federated. A folder holds a file or a subfolder for each.
+    It compares each gateway alone, federated, as a newcomer and with all rows pooled, by round.
+    A folder holds a file or a subfolder for each gateway.
 
     Example: fedgrav simulate flows.csv --nodes 20 --out results
     """
@@ -78,7 +90,7 @@ def demo(seed: int, out: Path) -> None:
         from fedgrav.simulation.plan import Plan
 
     results = _run(plan := Plan(seed=seed), out)
-    tables.show(results, with_classes=False)
+    tables.show(results, is_brief=True)
     print("", *conclusions(plan.holdings, results), sep="\n")
     _point_to_report(out, sys.stdout)
 
@@ -95,8 +107,7 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
         from rich.progress import Progress
 
         from fedgrav.pipeline.assumptions import assumptions
-        from fedgrav.simulation.fleet import run
-        from fedgrav.simulation.hooks import SimulationHooks
+        from fedgrav.simulation.experiment import run_plan
         from fedgrav.simulation.page import write_results
 
     gateways = plan.holdings  # whatever is wrong with the plan comes out before any other line
@@ -107,17 +118,15 @@ def _run(plan: "Plan", out: Path | None) -> "Results":
     console = Console(stderr=True, quiet=not sys.stderr.isatty())
     with Progress(console=console, redirect_stdout=False) as progress:
         # Not `progress.track`: after Ctrl-C it waits at exit, for ever, for a thread of its own.
-        learning, sites = progress.add_task("Learning alone", total=len(gateways)), []
-        for holdings in gateways:
-            sites.append(plan.site(holdings))
-            progress.advance(learning)
-        detectors = (one for site in sites for one in site.pipeline.detectors())
-        for line in assumptions(detectors) if plan.data else ():
-            print(line, file=sys.stderr)
-        rounds = progress.add_task("Federating", total=plan.rounds + 1)
-        hooks = SimulationHooks(plan.rounds, plan.seed, on_round=lambda _: progress.advance(rounds))
-        results = run(sites, hooks)
-        progress.update(rounds, completed=plan.rounds + 1)
+        learning = progress.add_task("Learning alone", total=plan.seeds * len(gateways))
+        rounds = progress.add_task("Federating", total=plan.seeds * plan.rounds + 1)
+        sites, hooks = run_plan(
+            plan, lambda: progress.advance(learning), lambda: progress.advance(rounds)
+        )
+        progress.update(rounds, completed=plan.seeds * plan.rounds + 1)
+    detectors = (one for site in sites for one in site.pipeline.detectors())
+    for line in assumptions(detectors) if plan.data else ():
+        print(line, file=sys.stderr)
     if out:
         write_results(out, plan, hooks)
-    return results
+    return hooks.results

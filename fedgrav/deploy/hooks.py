@@ -3,7 +3,7 @@
 import ctypes
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import Any
 from fedgrav.deploy.fleet import Enrolment, Fleet
 from fedgrav.deploy.history import Gateway, Round, ServerHistory, record
 from fedgrav.deploy.settings import RUN_SECONDS
+from fedgrav.federation.flower.nodes import Nodes
 from fedgrav.federation.flower.server import ServerHooks, server_app
 from fedgrav.federation.flower.transport import Replies
+from fedgrav.federation.server.aggregation import vote
 from fedgrav.federation.server.figures import profile_figures
 from fedgrav.federation.server.rounds import FleetState, read_summary
 from fedgrav.gateway.store.folder import locked
@@ -37,7 +39,7 @@ class FleetHooks(ServerHooks):
             ServerHistory(fleet.root),
             fleet.settings(),
         )
-        self.deadline = DEADLINE_SHARE * self._settings.round_seconds
+        self.deadline, self.aggregation = DEADLINE_SHARE * self._settings.round_seconds, vote
         self._last = self._history.last_round()
         self._gateways = {one.name: one for one in self._history.gateways()}
         self._run_start = self._round_start = time.monotonic()
@@ -110,7 +112,7 @@ class FleetHooks(ServerHooks):
         length = self._settings.round_seconds / (HURRY if 0 < self._hurried <= MAX_HURRIED else 1)
         return self._round_start + length - time.monotonic()
 
-    def run_ended(self, state: FleetState, assess: Callable[[], Replies]) -> None:
+    def run_ended(self, state: FleetState) -> None:
         self._held.close()
 
     @property
@@ -125,10 +127,10 @@ def _within(state: FleetState, enrolled: Mapping[str, Enrolment]) -> FleetState:
     return replace(state, positions=positions)
 
 
-def _open_hooks(config: Mapping[str, Any], count_nodes: Callable[[], int]) -> FleetHooks:
-    # A run that outlived its SuperExec would keep the next one out.
+def _open_runs(config: Mapping[str, Any], nodes: Nodes) -> list[FleetHooks]:
+    # A run that outlived the server would keep the next one out.
     ctypes.CDLL(None).prctl(SET_DEATH_SIGNAL, signal.SIGKILL)
-    return FleetHooks(Fleet(Path(config["state"])))
+    return [FleetHooks(Fleet(Path(config["state"])))]
 
 
-app = server_app(_open_hooks)
+app = server_app(_open_runs)

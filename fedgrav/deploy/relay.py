@@ -5,29 +5,13 @@ It only carries bytes between the server and the gateway's spool, and imports no
 
 import sys
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import Bundle
+from fedgrav.deploy.sites import SpoolSite
 from fedgrav.federation.flower.client import client_app
 from fedgrav.federation.flower.node import run_node
-from fedgrav.gateway.store import spool
-
-
-@dataclass
-class SpoolSite:
-    """A running gateway."""
-
-    folder: Path
-    name: str = ""  # the server goes by the name that the key was enrolled under
-
-    def exchange(self, model: bytes) -> bytes:
-        return spool.exchange(self.folder, model)
-
-    def assess(self, model: bytes) -> bytes:
-        raise ValueError("only a simulated gateway tells the server of its incidents")
-
 
 app = client_app(lambda node: nullcontext(SpoolSite(Path(node.node_config["spool"]))))
 

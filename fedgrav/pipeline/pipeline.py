@@ -220,10 +220,14 @@ class Pipeline:
     def load(cls, path: Path, scorers: Sequence[Any] = ()) -> "Pipeline":
         """Read what `save` wrote. Raises ValueError if it is damaged, or from a newer fedgrav."""
         pipeline = codec.read(path, cls, MAX_STATE_BYTES)
-        pipeline.scorers = check_scorers(scorers)
-        for detector in pipeline.detectors() if scorers else ():
-            detector.use_scorers(scorers)
+        pipeline.use_scorers(scorers)
         return pipeline
+
+    def use_scorers(self, scorers: Sequence[Any]) -> None:
+        """Give a pipeline that was stored its scorers again. They are fitted at once."""
+        self.scorers = check_scorers(scorers)
+        for detector in self.detectors() if scorers else ():
+            detector.use_scorers(scorers)
 
     @property
     def _context(self) -> Context:

@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
-from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,29 +17,50 @@ from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.features.profile import Profile, window_length
 from fedgrav.federation.attack_classifier import AttackClassifier
 from fedgrav.federation.client.labelled import class_names
-from fedgrav.federation.flower.client import client_app
-from fedgrav.federation.flower.local import LocalGrid
-from fedgrav.federation.flower.server import server_app
-from fedgrav.federation.messages.summary import check_gateway_name
 from fedgrav.federation.server.aggregation import Aggregation, vote
-from fedgrav.federation.server.rounds import FleetState
+from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.outliers import draw_seed
-from fedgrav.pipeline import Settings
+from fedgrav.simulation.experiment import run_plan
 from fedgrav.simulation.hooks import SimulationHooks
+from fedgrav.simulation.plan import USUAL_GATEWAYS, Plan
 from fedgrav.simulation.results import Results
-from fedgrav.simulation.site import Holdings, SimulatedSite
-from fedgrav.sources import Batch, concatenate
-
-_NO_ROWS = concatenate([])
+from fedgrav.simulation.site import SimulatedSite
+from fedgrav.sources import Batch, Gateways
 
 
 @dataclass(frozen=True, repr=False)
 class Fleet:
-    """A fleet after its last round."""
+    """A fleet after its last round. With several seeds, all but `comparison` is of the first."""
 
     _sites: dict[str, SimulatedSite]
-    _state: FleetState
-    results: Results
+    _plan: Plan
+    _hooks: SimulationHooks
+
+    @property
+    def results(self) -> Results:
+        """All that the server heard."""
+        return self._hooks.results
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        """The mean gateway's test figures and bytes, by seed, round and detector."""
+        return self.results.comparison
+
+    def scores(self, detector: str = "federated") -> dict[str, Array]:
+        """By gateway, the last scores of its test rows under one of the comparison's detectors."""
+        found = {
+            side: {name: getattr(one, side) for name, one in self.results.gateways.items()}
+            for side in ("alone", "federated")
+        } | self.results.references
+        if detector not in found:
+            raise ValueError(f"there are scores of {', '.join(found)}, but none of {detector!r}")
+        return {name: one.scores for name, one in found[detector].items() if one.scores is not None}
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write results.json and the report, as `fedgrav simulate` does, and give the latter."""
+        from fedgrav.simulation.page import write_results  # only now, since it loads the pages
+
+        return write_results(Path(folder), self._plan, self._hooks)
 
     @property
     def detectors(self) -> dict[str, Detector]:
@@ -69,7 +90,8 @@ class Fleet:
         return site.newcomer(views)
 
     def _views(self, profile: Profile) -> list[FleetView]:
-        known = self._state.by_profile.get(profile)
+        assert self._hooks.state is not None
+        known = self._hooks.state.by_profile.get(profile)
         published = known.model(None, "", {}).published if known else ()
         return [FleetView(one, profile.n_numeric) for one in published]
 
@@ -87,33 +109,59 @@ class Fleet:
 
 
 def simulate(
-    gateways: Mapping[str, Any],
-    labels: Mapping[str, Any] | None = None,
+    gateways: Any,
+    labels: Any = None,
     rounds: int = 5,
     random_state: Any = None,
     *,
     false_alarm_rate: float = 0.001,
     window: int | str | None = None,
     aggregation: Aggregation = vote,
+    scorers: Sequence[Any] = (),
+    nodes: int | None = None,
+    partition: str | None = None,
+    participation: float = 1.0,
+    infected: int = 0,
+    contamination: float = 0.1,
+    test: Any = None,
+    test_fraction: float = 0.0,
+    shared_test: bool = False,
+    baseline: str | None = None,
+    seeds: int = 1,
 ) -> Fleet:
     """Federate gateways, each with its own raw rows, through the apps that a deployment runs.
 
     Parameters
     ----------
     gateways
-        Each gateway's history, as `Detector.fit` takes it. Gateways with the same columns and like
-        rows share a model. A history may be short, or have no rows.
+        A dict of each gateway's history, as `Detector.fit` takes it, or one table to deal out.
+        Gateways with the same columns and like rows share a model. A history may be empty.
     labels
-        For any of the gateways, a class for each row. Only normal and unlabelled rows teach the
-        detectors; all labelled rows train the fleet's classifier.
+        A class for each row: of the table, or in a dict for any of the gateways. Only normal and
+        unlabelled rows teach the detectors; all labelled rows train the fleet's classifier.
     rounds
-        How many times each gateway sends a summary.
+        How many times the gateways send a summary.
     random_state
         Seeds all that is random.
-    false_alarm_rate, window
+    false_alarm_rate, window, scorers
         As for `Detector`.
     aggregation
         The server's rule for how much each of the gateways' groups of rows counts.
+    nodes, partition
+        Deal the rows to this many gateways, by default 10: "iid", "dirichlet:ALPHA" or "class".
+    participation
+        The share of the gateways that is drawn for each round.
+    infected, contamination
+        This many gateways learn copies of labelled attacks as normal, as this share of their rows.
+    test
+        Rows and their labels, `(X, y)`, to test every gateway on; or a dict of a pair for each.
+    test_fraction, shared_test
+        With no `test`, each gateway keeps this share of its rows back. If the test is shared, all
+        are tested on the same sample of those rows.
+    baseline
+        "autoencoder" trains one by FedAvg, with the same gateways in each round.
+    seeds
+        How often to run it all, under seeds that count up from `random_state`.
 
     Examples
     --------
@@ -122,43 +170,72 @@ def simulate(
     >>> fleet.newcomer().verdict([[0, 0, 0], [9, 9, 9]]).tolist()
     ['normal', 'anomaly']
     """
-    labels = labels or {}
-    if not isinstance(gateways, Mapping) or not gateways:
+    if isinstance(gateways, Mapping):
+        batches = _histories(gateways, {} if labels is None else labels)
+    else:
+        batches, nodes = (
+            {"": _batch(as_frame(gateways), labels)},
+            USUAL_GATEWAYS if nodes is None else nodes,
+        )
+    _check_classes(list(batches.values()))
+    if test is not None and test_fraction:
+        raise ValueError("give either test or test_fraction, not both")
+    plan = Plan(
+        given=Gateways(batches),
+        tests=_tests(test, [] if nodes or partition else list(batches)),
+        window=str(window if window == "auto" else window_length(window) or "none"),
+        seed=draw_seed(random_state),
+        rounds=rounds,
+        false_alarm_rate=false_alarm_rate,
+        aggregation=aggregation,
+        scorers=scorers,
+        nodes=nodes,
+        partition=partition,
+        participation=participation,
+        infected=infected,
+        contamination=contamination,
+        test_fraction=test_fraction,
+        shared_test=shared_test,
+        baseline=baseline,
+        seeds=seeds,
+    )
+    sites, hooks = run_plan(plan)
+    for notice in hooks.results.notices():
+        warnings.warn(notice, stacklevel=2)
+    return Fleet({site.name: site for site in sites}, plan, hooks)
+
+
+def _histories(gateways: Mapping[Any, Any], labels: Any) -> dict[str, Batch]:
+    if not gateways:
         raise ValueError("simulate needs a dict of at least one gateway's name and rows")
-    if not isinstance(rounds, Integral) or rounds < 1:
-        raise ValueError(f"rounds must be a whole number from 1 up, not {rounds!r}")
+    if not isinstance(labels, Mapping):
+        raise ValueError("with a dict of gateways, the labels must be a dict by gateway too")
     if strangers := labels.keys() - gateways.keys():
         raise ValueError(f"there are labels for {strangers.pop()!r}, which is not a gateway")
-    seed, sites = draw_seed(random_state), {}
-    length = window if window == "auto" else window_length(window) or "none"
-    settings = Settings(false_alarm_rate, str(length), seed=seed)
+    batches = {}
     for name, X in gateways.items():
         try:
             if _is_blank(X):  # it takes the columns of the first gateway that has any
                 X = next((rows for rows in gateways.values() if not _is_blank(rows)), X)
                 X = as_frame(X, allow_empty=True)[:0]
-            history = _batch(X, labels.get(name))
-            holdings = Holdings(check_gateway_name(str(name)), history, _NO_ROWS)
-            sites[name] = SimulatedSite(holdings, settings)
+            batches[str(name)] = _batch(X, labels.get(name))
         except ValueError as error:
             raise ValueError(f"gateway {name!r}: {error}") from error
-    _check_classes([site.history for site in sites.values()])
-    results = run(list(sites.values()), hooks := SimulationHooks(rounds, seed), aggregation)
-    for notice in results.notices():
-        warnings.warn(notice, stacklevel=2)
-    assert hooks.state is not None
-    return Fleet(sites, hooks.state, results)
+    return batches
 
 
-def run(
-    sites: Sequence[SimulatedSite], hooks: SimulationHooks, aggregation: Aggregation = vote
-) -> Results:
-    """Run the two apps over `sites`."""
-    client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
-    LocalGrid(client, len(sites)).serve(server_app(lambda *_: hooks, aggregation))
-    for gateway, reason in hooks.results.failures.items():
-        raise RuntimeError(f"gateway {gateway!r} failed: {reason}")
-    return hooks.results
+def _tests(test: Any, names: list[str]) -> Batch | dict[str, Batch] | None:
+    if isinstance(test, Mapping):
+        if strangers := set(map(str, test)) - set(names):
+            raise ValueError(f"there are test rows for {strangers.pop()!r}, which is not a gateway")
+        return {str(name): _test_batch(pair) for name, pair in test.items()}
+    return None if test is None else _test_batch(test)
+
+
+def _test_batch(pair: Any) -> Batch:
+    if not (isinstance(pair, tuple) and len(pair) == 2):
+        raise ValueError("test rows are a pair, (X, y), in which y may be None")
+    return _batch(*pair)
 
 
 def _check_classes(histories: list[Batch]) -> None:

@@ -14,12 +14,15 @@ from fedgrav.pages.figures import THRESHOLD, Clock
 from fedgrav.pages.incidents import badness, card, trouble
 from fedgrav.pages.page import Card, Chart, Page, Section, Verdict, write
 from fedgrav.pages.series import Lanes, Scored, excerpts
+from fedgrav.simulation import curves
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
+from fedgrav.simulation.remote_page import remote_page
 from fedgrav.simulation.results import Results, mean_figure
 from fedgrav.simulation.tables import known_figures, to_json
 from fedgrav.text import counted
 
+DEMO_TITLE = "demo: synthetic pumping stations, with planted faults and an attack"
 MOST_CARDS = 40
 SHARED_TIME = 0.2  # gateways whose tests cover less of the whole span are aligned by row
 
@@ -31,7 +34,8 @@ def write_results(folder: Path, plan: Plan, hooks: SimulationHooks) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(to_json(hooks.results))
     assert hooks.state is not None
-    return write(page(plan, hooks.results, hooks.state), folder)
+    outcome = hooks.results, hooks.state
+    return write(page(plan, *outcome) if plan.holdings else remote_page(*outcome), folder)
 
 
 def page(plan: Plan, results: Results, state: FleetState) -> Page:
@@ -42,7 +46,7 @@ def page(plan: Plan, results: Results, state: FleetState) -> Page:
     cards, n_tested = _cards(results, runs), sum(len(run.scores) for run in runs.values())
     total = sum(len(one.incidents) for one in results.gateways.values())
     return Page(
-        title=plan.data or "demo: synthetic pumping stations, with planted faults and an attack",
+        title=DEMO_TITLE if plan.is_demo else plan.data or "a simulated fleet",
         verdict=_verdict(plan, results, cards, n_alarms),
         warnings=results.notices(),
         facts=[
@@ -56,6 +60,7 @@ def page(plan: Plan, results: Results, state: FleetState) -> Page:
         n_incidents=total,
         sections=[
             *_gains(results, shown, plan.are_streams),
+            *curves.sections(results),
             *accuracy.section(
                 _tally(runs), _tally(_runs(plan, results, "alone")), results.confusion()
             ),

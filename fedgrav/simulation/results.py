@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import pandas as pd
 
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.messages.summary import MIN_GROUP
@@ -25,6 +25,7 @@ class Figures:
     alarms: float | None = None  # the share of all rows, labelled or not
     incidents: int | None = None  # in streams
     false_incidents: int | None = None  # those that hold no row labelled as an attack
+    f1: float | None = None
     scores: Array | None = field(default=None, compare=False, repr=False)  # for the report
 
     @classmethod
@@ -32,15 +33,17 @@ class Figures:
         """A row that got no score, since its device was warming up, raised no alarm."""
         if np.isnan(scores).all():
             return cls()
-        given, scores, labelled = scores, np.nan_to_num(scores), is_attack | is_normal
-
-        def alarmed(rows: Array) -> float | None:
-            return float(np.mean(scores[rows] > 0.5)) if rows.any() else None
-
-        has_both = is_attack.any() and is_normal.any()
-        auc = float(roc_auc_score(is_attack[labelled], scores[labelled])) if has_both else None
-        alarms = float(np.mean(scores > 0.5))
-        return cls(auc, alarmed(is_attack), alarmed(is_normal), alarms, scores=given)
+        known = np.nan_to_num(scores)
+        attacks, normal, auc, f1 = known[is_attack], np.sort(known[is_normal]), None, None
+        if len(attacks) and len(normal):
+            below = normal.searchsorted(attacks, "left") + normal.searchsorted(attacks, "right")
+            auc = float(below.mean() / (2 * len(normal)))  # a tie counts half
+            caught = np.sum(attacks > 0.5)
+            f1 = float(2 * caught / (caught + np.sum(normal > 0.5) + len(attacks)))
+        recall, false_alarms, alarms = (
+            float(np.mean(rows > 0.5)) if len(rows) else None for rows in (attacks, normal, known)
+        )
+        return cls(auc, recall, false_alarms, alarms, f1=f1, scores=scores)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Round:
-    """One exchange with every gateway."""
+    """One exchange with the gateways that took part."""
 
     answered: int
     failures: dict[str, str]
@@ -68,13 +71,21 @@ class Round:
 
 @dataclass
 class Results:
-    """All that the server heard. `bytes_up` is each gateway's largest summary."""
+    """All that the server heard under the first seed, and the `comparison` under every seed.
+
+    `bytes_up` is each gateway's largest summary. `references` has the last figures, by gateway,
+    of the detectors that the server measures itself.
+    """
 
     gateways: dict[str, Assessment] = field(default_factory=dict)
     bytes_up: dict[str, int] = field(default_factory=dict)
     rounds: list[Round] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     suspects: dict[str, str] = field(default_factory=dict)
+    infected: list[str] = field(default_factory=list)
+    references: dict[str, dict[str, Figures]] = field(default_factory=dict)
+    comparison: pd.DataFrame = field(default_factory=pd.DataFrame)  # see comparison.py
+    options: dict[str, Any] = field(default_factory=dict)
 
     def confusion(self) -> dict[str, Counter[str]]:
         """The classifier's names for each true class, over all gateways' test rows."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from fedgrav.features.profile import Profile, window_length
 from fedgrav.federation.attack_classifier import AttackClassifier
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
-from fedgrav.federation.messages.summary import ProfileSummary
+from fedgrav.federation.messages.summary import ProfileSummary, Summary
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import MIN_ROWS
 from fedgrav.pipeline import Incident, Pipeline, Settings
@@ -35,6 +36,7 @@ class Holdings:
     name: str
     history: Batch
     test: Batch
+    is_infected: bool = False
 
 
 @dataclass
@@ -43,13 +45,18 @@ class SiteState:
 
     pipeline: Pipeline
     alone: Figures
+    summary: Summary | None = None  # the last that it made
 
 
 class SimulatedSite:
     """Streams are tested as they are learnt, and independent rows by a fixed model."""
 
     def __init__(
-        self, holdings: Holdings, settings: Settings, state: SiteState | None = None
+        self,
+        holdings: Holdings,
+        settings: Settings,
+        state: SiteState | None = None,
+        scorers: Sequence[Any] = (),
     ) -> None:
         """With no `state`, it learns the history."""
         self.name, self.history, self.test = holdings.name, holdings.history, holdings.test
@@ -58,9 +65,10 @@ class SimulatedSite:
         self.state = state or SiteState(
             Pipeline(settings, member=FederationClient(settings.seed)), Figures()
         )
+        self.pipeline.use_scorers(scorers)
         if state is None:
             self._learn_history()
-            self.state.alone = self._tested()[0]
+            self.state.alone = self.tested(self.test)[0]
 
     @property
     def pipeline(self) -> Pipeline:
@@ -72,20 +80,34 @@ class SimulatedSite:
         return next((one.profile for one in self.pipeline.detectors()), self._profile)
 
     def exchange(self, model: bytes) -> bytes:
-        summary = self.pipeline.exchange(_decoded(model))
+        summary = self.take(_decoded(model))
         if all(part.profile != self.profile for part in summary.profiles):
             # A real gateway asks with its first rows, which here come after the rounds.
             asking = ProfileSummary(self.profile, has_newcomers=True)
             summary = replace(summary, profiles=(*summary.profiles, asking))
         return codec.encode(summary)
 
+    def evaluate(self, model: bytes) -> bytes:
+        if not len(self.test):
+            return b""
+        has_field = any(one.published for one in _decoded(model).profiles)
+        figures = self._federated(model)[0] if has_field else self.state.alone
+        return codec.encode(replace(figures, scores=None))
+
     def assess(self, model: bytes) -> bytes:
-        self.exchange(model)
-        for detector in self.pipeline.detectors():
-            self.pipeline.member.equip(detector)
-        federated, incidents = self._tested()
-        assessment = Assessment(
-            rows_learnt=int(np.count_nonzero(~_attacks_and_normals(self.history)[0])),
+        return codec.encode(self.assessment(model))
+
+    def take(self, model: FleetModel) -> Summary:
+        """Each round's model is taken once, so that an evaluation changes no later summary."""
+        last = self.state.summary
+        if not (last and last.health and last.health.model_round == model.round):
+            self.state.summary = last = self.pipeline.exchange(model)
+        return last
+
+    def assessment(self, model: bytes) -> Assessment:
+        federated, incidents = self._federated(model)
+        return Assessment(
+            rows_learnt=int(np.count_nonzero(~attacks_and_normals(self.history)[0])),
             rows_tested=len(self.test),
             alone=self.state.alone,
             federated=federated,
@@ -96,7 +118,6 @@ class SimulatedSite:
                 len(one.sharing.set_aside or ()) for one in self.pipeline.detectors()
             ),
         )
-        return codec.encode(assessment)
 
     def detector(self) -> Detector:
         """That of its first device. With none, a newcomer's, which may not be able to score."""
@@ -108,7 +129,7 @@ class SimulatedSite:
     def newcomer(self, views: list[FleetView]) -> Detector:
         """A detector with no history, which may be of any of these kinds but a minority's."""
         settings = self.pipeline.settings
-        online = new_detector(self.profile, settings.seed, kinds=settings.kinds)
+        online = new_detector(self.profile, settings.seed, self.pipeline.scorers, settings.kinds)
         online.adopt(of_the_majority(views))
         return self._wrapped(online)
 
@@ -122,7 +143,7 @@ class SimulatedSite:
 
     def _wrapped(self, online: OnlineDetector) -> Detector:
         names, rate = tuple(self.history.readings.columns), self.pipeline.settings.false_alarm_rate
-        return Detector.from_online(online, names, false_alarm_rate=rate)
+        return Detector.from_online(online, names, false_alarm_rate=rate, scorers=online.scorers)
 
     def _learn_history(self) -> None:
         history, pipeline = self.history, self.pipeline
@@ -142,30 +163,28 @@ class SimulatedSite:
             for one in pipeline.detectors() if (history.labels == NORMAL).any() else ():
                 one.sharing = replace(one.sharing, taught=one.fitted_at)
 
-    def _tested(self) -> tuple[Figures, list[Incident]]:
-        """How it fares on the test rows. Changes nothing."""
-        if not len(self.test):
+    def _federated(self, model: bytes) -> tuple[Figures, list[Incident]]:
+        self.take(_decoded(model))
+        for detector in self.pipeline.detectors():
+            self.pipeline.member.equip(detector)
+        return self.tested(self.test)
+
+    def tested(self, test: Batch) -> tuple[Figures, list[Incident]]:
+        """How it fares on these rows. Changes nothing."""
+        if not len(test):
             return Figures(), []
-        is_attack, is_normal = _attacks_and_normals(self.test)
+        is_attack, is_normal = attacks_and_normals(test)
         if not self._profile.window:
             if (detector := self.detector()).rows_needed:
                 return Figures(), []
-            scores = detector.anomaly_score(self.test.readings[list(self.profile.columns.names)])
+            scores = detector.anomaly_score(test.readings[list(self.profile.columns.names)])
             return Figures.of(scores, is_attack, is_normal), []
-        scores, events = deepcopy(self.pipeline).feed(self.test)
+        scores, events = deepcopy(self.pipeline).feed(test)
         latest = {incident.id: replace(incident, samples=()) for _, incident in events}
         incidents = [incident for incident in latest.values() if incident.kind == "anomaly"]
-        n_false = sum(not is_attack[self._rows_of(incident)].any() for incident in incidents)
+        n_false = sum(not is_attack[_rows_of(incident, test)].any() for incident in incidents)
         figures = replace(Figures.of(scores, is_attack, is_normal), incidents=len(incidents))
-        return replace(
-            figures, false_incidents=None if self.test.labels is None else n_false
-        ), incidents
-
-    def _rows_of(self, incident: Incident) -> Array:
-        lines, devices = self.test.lines, self.test.devices
-        last = lines.max() if incident.is_open else incident.last_line
-        rows: Array = (incident.first_line <= lines) & (lines <= last)
-        return rows if devices is None else rows & (devices == incident.device)
+        return replace(figures, false_incidents=None if test.labels is None else n_false), incidents
 
     def _confusion(self, scores: Array | None) -> dict[str, dict[str, int]]:
         """A row that alarms is never called normal."""
@@ -185,7 +204,13 @@ def _decoded(model: bytes) -> FleetModel:
     return codec.decode(model, FleetModel)
 
 
-def _attacks_and_normals(batch: Batch) -> tuple[Array, Array]:
+def _rows_of(incident: Incident, test: Batch) -> Array:
+    last = test.lines.max() if incident.is_open else incident.last_line
+    rows: Array = (incident.first_line <= test.lines) & (test.lines <= last)
+    return rows if test.devices is None else rows & (test.devices == incident.device)
+
+
+def attacks_and_normals(batch: Batch) -> tuple[Array, Array]:
     """Which rows are labelled as attacks, and which as normal."""
     if batch.labels is None:
         return np.zeros(len(batch), bool), np.zeros(len(batch), bool)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fedgrav.simulation import comparison
 from fedgrav.simulation.results import Assessment, Results, mean_figure
-from fedgrav.text import printable
+from fedgrav.text import counted, listed, printable
 
 MOST_GATEWAYS = 30
 
@@ -26,17 +28,24 @@ _FIGURES = {
 _UNLABELLED_FIGURES = {"alarms": ("alarms", ".2%"), "incidents": ("incidents", ".3g")}
 
 
-def show(results: Results, with_classes: bool = True) -> None:
+def show(results: Results, is_brief: bool = False) -> None:
     """Print each gateway alone against federated, and what else the user should know."""
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
-    console.print(_gateway_table(results))
+    columns, *gateways = gateway_rows(results, MOST_GATEWAYS)
+    title = "Alone → federated, on rows not yet learnt; bytes are the most in one round"
+    console.print(_table(title, columns, gateways))
     if any(one.federated.false_incidents is not None for one in results.gateways.values()):
         console.print(
             "In a stream, false alarms include the window of rows that follows each fault."
         )
-    if with_classes and (classes := results.per_class()):
+    if not is_brief and (last := comparison.last_round(results.comparison)):
+        title = f"After {counted(len(results.rounds), 'round')}: {comparison.method(results)}"
+        console.print(_table(title, last[0], last[1:]))
+    if results.infected:
+        console.print(f"Infected on purpose: {listed(results.infected)}.", soft_wrap=True)
+    if not is_brief and (classes := results.per_class()):
         rows = [[name, f"{c['rows']:,}", *_percentages(c)] for name, c in classes.items()]
         headings = "class", "rows", "precision", "recall", "called normal", "called unknown"
         console.print(_table("The fleet's classifier", headings, rows))
@@ -53,11 +62,16 @@ def to_json(results: Results) -> str:
     }
     document = {
         "format": 1,
+        "version": metadata.version("fedgrav"),
+        "options": results.options,
+        "seeds": comparison.seeds(results.comparison),
         "gateways": gateways,
         "classes": results.per_class(),
         "rounds": [asdict(one) for one in results.rounds],
         "failures": results.failures,
         "suspects": results.suspects,
+        "infected": results.infected,
+        "comparison": comparison.records(results.comparison),
     }
     return json.dumps(document, indent=1)
 
@@ -79,7 +93,8 @@ def _without_scores(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in fields if name != "scores"}
 
 
-def _gateway_table(results: Results) -> Table:
+def gateway_rows(results: Results, most: int) -> list[list[str]]:
+    """Headings, a row for each of the first gateways, and their mean."""
     everyone = list(results.gateways.values())
     figures = known_figures(everyone)
 
@@ -94,12 +109,12 @@ def _gateway_table(results: Results) -> Table:
         ]
         return [name, f"{learnt:,.0f}", *pairs, f"{n_bytes:,.0f}"]
 
-    shown = list(results.gateways.items())[:MOST_GATEWAYS]
+    shown = list(results.gateways.items())[:most]
     rows = [row(name, [one], results.bytes_up.get(name, 0)) for name, one in shown]
     if len(everyone) > len(shown):
         rows.append([f"and {len(everyone) - len(shown):,} more"])
     if len(everyone) > 1:
-        mean_bytes = float(np.mean(list(results.bytes_up.values())))
+        mean_bytes = sum(results.bytes_up.values()) / max(len(results.bytes_up), 1)
         scored = [one for one in everyone if one.alone.alarms is not None] or everyone
         rows.append(row(f"mean of {len(scored):,}", scored, mean_bytes))
     headings = [
@@ -108,8 +123,7 @@ def _gateway_table(results: Results) -> Table:
         *(heading for heading, _ in figures.values()),
         "bytes sent",
     ]
-    title = "Alone → federated, on rows not yet learnt; bytes are the most in one round"
-    return _table(title, headings, rows)
+    return [headings, *rows]
 
 
 def _percentages(figures: dict[str, Any]) -> list[str]:

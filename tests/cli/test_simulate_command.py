@@ -69,6 +69,18 @@ def test_a_column_names_the_gateways_and_streams_are_tested_on_their_end(fedgrav
         (["--window", "fast"], "a window is"),
         (["--false-alarm-rate", 2], "must lie in"),
         (["--rounds", "many"], "--rounds"),
+        (["--nodes", 3, "--infected", 4], "4 gateways cannot be infected in a fleet of 3"),
+        (["--infected", 1], "labelled as attacks"),
+        (["--partition", "class"], "labelled as attacks"),
+        (["--partition", "dirichlet:0"], "ALPHA above 0"),
+        (["--partition", "dirichlet"], "ALPHA above 0"),
+        (["--partition", "iid", "--node", "size"], "neither nodes nor a partition"),
+        (["--partition", "iid", "--window", 16], "independent rows"),
+        (["--participation", 0], "participation must lie in (0, 1]"),
+        (["--contamination", 1], "contamination must lie in (0, 1)"),
+        (["--seeds", 0], "seeds must be"),
+        (["--baseline", "forest"], "the only baseline"),
+        (["--shared-test", "--test-fraction", 0], "needs test rows"),
     ],
 )
 def test_bad_options_get_one_line(fedgrav, tmp_path, options, cause):

@@ -74,7 +74,7 @@ def run(fleet, grid):
         host, left = FleetHooks(fleet), iter(range(rounds, 0, -1))
         host.deadline, host.goes_on = deadline, lambda _: next(left, False)
         host.pause = lambda _: after_round() or pause
-        grid.serve(server_app(lambda *_: host))
+        grid.serve(server_app(lambda *_: [host]))
         return ServerHistory(fleet.root)
 
     return play
@@ -162,7 +162,7 @@ def test_a_second_run_is_kept_out(fleet):
     first = FleetHooks(fleet)
     with pytest.raises(ValueError, match="another run"):
         FleetHooks(fleet)
-    first.run_ended(None, None)
+    first.run_ended(None)
 
 
 def test_the_history_is_bounded_and_exported(run, fleet, monkeypatch):

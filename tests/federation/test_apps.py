@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from flwr.proto.node_pb2 import NodeInfo
 
-from fedgrav.federation.flower.client import client_app
+from fedgrav.federation.flower.client import Cause, client_app
 from fedgrav.federation.flower.local import FIRST_NODE, LocalGrid
 from fedgrav.federation.flower.server import server_app
-from fedgrav.simulation.fleet import run
+from fedgrav.simulation.experiment import run_plan
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.tables import to_json
@@ -48,7 +48,7 @@ class SlowGrid(LocalGrid):
 
 def serve(grid_type, sites, hooks):
     client = client_app(lambda node: nullcontext(sites[node.node_config["partition-id"]]))
-    grid_type(client, len(sites)).serve(server_app(lambda *_: hooks))
+    grid_type(client, len(sites)).serve(server_app(lambda *_: [hooks]))
     return hooks.results
 
 
@@ -76,7 +76,7 @@ def test_a_message_that_flower_refuses_does_not_mix_up_the_other_nodes(plan):
 
 def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
     sites, replies = [plan.site(holdings) for holdings in plan.holdings], []
-    sites[1].exchange = lambda model: float("reading 73219 is s3cret")
+    sites[1].take = lambda model: float("reading 73219 is s3cret")
 
     class Tapped(LocalGrid):
         def pull_messages(self, message_ids):
@@ -87,7 +87,7 @@ def test_a_gateways_exception_reaches_the_server_without_its_text(plan):
     assert len(results.failures) == 1
     assert set(results.gateways) == {"gateway 1", "gateway 3"}
     errors = {reply.error.reason for reply in replies if reply.has_error()}
-    assert errors == {"see the gateway's own log"}
+    assert errors == {f": {Cause.OTHER}"}
 
 
 @pytest.mark.slow
@@ -106,6 +106,6 @@ def test_a_ray_cluster_of_two_nodes_gives_what_one_process_does(
             as_root=True,  # to lay the cable between the two nodes
         )
     assert set(re.findall(r"gateways run on (\w+)", log)) == {"head", "worker"}, log
-    expected = run([plan.site(h) for h in plan.holdings], SimulationHooks(plan.rounds, plan.seed))
+    expected = run_plan(plan)[1].results
     found = json.loads((tmp_path / "results.json").read_text())
     assert found == json.loads(to_json(expected))

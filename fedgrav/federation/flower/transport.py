@@ -2,22 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from flwr.app import Message
+from flwr.app import Error, Message
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from fedgrav.federation.flower.client import EXCHANGE, envelope, label, payload
-from fedgrav.federation.messages.summary import check_gateway_name
+from fedgrav.federation.flower.client import Cause, envelope, label, payload
+from fedgrav.federation.flower.nodes import Nodes, poll
 from fedgrav.federation.server.rounds import FleetState, read_summary
 from fedgrav.storage import codec
 
-FIRST_POLL, LAST_POLL = 0.05, 1.0  # seconds; the longer a wait has lasted, the rarer the polls
+PULL_SECONDS = 1.0  # that are waited for a pull, before the others go on
 LIFETIME = 3  # deadlines after which Flower gives up on an answer
 MAX_WELCOMES = 3  # for one gateway between two rounds
 
@@ -28,6 +28,8 @@ MAX_PULLS = 64
 LATE = "it did not answer in time"
 _CAUSES = {
     ErrorCode.CLIENT_APP_RAISED_EXCEPTION: "it could not answer, or is older; its own log says why",
+    ErrorCode.LOAD_CLIENT_APP_EXCEPTION: "it could not load the app; is this fedgrav installed?",
+    ErrorCode.CLIENT_APP_CRASHED: "its process was killed, perhaps for want of memory",
     ErrorCode.MESSAGE_UNAVAILABLE: LATE,
     ErrorCode.NODE_UNAVAILABLE: "it went offline",
 }
@@ -39,37 +41,29 @@ class Replies:
 
     payloads: dict[str, bytes] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
-
-
-def poll(is_done: Callable[[], object], seconds: float) -> None:
-    """Call `is_done` until it is, or the time is up."""
-    start = time.monotonic()
-    while not is_done() and (waited := time.monotonic() - start) < seconds:
-        time.sleep(min(FIRST_POLL + waited / 5, LAST_POLL, seconds - waited))
+    bytes_down: int = 0  # of all the models that were sent for them
 
 
 class RoundTransport:
-    """Sends questions and collects answers. A late answer counts in the round that it reaches."""
+    """Asks the nodes for one `action`. A late answer counts in the round that it reaches."""
 
-    def __init__(self, grid: Grid, deadline: float) -> None:
-        self._grid, self._deadline = grid, deadline
-        self._registered: dict[int, str] = {}  # the name that each node's key was enrolled under
-        self._claimed: dict[int, str] = {}  # a simulated node has no key, and names itself
+    def __init__(self, grid: Grid, nodes: Nodes, action: str, deadline: float) -> None:
+        self._grid, self._nodes, self._action, self._deadline = grid, nodes, action, deadline
         self._open: dict[str, int] = {}  # the node of each unanswered message
         self._told: dict[int, object] = {}  # the audience that each node was in this round
-        self._action, self._inbox = EXCHANGE, Replies()
+        self._inbox, self._bytes_down = Replies(), 0
         self._pool = ThreadPoolExecutor(MAX_PULLS)
         self._pulls: dict[Future[list[Message]], list[str]] = {}
 
-    def ask(self, action: str, state: FleetState) -> Replies:
-        """Ask every node that is not still busy, and wait for all answers up to the deadline."""
+    def ask(self, state: FleetState, only: Collection[str] | None = None) -> Replies:
+        """Ask each node that is not still busy, or `only` these, and wait up to the deadline."""
         end = time.monotonic() + self._deadline
-        if action != self._action:
-            self._action, self._open, self._inbox = action, {}, Replies()
-        self._told = {}
-        poll(lambda: list(self._grid.get_node_ids()), self._deadline)
+        self._told, self._bytes_down = {}, 0
+        poll(self._nodes.online, self._deadline)
         self._collect()
-        self._send(state, self._idle_nodes())
+        self._send(
+            state, [n for n in self._idle_nodes() if only is None or self._nodes.name(n) in only]
+        )
 
         def all_answered() -> bool:
             self._collect()
@@ -77,10 +71,10 @@ class RoundTransport:
 
         poll(all_answered, end - time.monotonic())
         inbox, self._inbox = self._inbox, Replies()
-        late = map(self._name, self._open.values())
+        late = map(self._nodes.name, self._open.values())
         failures = dict.fromkeys(late, LATE) | inbox.failures
         failures = {name: why for name, why in failures.items() if name not in inbox.payloads}
-        return Replies(dict(sorted(inbox.payloads.items())), failures)
+        return Replies(dict(sorted(inbox.payloads.items())), failures, self._bytes_down)
 
     def welcome(self, state: FleetState, seconds: float) -> None:
         """Between rounds, bring the model to gateways that join, return or have new devices."""
@@ -95,7 +89,7 @@ class RoundTransport:
                 node
                 for node in self._idle_nodes()
                 if welcomes[node] < MAX_WELCOMES
-                and self._told.get(node) != known.audience(self._name(node))
+                and self._told.get(node) != known.audience(self._nodes.name(node))
             ]
             welcomes.update(waiting)
             self._send(known, waiting)
@@ -106,20 +100,15 @@ class RoundTransport:
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _name(self, node: int) -> str:
-        return self._registered.get(node) or self._claimed.get(node, f"node {node}")
-
     def _idle_nodes(self) -> list[int]:
-        online = {node.node_id: node.name for node in self._grid.get_nodes()}
-        self._registered |= online
-        return sorted(online.keys() - self._open.values())
+        return sorted(self._nodes.online() - set(self._open.values()))
 
     def _send(self, state: FleetState, nodes: list[int]) -> None:
         encoded = cache(lambda audience: codec.encode(state.model_for(audience)))
-        self._told |= {node: state.audience(self._name(node)) for node in nodes}
+        self._told |= {node: state.audience(self._nodes.name(node)) for node in nodes}
         messages = [
             Message(
-                envelope(encoded(self._told[node])),
+                envelope(encoded(self._told[node]), seed=state.seed),
                 dst_node_id=node,
                 message_type=f"query.{self._action}",
                 ttl=LIFETIME * self._deadline,
@@ -127,6 +116,7 @@ class RoundTransport:
             )
             for node in nodes
         ]
+        self._bytes_down += sum(len(payload(message)) for message in messages)
         # The ids cannot be matched by place: Flower's simulation leaves out those it refuses.
         taken = set(self._grid.push_messages(messages) if messages else ())
         sent = {message.metadata.message_id: message.metadata.dst_node_id for message in messages}
@@ -138,12 +128,12 @@ class RoundTransport:
         for ids in filter(None, (free[lane::LANES] for lane in range(LANES))):
             self._pulls[self._pool.submit(self._pull, ids)] = ids
         answered = []
-        for pull in wait(self._pulls, LAST_POLL).done:
+        for pull in wait(self._pulls, PULL_SECONDS).done:
             for node, message in self._match(self._pulls.pop(pull), pull):
                 try:
                     answered.append(self._file(node, message))
                 except ValueError as error:
-                    self._inbox.failures[self._name(node)] = str(error)
+                    self._inbox.failures[self._nodes.name(node)] = str(error)
         return answered
 
     def _pull(self, ids: list[str]) -> list[Message]:
@@ -166,15 +156,17 @@ class RoundTransport:
         if message is None:
             raise ValueError("its answer was lost on the way")
         if message.has_error():
-            raise ValueError(_CAUSES.get(code := message.error.code, f"Flower gave error {code}"))
-        data, name = payload(message), self._registered.get(node) or self._claim(node, message)
-        self._inbox.payloads[name] = data
-        return name
+            raise ValueError(self._cause(node, message.error))
+        data = payload(message)
+        self._nodes.claim(node, label(message, "gateway"))
+        self._inbox.payloads[self._nodes.name(node)] = data
+        return self._nodes.name(node)
 
-    def _claim(self, node: int, message: Message) -> str:
-        name = check_gateway_name(label(message, "gateway"))
-        if node not in self._claimed and name not in self._claimed.values():
-            self._claimed[node] = name
-        if self._claimed.get(node) != name:
-            raise ValueError(f"it calls itself {name!r}, which is not its name")
-        return name
+    def _cause(self, node: int, error: Error) -> str:
+        """In fixed words. The text of an error that is not fedgrav's might hold anything."""
+        name, _, cause = (error.reason or "").rpartition(": ")
+        if cause not in set(Cause):
+            return _CAUSES.get(error.code, f"Flower gave error {error.code}")
+        with suppress(ValueError):  # it may not know its name yet
+            self._nodes.claim(node, name)
+        return cause
