@@ -13,6 +13,7 @@ PARTS = (
     "streams",
     "sensors",
     "incidents",
+    "networks",
     "mechanisms",
     "fleet",
     "scale",

@@ -47,7 +47,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def _cost(*command: str | Path) -> Cost:
+def cost(*command: str | Path) -> Cost:
     printed = subprocess.check_output([sys.executable, "-c", _METER, *command])
     return Cost(*map(float, printed.split()))
 
@@ -68,7 +68,7 @@ def _plant(folder: str, n_rows: int, n_columns: int, n_devices: int = 1) -> Path
 
 
 def _compile(folder: str) -> None:
-    _cost(*DETECT, _plant(folder, 10_000, 3))
+    cost(*DETECT, _plant(folder, 10_000, 3))
 
 
 def start_up(data: Path) -> pd.DataFrame:
@@ -77,9 +77,9 @@ def start_up(data: Path) -> pd.DataFrame:
         _compile(folder)
         tiny = _plant(folder, 1_000, 3)
         runs = {
-            "--help": lambda: _cost(*FEDGRAV, "--help"),
-            "detect, 1,000 rows": lambda: _cost(*DETECT, tiny),
-            "pandas and forest, 1,000 rows": lambda: _cost(*FOREST, tiny),
+            "--help": lambda: cost(*FEDGRAV, "--help"),
+            "detect, 1,000 rows": lambda: cost(*DETECT, tiny),
+            "pandas and forest, 1,000 rows": lambda: cost(*FOREST, tiny),
             "gateway": lambda: _gateway_start(Path(folder)),
         }
         costs = {name: min(run() for _ in range(3)) for name, run in runs.items()}
@@ -100,8 +100,8 @@ def widths(data: Path) -> pd.DataFrame:
         for n_columns, small in SMALL_ROWS.items():
             for n_rows in small, 10 * small:
                 path = _plant(folder, n_rows, n_columns)
-                one, two = (_cost(*on_cores(n), *DETECT, path) for n in (1, 2))
-                peer = _cost(*on_cores(1), *FOREST, path)
+                one, two = (cost(*on_cores(n), *DETECT, path) for n in (1, 2))
+                peer = cost(*on_cores(1), *FOREST, path)
                 table[n_columns, n_rows] = {
                     "one core": one.seconds,
                     "two cores": two.seconds,
@@ -119,7 +119,7 @@ def large(data: Path) -> pd.DataFrame:
         _compile(folder)
         for shape in LARGE_FILES:
             path = _plant(folder, *shape)
-            ours, peer = (_cost(*on_cores(1), *command, path) for command in (DETECT, FOREST))
+            ours, peer = (cost(*on_cores(1), *command, path) for command in (DETECT, FOREST))
             table[shape] = {
                 "detect, s": ours.cpu_seconds,
                 "detect, MB": ours.megabytes,

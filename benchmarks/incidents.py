@@ -137,39 +137,4 @@ def nab(data: Path) -> pd.DataFrame:
     return table.assign(**{"false a day": table["false incidents"] / table["days"]})
 
 
-def iot23(data: Path) -> pd.DataFrame:
-    """IoT-23, with half of the benign flows as --train: the other flows that incidents cover."""
-    lines = np.array(recordings.iot23(data).read_text().splitlines())
-    is_header = np.char.startswith(lines, "#")
-    benign = np.flatnonzero(np.char.find(np.char.lower(lines), "benign") >= 0)
-    halves = [("a random half", np.random.default_rng(s).permutation(benign)) for s in SEEDS]
-    records = []
-    for name, order in [*halves, ("the first half", benign)]:
-        is_taught = np.isin(np.arange(len(lines)), order[: len(order) // 2])
-        flows, incidents = _detect_flows(lines[is_header | is_taught], lines[~is_taught])
-        is_inside = np.zeros(len(flows), bool)
-        for one in incidents:
-            is_during = flows.line.between(one.first_line, one.last_line)
-            is_inside |= (is_during & (flows.device == one.device)).to_numpy()
-        is_benign, alarms = (flows.label == "normal").to_numpy(), flows.score.to_numpy() > 0.5
-        records.append(
-            {
-                "trained on": name,
-                "incidents": len(incidents),
-                "malicious inside": is_inside[~is_benign].mean(),
-                "benign inside": is_inside[is_benign].mean(),
-                "malicious alarmed": alarms[~is_benign].mean(),
-                "benign alarmed": alarms[is_benign].mean(),
-            }
-        )
-    return mean_by(records, "trained on")
-
-
-def _detect_flows(history: np.ndarray, log: np.ndarray) -> tuple[pd.DataFrame, list[Incident]]:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, lines in [("history", history), ("log", log)]:
-            Path(folder, name).write_text("\n".join(lines) + "\n")
-        return detected(Path(folder, "log"), "--train", Path(folder, "history"))
-
-
-TABLES = healthy, nab, iot23
+TABLES = healthy, nab

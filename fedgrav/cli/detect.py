@@ -23,6 +23,7 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 @options.watch
 @options.kind
 @options.timezone
+@options.inside
 @options.window
 @options.false_alarm_rate
 @options.seed
@@ -31,6 +32,7 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 @options.as_json
 def detect(
     train_rows: int | None,
+    inside: tuple[str, ...],
     window: str,
     false_alarm_rate: float,
     seed: int,
@@ -55,7 +57,9 @@ def detect(
     roles = {name: rest.pop(name) for name in names}
     overrides, kinds = Overrides(**roles), parse_overrules(rest.pop("kind"))
     zone = overrides.timezone or ""
-    settings = Settings(false_alarm_rate, window, seed=seed, timezone=zone, kinds=kinds)
+    settings = Settings(
+        false_alarm_rate, window, seed=seed, timezone=zone, kinds=kinds, inside=inside
+    )
     run(
         Request(
             overrides=overrides, settings=settings, train_rows=train_rows or 0, json=as_json, **rest

@@ -45,6 +45,7 @@ def _output_options(function: Callable[..., None]) -> Callable[..., None]:
 @options.watch
 @options.kind
 @options.timezone
+@options.inside
 @_output_options
 def gateway(config: Path | None, **given: Any) -> None:
     """Watch a site's readings until stopped, and report incidents.

@@ -38,6 +38,12 @@ kind = option(
 timezone = option(
     "--timezone", metavar="ZONE", help="The site's, such as Europe/Berlin, for schedules and times."
 )
+inside = option(
+    "--inside",
+    metavar="NETWORK",
+    multiple=True,
+    help='One whose hosts to watch, in place of the "private" ranges. May be repeated.',
+)
 window = option(
     "--window",
     metavar="LENGTH",

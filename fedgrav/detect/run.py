@@ -14,6 +14,7 @@ import numpy as np
 
 from fedgrav.detect.outputs import INCIDENT_FILE, Outputs
 from fedgrav.detect.report import Report
+from fedgrav.hosts.host import FIRST_PERIOD
 from fedgrav.numerics.levels import MIN_ROWS
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.sources import Batch, FileSource, Overrides, Roles, open_source
@@ -21,6 +22,7 @@ from fedgrav.text import listed
 
 MODEL_FILE = "model.fedgrav"
 WARM_UP_SHARE = 3  # a short file gives one part in so many to the warm-up
+SECOND_DAY = 1.25  # days; a log that is longer has one
 MOST_READ_AHEAD = 200_000  # rows
 
 
@@ -46,7 +48,7 @@ def run(request: Request) -> None:
             like = history.roles
         source = stack.enter_context(open_source(request.file, request.overrides, like))
         batches, warm_up = _look_ahead(source, request.settings)
-        pipeline = _start(request, source.roles, warm_up)
+        pipeline = _start(request, source.roles, warm_up, _learning(source, request))
         report = Report(source, pipeline, bool(request.model))
         if request.train:
             _teach(pipeline, history, source, report)
@@ -95,6 +97,14 @@ def _look_ahead(source: FileSource, settings: Settings) -> tuple[Iterator[Batch]
     return iter(ahead), max(median_low(counts.values() or [0]) // WARM_UP_SHARE, MIN_ROWS)
 
 
+def _learning(source: FileSource, request: Request) -> float:
+    """The seconds for which a host learns: a day, or a part of a log that has no second day."""
+    span, usual = source.span, request.settings.learning
+    if span is None or span > SECOND_DAY * usual or request.model or not source.roles.is_flow_log:
+        return usual
+    return max(span / WARM_UP_SHARE, FIRST_PERIOD)
+
+
 def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:
     """Each is read while the one before is scored. Not for a pipe, whose reads may never end."""
     with ThreadPoolExecutor(1) as pool:
@@ -109,8 +119,10 @@ def _drained(batches: list[Batch]) -> Iterator[Batch]:
         yield batches.pop(0)
 
 
-def _start(request: Request, roles: Roles, warm_up: int | None) -> Pipeline:
-    settings = replace(request.settings, flows=roles.is_flow_log, warm_up=warm_up)
+def _start(request: Request, roles: Roles, warm_up: int | None, learning: float) -> Pipeline:
+    settings = replace(
+        request.settings, flows=roles.is_flow_log, warm_up=warm_up, learning=learning
+    )
     if not roles.time and settings.is_window_a_duration:
         raise ValueError(f"a window of {settings.window} needs a time column; name it with --time")
     if not request.model:
@@ -122,10 +134,9 @@ def _start(request: Request, roles: Roles, warm_up: int | None) -> Pipeline:
     _check_alike(str(request.model), sorted(known), bool(pipeline.flow_log), roles)
     saved = pipeline.settings
     zone, kinds = settings.timezone or saved.timezone, settings.kinds + saved.kinds
-    window = settings.window or saved.window
-    pipeline.configure(
-        replace(settings, window=window, timezone=zone, kinds=tuple(dict.fromkeys(kinds)))
-    )
+    window, inside = settings.window or saved.window, settings.inside or saved.inside
+    kinds = tuple(dict.fromkeys(kinds))
+    pipeline.configure(replace(settings, window=window, timezone=zone, kinds=kinds, inside=inside))
     pipeline.refused = {}
     pipeline.resume()
     return pipeline
@@ -158,7 +169,8 @@ def _teach(pipeline: Pipeline, history: FileSource, source: FileSource, report: 
 def _feed(batch: Batch, n_taught: int, report: Report, outputs: Outputs) -> None:
     pipeline, rest = report.pipeline, batch
     if n_taught:
-        taught, rest = batch.take(slice(n_taught)), batch.take(slice(n_taught, None))
+        taught = batch.take(slice(n_taught))
+        rest = replace(batch.take(slice(n_taught, None)), alerts=batch.alerts)
         pipeline.teach(taught)
         report.count_history(taught)
     scores, events = pipeline.feed(rest)

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from rich.cells import cell_len, set_cell_size
 
+from fedgrav.hosts.wording import endpoint, totals
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.wording import describe, duration, moment
-from fedgrav.text import printable
+from fedgrav.text import listed, printable
 
 _LONGEST_NAME = 40
+_PEERS = 3
 
 
 def table(incidents: list[Incident], role: str) -> list[str]:
@@ -18,7 +20,7 @@ def table(incidents: list[Incident], role: str) -> list[str]:
         ["#", "severity", role, *(["from", "to"] if is_timed else ["lines", ""]), "alarms", "what"]
     ]
     for incident in incidents:
-        first, *others = describe(incident)
+        first, *others = describe(incident) + _peers(incident)
         name, alarms = _name(incident), f"{incident.alarms:,}" if incident.alarms else ""
         rows.append([str(incident.id), incident.severity, name, *_span(incident), alarms, first])
         rows += [[""] * 6 + [line] for line in others]
@@ -31,6 +33,22 @@ def headline(change: str, incident: Incident) -> str:
     """The news that an incident has opened, or is updated."""
     where = ", ".join(filter(None, [_name(incident), _span(replace(incident, is_open=False))[0]]))
     return f"incident {incident.id} {change} ({where}): {describe(incident)[0]}"
+
+
+def _peers(incident: Incident) -> list[str]:
+    """The busiest, each with its totals, its times and where to find its first flows."""
+    lines, traffic = [], incident.traffic
+    for peer in traffic.peers[:_PEERS] if traffic and incident.kind != "routine" else ():
+        first, last = (moment(time, incident.timezone) for time in (peer.first, peer.last))
+        last = last[11:] if " " in last and last[:10] == first[:10] else last
+        when = first + f" to {last}" * (not first.endswith(last))
+        found = (
+            f"flows {listed(peer.ids)}" if peer.ids else f"lines {', '.join(map(str, peer.lines))}"
+        )
+        lines += [f"  {endpoint(peer)}: {totals(peer)}", f"    {when}; {found}"]
+    if traffic and lines and traffic.n_peers > _PEERS:
+        lines.append(f"  all {traffic.n_peers:,}: {totals(traffic)}")
+    return lines
 
 
 def _name(incident: Incident) -> str:

@@ -47,6 +47,11 @@ def _check_kinds(texts: list[str]) -> list[str]:
     return texts
 
 
+def _check_networks(texts: list[str]) -> list[str]:
+    Settings(inside=tuple(texts))
+    return texts
+
+
 def _check_zone(name: str) -> str:
     Overrides(timezone=name)
     return name
@@ -156,6 +161,7 @@ class Config(_Section):
     watch: list[str] = []
     kind: Annotated[list[str], AfterValidator(_check_kinds)] = []
     timezone: Annotated[str, AfterValidator(_check_zone)] | None = None
+    inside: Annotated[list[str], AfterValidator(_check_networks)] = []
     false_alarm_rate: float = Field(0.001, gt=0, le=0.5)
     window: Annotated[str | int, AfterValidator(_check_window)] = "auto"
     max_devices: int = Field(MAX_DEVICES, ge=1)
@@ -189,6 +195,7 @@ class Config(_Section):
             profiles=tuple(self.profiles.items()),
             timezone=self.timezone or "",
             kinds=parse_overrules(self.kind),
+            inside=tuple(self.inside),
         )
 
 

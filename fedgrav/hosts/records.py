@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fedgrav.numerics.compiled import Array
+
 
 @dataclass
 class PeerRecord:
@@ -45,3 +47,159 @@ class TrafficRecord:
     period: float | None
     signatures: tuple[SignatureRecord, ...]
     limits: tuple[float, ...]
+
+
+@dataclass
+class ClockRecord:
+    now: float
+    offset: float
+    uptime: float
+    strays: int
+    is_resumed: bool
+
+
+@dataclass
+class TallyRecord:
+    address: str
+    port: int
+    name: str
+    first: float
+    last: float
+    flows: int
+    failed: int
+    sent: float
+    received: float
+    lines: tuple[int, ...]
+    ids: tuple[str, ...]
+
+
+@dataclass
+class ContactRecord:
+    tally: TallyRecord
+    network: str
+    first: float
+    last: float
+    known_at: float
+    visited_at: float
+    stayed: float
+    burst: float
+    hourly: float
+    volume: float
+    odd: float
+    n_gaps: int
+    gap: float
+    gap_variance: float
+    has_failed: bool
+    episode: int
+
+
+@dataclass
+class BaselineRecord:
+    direction: str
+    protocol: str
+    port: int
+    contacts: dict[tuple[str, int], ContactRecord]
+    history: Array
+    peaks: list[float]
+    limits: list[float]
+    peers: float
+    probes: float
+    counted_at: float
+    read_at: float
+    doubt: float
+
+
+@dataclass
+class EpisodeRecord:
+    number: int
+    direction: str
+    protocol: str
+    total: TallyRecord
+    limits: list[float]
+    last: float
+    is_new_port: bool
+    is_of_youth: bool
+    is_new_peer: bool
+    n_peers: int
+    top: dict[tuple[str, int], TallyRecord]
+    addresses: dict[str, bool]
+    ports: dict[int, bool]
+    peaks: list[float]
+    measure: int
+    seen: float
+    usual: float
+    ratio: float
+    jitter: float
+    gap: float
+    told: str
+
+
+@dataclass
+class PermitRecord:
+    direction: str
+    protocol: str
+    port: int | None
+    network: str
+    domain: str
+    is_wide: bool
+    limits: tuple[float, ...]
+
+
+@dataclass
+class HabitRecord:
+    permit: PermitRecord
+    days: int
+    last: float
+
+
+@dataclass
+class PermitsRecord:
+    accepted: dict[int, PermitRecord]
+    barred: dict[int, str]
+    habits: dict[str, HabitRecord]
+
+
+@dataclass
+class PresenceRecord:
+    heard: float
+    since: float
+    time: float
+    count: int
+    longest: float
+
+
+@dataclass
+class ReadingsRecord:
+    values: Array
+    count: int
+    n_shared: int
+    kind: int | None
+
+
+@dataclass
+class HostRecord:
+    address: str
+    born: float
+    period_end: float
+    is_taught: bool
+    is_mature: bool
+    services: dict[tuple[str, str, int], BaselineRecord]
+    episodes: dict[int, EpisodeRecord]
+    n_episodes: int
+    permits: PermitsRecord
+    readings: ReadingsRecord
+    calls: PresenceRecord | None
+    answers: PresenceRecord | None
+    unanswered: int
+    is_missing: bool
+    n_days: int
+
+
+@dataclass
+class SiteRecord:
+    clock: ClockRecord
+    hosts: dict[str, HostRecord]
+    names: dict[str, str]
+    signatures: dict[str, list[SignatureRecord]]
+    arrivals: PermitsRecord
+    is_taught: bool

@@ -6,6 +6,7 @@ from fedgrav.hosts import records
 from fedgrav.storage.codec import stored_as
 
 OUTBOUND, INSIDE, INBOUND = "outbound", "inside", "inbound"
+NEW_HOST, SILENCE = "new host", "silence"  # the two behaviours that are of a host as a whole
 PROBERS = "(outside)"  # the one device that stands for all outside hosts that get no answer
 
 

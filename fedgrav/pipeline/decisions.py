@@ -9,11 +9,19 @@ from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.client.labelled import class_names
 from fedgrav.federation.messages.classifier import check_classes
 from fedgrav.pipeline.device import Device
+from fedgrav.pipeline.host_kinds import labelled_rows
 from fedgrav.pipeline.incidents import ACCEPT, LABEL, MUTE, RETIRE, UNDO, Decision, Incident
 from fedgrav.pipeline.monitor import Context
+from fedgrav.pipeline.network import Network
 
 
-def decide(decision: Decision, incident: Incident, device: Device | None, context: Context) -> None:
+def decide(
+    decision: Decision,
+    incident: Incident,
+    device: Device | None,
+    network: Network,
+    context: Context,
+) -> None:
     """Raises ValueError, and changes nothing, if the decision does not suit the incident.
 
     A device that has been forgotten is None, and its incident then only gets the mark.
@@ -21,6 +29,9 @@ def decide(decision: Decision, incident: Incident, device: Device | None, contex
     decision, earlier = replace(decision, attack=decision.attack.strip()), incident.decision
     _check(decision, incident, device)
     if earlier and (earlier.action, earlier.attack) == (decision.action, decision.attack):
+        return
+    if incident.is_of_host:
+        _decide_of_host(decision, incident, device, network, context)
         return
     if earlier:
         _take_back(earlier, incident, device, context)
@@ -48,10 +59,37 @@ def _check(decision: Decision, incident: Incident, device: Device | None) -> Non
     if action == UNDO and earlier and earlier.action == UNDO:
         raise ValueError(f"{it} is already undone; to make it routine again, accept it")
     if action in (MUTE, RETIRE) and not (earlier and earlier.action == action):
-        if not device or device.is_flow_log:
+        if not (incident.is_of_host or (device and not device.is_flow_log)):
             raise ValueError(f"{it} is not of a device that is watched")
         if action == MUTE and not (incident.kind == "silence" and incident.is_open):
             raise ValueError(f"only an open silence can be muted, and {it} is none")
+
+
+def _decide_of_host(
+    decision: Decision,
+    incident: Incident,
+    flow_log: Device | None,
+    network: Network,
+    context: Context,
+) -> None:
+    """A host learns nothing from a decision, so only a label's rows need be taken back."""
+    earlier, log, member = incident.decision, context.log, context.member
+    detectors = [one.detector for one in flow_log.monitors[:1]] if flow_log else []
+    tables = labelled_rows(incident.samples, [one.profile.columns for one in detectors if one])
+    if earlier and earlier.action == LABEL:
+        incident.attack = None
+        for columns, rows in tables:
+            member.retract(columns, rows, earlier.attack)
+    incident.decision = None if earlier and decision.action == UNDO else decision
+    network.decide(incident)
+    if decision.action == LABEL:
+        incident.attack = decision.attack
+        for columns, rows in tables:
+            member.teach(columns, rows, [decision.attack] * len(rows))
+    elif decision.action == RETIRE:
+        network.retire(incident.device, log)
+    elif incident.decision:
+        network.close([incident], log)
 
 
 def _carry_out(decision: Decision, incident: Incident, device: Device, context: Context) -> None:
@@ -88,6 +126,7 @@ def _take_back(
         for one in log.incidents()
         if one.decision
         and one.owner == incident.owner
+        and not one.is_of_host
         and (device.is_flow_log or one.device == device.name)
     ]
     if decision.action == ACCEPT and incident.kind != "columns":

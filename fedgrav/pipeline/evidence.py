@@ -90,22 +90,30 @@ class Evidence:
     def weigh(self, device: str, block: ScoredBlock, log: IncidentLog) -> Array:
         """Take in a block, and give its scores."""
         rule, scores = block.rule, block.rule.score(block.surprises)
-        if not self.episodes and block.surprises.max() <= rule.odd:
+        is_free = np.ones(len(scores), bool)
+        if hosts := block.view.hosts:
+            is_odd = block.surprises > rule.gross
+            is_odd |= block.opinion.is_sure if block.opinion else False
+            is_hosted, is_inside = hosts.judge(block.rows, is_odd, block.detector.profile.columns)
+            block.scored.also_exclude(is_inside)
+            is_free = ~is_hosted
+        if not self.episodes and block.surprises[is_free].max(initial=0) <= rule.odd:
             return scores
         if not self.owner.is_flow_log:
             self._weigh_subject(device, block, np.arange(len(scores)), log)
             return scores
         # However usual they look beside all flows, one source's run of odd ones alarms.
-        self._weigh_sources(block, log)
+        self._weigh_sources(block, np.flatnonzero(is_free).tolist(), log)
         block.scored.also_exclude(block.is_inside & (block.surprises > rule.alarm))
         return rule.score(block.surprises)
 
-    def _weigh_sources(self, block: ScoredBlock, log: IncidentLog) -> None:
-        """Weigh a block of flows by source. Past a limit, further sources count as one."""
+    def _weigh_sources(self, block: ScoredBlock, free: list[int], log: IncidentLog) -> None:
+        """Weigh the flows that are no host's by source. Past a limit, further ones count as one."""
         sources = block.view.devices[block.rows].tolist()
         is_odd = (block.surprises > block.rule.odd).tolist()
         positions: dict[str, list[int]] = {}
-        for position, source in enumerate(sources):
+        for position in free:
+            source = sources[position]
             if source in self.episodes or source in positions or is_odd[position]:
                 positions.setdefault(source, []).append(position)
         for source, own in positions.items():

@@ -120,6 +120,11 @@ class Incident:
         return steps + (is_named + length / (abs(length) + LASTING_SECONDS)) / 2
 
     @property
+    def is_of_host(self) -> bool:
+        """Whether a host's own baseline raised it, and not the detector of single flows."""
+        return self.traffic is not None and bool(self.traffic.behaviour)
+
+    @property
     def is_labelled(self) -> bool:
         """Whether an operator, and not the classifier, gave `attack`."""
         return self.decision is not None and self.decision.action == LABEL

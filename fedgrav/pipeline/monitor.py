@@ -273,7 +273,8 @@ class Monitor:
             detector.take_over(self.detector.stream)
         else:
             self.end(context.log, row=row)
-        for burst in () if self.detector else bursts[:MOST_BURSTS]:
+        # Hosts tell of the attacks in their own histories, with the peers.
+        for burst in () if self.detector or warm_up.has_hosts else bursts[:MOST_BURSTS]:
             key = IncidentKey("burst", self.device, self.evidence.owner)
             context.log.tell(key, burst_incident(self.device, burst, sample, detector), row)
         self.detector, self.next_history, self.names = detector, None, tuple(history.columns)

@@ -20,8 +20,11 @@ from fedgrav.pipeline import records
 from fedgrav.pipeline.assumptions import unmatched
 from fedgrav.pipeline.decisions import decide
 from fedgrav.pipeline.device import MAX_MONITORS, Device
+from fedgrav.pipeline.host_kinds import waiting_hosts
+from fedgrav.pipeline.host_rows import HostRows
 from fedgrav.pipeline.incidents import ACCEPT, LABEL, UNDO, Decision, Event, Incident, IncidentLog
 from fedgrav.pipeline.monitor import Context, Unusable
+from fedgrav.pipeline.network import Network
 from fedgrav.pipeline.newcomers import waiting_profiles, welcome
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.pipeline.settings import Settings
@@ -51,10 +54,11 @@ class Outcome(NamedTuple):
 class Pipeline:
     """Readings in; scores and incidents out, the same however the rows are batched.
 
-    Each device has a detector of its own. All flows go to one, the `flow_log`, whose incidents
-    are by source. `scorers` are as for `Detector`. `refused` counts the rows that were not taken,
-    by cause, and `set_aside` has the cause for each such row of the last batch, by its position.
-    One thread drives it at a time.
+    Each device has a detector of its own, and each inside host of the `network` a baseline. All
+    flows also go to one detector, the `flow_log`, whose incidents are by source and of the flows
+    that are no host's. `scorers` are as for `Detector`. `refused` counts the rows that were not
+    taken, by cause, and `set_aside` has the cause for each such row of the last batch, by its
+    position. One thread drives it at a time.
 
     Examples
     --------
@@ -74,6 +78,7 @@ class Pipeline:
     refused: dict[str, int] = field(default_factory=dict)
     scorers: Sequence[Any] = ()
     set_aside: dict[int, str] = field(default_factory=dict)
+    network: Network = field(default_factory=Network)
 
     def __post_init__(self) -> None:
         self.log.timezone = self.settings.timezone
@@ -85,6 +90,7 @@ class Pipeline:
         time, and `tick` then measures silence by it, whatever the devices' own clocks say.
         """
         view, context = self._view(batch, now), self._context
+        view.hosts = hosts = self._hosts(view, None)
         for device, rows in self._deal(view):
             try:
                 device.feed(view, rows, context)
@@ -93,6 +99,8 @@ class Pipeline:
             except Exception:  # the other devices' rows must not be lost with these
                 _log.exception("%d readings of %r could not be scored", len(rows), device.name)
                 self._refuse(FAILED, rows)
+        if hosts:
+            hosts.finish()
         return Outcome(view.scores, self.log.events())
 
     def teach(self, batch: Batch) -> None:
@@ -101,8 +109,11 @@ class Pipeline:
         is_normal = np.ones(len(batch), bool)
         if batch.labels is not None:
             is_normal = batch.labels.isna() | (batch.labels == NORMAL)
+        view.hosts = hosts = self._hosts(view, is_normal)
         for device, rows in self._deal(view):
             device.teach(view, rows, is_normal, context)
+        if hosts:
+            hosts.finish()
 
     def finish_teaching(self, timed: bool) -> None:
         """Fit to what was taught now, and not when the next rows come."""
@@ -115,6 +126,7 @@ class Pipeline:
             device.tick(now, self.log)
         for monitor in self.flow_log.monitors if self.flow_log else ():
             monitor.evidence.end_before(now - IDLE_SOURCE, self.log)
+        self.network.tick(now, self.log)
         return self.log.events()
 
     def resume(self, now: float | None = None) -> None:
@@ -124,6 +136,7 @@ class Pipeline:
         """
         for device in self.all_devices():
             device.heartbeat.restart(now)
+        self.network.site.clock.is_resumed = True
 
     def configure(self, settings: Settings) -> None:
         """Go on under other settings. Devices keep what they have learnt."""
@@ -135,7 +148,7 @@ class Pipeline:
     def decide(self, decision: Decision) -> list[Event]:
         """Carry out an operator's decision, in place of any earlier one on that incident."""
         incident = self.log.find(decision.number)
-        decide(decision, incident, self._device_of(incident), self._context)
+        decide(decision, incident, self._device_of(incident), self.network, self._context)
         return self.log.events()
 
     def accept(self, number: int) -> list[Event]:
@@ -145,7 +158,13 @@ class Pipeline:
     def label(self, number: int, name: str) -> Incident:
         """Say which attack an incident was, so that the whole fleet learns to name it."""
         incident = self.log.find(number)
-        decide(Decision(LABEL, number, name), incident, self._device_of(incident), self._context)
+        decide(
+            Decision(LABEL, number, name),
+            incident,
+            self._device_of(incident),
+            self.network,
+            self._context,
+        )
         return incident
 
     def undo(self, number: int) -> list[Event]:
@@ -159,7 +178,10 @@ class Pipeline:
         An incident that the fleet's vote opens is among the events of the next call.
         """
         devices, context = self.all_devices(), self._context
-        summary = self.member.exchange(model, self.detectors(), waiting_profiles(devices, context))
+        hosts, kinds = self.network.hosts.values(), self.network.kinds
+        kinds.learn(hosts, context)
+        waiting = waiting_profiles(devices, context) + waiting_hosts(hosts)
+        summary = self.member.exchange(model, [*self.detectors(), *kinds.detectors], waiting)
         welcome(devices, context)
         hear_vote(model, devices, context)
         health = Health(
@@ -191,6 +213,7 @@ class Pipeline:
         ]
         cause = f"a device has room for {MAX_MONITORS - 1} sets of columns that come late"
         lines = [f"not watched: {listed(unwatched)}; {cause}"] if unwatched else []
+        lines += self.network.notices(self.settings.max_devices)
         return lines + unmatched(self.settings.kinds, self.detectors()) + self.member.notices()
 
     def incidents(self) -> list[Incident]:
@@ -235,6 +258,10 @@ class Pipeline:
 
     def _view(self, batch: Batch, now: float | None) -> BatchView:
         return BatchView(batch, self.n_rows, now, self.settings.timezone)
+
+    def _hosts(self, view: BatchView, is_normal: Array | None) -> HostRows | None:
+        has_hosts = view.batch.flows is not None or view.batch.alerts
+        return HostRows(self.network, view, self._context, is_normal) if has_hosts else None
 
     def _device_of(self, incident: Incident) -> Device | None:
         return self.flow_log if incident.owner.is_flow_log else self.devices.get(incident.device)

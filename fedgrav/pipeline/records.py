@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from fedgrav.detection.records import DetectorRecord, ReasonRecord
 from fedgrav.federation.client.records import FederationClientRecord
-from fedgrav.hosts.records import TrafficRecord
+from fedgrav.federation.messages.moments import Moments
+from fedgrav.hosts.records import SiteRecord, TrafficRecord
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import migrations
 from fedgrav.storage.codec import versioned
@@ -21,6 +22,8 @@ class SettingsRecord:
     profiles: tuple[tuple[str, str], ...]
     timezone: str
     kinds: tuple[tuple[str, str], ...]
+    inside: tuple[str, ...]
+    learning: float
 
 
 @dataclass
@@ -175,6 +178,23 @@ class SchemaTrackerRecord:
     since: dict[str, tuple[float, int]]
 
 
+@dataclass
+class HostKindsRecord:
+    detectors: list[DetectorRecord]
+    moments: list[Moments]
+
+
+@dataclass
+class NetworkRecord:
+    site: SiteRecord
+    kinds: HostKindsRecord
+    next_sweep: float
+    heard: float | None
+    is_teaching: bool
+    n_unhosted: int
+    n_refused: int
+
+
 @versioned("Device", 2, {1: migrations.device})
 @dataclass
 class DeviceRecord:
@@ -197,3 +217,4 @@ class PipelineRecord:
     member: FederationClientRecord
     n_rows: int
     refused: dict[str, int]
+    network: NetworkRecord

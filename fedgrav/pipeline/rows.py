@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -76,11 +76,16 @@ class Sample:
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
 
 
+class Hosts(Protocol):
+    def judge(self, rows: Array, is_odd: Array, columns: Columns) -> tuple[Array, Array]:
+        """Which of `rows` are some host's, and which of those are inside its incidents."""
+
+
 class BatchView:
     """A batch, laid out so that each device takes its few rows without touching pandas.
 
     `stamps` are as in features/clock.py. Devices mend the `times` among them that are misdated,
-    and `scores` is theirs to fill.
+    and `scores` is theirs to fill. Flows that have `hosts` are theirs to judge.
     """
 
     def __init__(self, batch: Batch, first_row: int, now: float | None, timezone: str = "") -> None:
@@ -96,6 +101,7 @@ class BatchView:
         elif batch.utc_offsets is not None:
             np.copyto(self.utc_offsets, batch.utc_offsets, where=~np.isnan(batch.utc_offsets))
         self.scores = np.full(len(batch), np.nan)
+        self.hosts: Hosts | None = None
 
         frame = batch.readings
         names = np.array(frame.columns, object)

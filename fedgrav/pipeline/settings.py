@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from fedgrav.detection import rules, stream_rules
 from fedgrav.features.clock import check_timezone
 from fedgrav.features.profile import WINDOW_RANGE, check_window, window_length
+from fedgrav.hosts.addresses import parse_networks
+from fedgrav.hosts.clock import DAY
 from fedgrav.numerics.levels import MIN_ROWS, alarm_level
 from fedgrav.pipeline import records
 from fedgrav.storage.codec import stored_as
@@ -29,7 +31,9 @@ class Settings:
     how many of a device's first rows are assumed normal. `profiles` pairs MQTT topic patterns
     with the profile name of the devices that match. `timezone`, such as "Europe/Berlin", is the
     one that the site's schedules keep to, and in which times are shown. `kinds` pairs patterns of
-    column names with what those are: "level", "total", "angle" or "state".
+    column names with what those are: "level", "total", "angle" or "state". `inside` names the
+    networks whose hosts are watched, in place of the private ranges, and `learning` is the seconds
+    for which a host takes all but plain attacks for normal.
     """
 
     false_alarm_rate: float = 0.001
@@ -41,10 +45,13 @@ class Settings:
     profiles: tuple[tuple[str, str], ...] = ()
     timezone: str = ""
     kinds: tuple[tuple[str, str], ...] = ()
+    inside: tuple[str, ...] = ()
+    learning: float = DAY
 
     def __post_init__(self) -> None:
         alarm_level(self.false_alarm_rate)
         check_overrules(self.kinds)
+        parse_networks(self.inside)
         if self.timezone:
             check_timezone(self.timezone)
         if self.window.isdecimal():

@@ -25,13 +25,14 @@ class WarmUp:
     n_rows: int = 0
     needed: int = 0
     is_taught: bool = False
+    has_hosts: bool = False
 
     def wanted(self, settings: Settings, window: int | str | None) -> int:
         return fewest_history(window) if self.is_taught else settings.history_for(window)
 
     def take(self, view: BatchView, rows: Array, most: int) -> Array:
         """Hold rows until it has had `most`, and give the rest."""
-        room = max(most - self.n_rows, 0)
+        room, self.has_hosts = max(most - self.n_rows, 0), view.hosts is not None
         if len(taken := rows[:room]):
             if len(self.parts) == MOST_PARTS:
                 self.parts = [Sample.join(self.parts)]

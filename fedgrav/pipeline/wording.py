@@ -33,6 +33,8 @@ def describe(incident: Incident) -> list[str]:
         lines = [hosts.headline(traffic), *filter(None, map(hosts.excess, reasons))]
         if incident.kind == "routine":
             return [f"{_ROUTINE}: {lines[0]}"]
+        if incident.kind == "burst":
+            lines[0] += "; in its history, and not taken for normal"
         if incident.kind != "silence":
             return lines + list(map(hosts.signature_line, traffic.signatures[:1]))
     if incident.kind == "silence":

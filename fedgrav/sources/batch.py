@@ -20,6 +20,18 @@ class Unread(NamedTuple):
     bad: bool = True
 
 
+class Alert(NamedTuple):
+    """One of Suricata's, by the rule with this `number`. It follows the rows up to its `line`."""
+
+    line: int
+    time: float
+    source: str
+    destination: str
+    text: str
+    number: int
+    severity: int
+
+
 @dataclass(frozen=True)
 class Batch:
     """Consecutive rows. Every input row is in `lines` or in `unread`, unless its table is long.
@@ -30,6 +42,11 @@ class Batch:
     `are_flows` says that the rows are network flows, whose `devices` are their source addresses.
     `utc_offsets` are the seconds by which each row's wall clock was ahead of UTC, or NaN where
     neither its time nor the user says.
+
+    Timed flows also have `flows`, with no value missing: the text columns source, destination,
+    protocol, name (the server's) and id; and the numbers port, sent and received (the source's
+    bytes), seconds, failed (1 if refused or not answered) and is_reply (1 if the record is only
+    the way back of a flow). `alerts` are those that were logged among them.
     """
 
     readings: pd.DataFrame
@@ -41,12 +58,14 @@ class Batch:
     unread: Sequence[Unread] = ()
     are_flows: bool = False
     utc_offsets: Floats | None = None
+    flows: pd.DataFrame | None = None
+    alerts: Sequence[Alert] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def take(self, rows: slice | NDArray[np.integer] | NDArray[np.bool_]) -> "Batch":
-        """The chosen rows alone, without `unread`."""
+        """The chosen rows alone, without `unread` and `alerts`."""
         return Batch(
             self.readings.iloc[rows].reset_index(drop=True),
             self.lines[rows],
@@ -56,6 +75,7 @@ class Batch:
             None if self.nodes is None else self.nodes[rows],
             are_flows=self.are_flows,
             utc_offsets=None if self.utc_offsets is None else self.utc_offsets[rows],
+            flows=None if self.flows is None else self.flows.iloc[rows].reset_index(drop=True),
         )
 
     def records(self) -> list[dict[str, float | str]]:
@@ -109,6 +129,8 @@ class StoredBatch:
     utc_offsets: Floats | None = None
     labels: StoredText | None = None
     nodes: StoredText | None = None
+    flows: "StoredBatch | None" = None
+    alerts: tuple[Alert, ...] = ()
 
     @classmethod
     def of(cls, batch: Batch) -> "StoredBatch":
@@ -130,6 +152,8 @@ class StoredBatch:
             batch.utc_offsets,
             labels,
             nodes,
+            None if batch.flows is None else cls.of(Batch(batch.flows, batch.lines[:0])),
+            tuple(batch.alerts),
         )
 
     def batch(self) -> Batch:
@@ -146,6 +170,8 @@ class StoredBatch:
             self.nodes.categorical() if self.nodes else None,
             are_flows=self.are_flows,
             utc_offsets=self.utc_offsets,
+            flows=self.flows.batch().readings if self.flows else None,
+            alerts=self.alerts,
         )
 
 
@@ -158,15 +184,9 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     frames = [batch.readings for batch in batches]
     if not frames:
         return Batch(pd.DataFrame(), np.empty(0, np.int64))
-    readings = pd.concat(frames, ignore_index=True)
-    for name in readings.select_dtypes(exclude="float64"):
-        columns = [frame.get(name) for frame in frames]
-        numbers = [c.to_numpy() if c is not None and c.dtype == float else None for c in columns]
-        text = [None if c is None or c.dtype == float else pd.Categorical(c) for c in columns]
-        is_numeric = [column for column in columns if column is not None][-1].dtype == float
-        readings[name] = _join_numbers(numbers, sizes) if is_numeric else _join_text(text, sizes)
+    flows = [batch.flows for batch in batches if batch.flows is not None]
     return Batch(
-        readings,
+        _join_frames(frames),
         np.concatenate([batch.lines for batch in batches]),
         _join_numbers([batch.times for batch in batches], sizes),
         _join_text([batch.devices for batch in batches], sizes),
@@ -175,6 +195,8 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         [row for batch in batches for row in batch.unread],
         any(batch.are_flows for batch in batches),
         _join_numbers([batch.utc_offsets for batch in batches], sizes),
+        _join_frames(flows) if flows and sum(map(len, flows)) == sum(sizes) else None,
+        [alert for batch in batches for alert in batch.alerts],
     )
 
 
@@ -182,6 +204,17 @@ def repeated_text(value: str | None, size: int) -> pd.Categorical:
     """A text column that holds one value, or none, throughout."""
     categories = pd.Index([] if value is None else [value], dtype="str")
     return pd.Categorical.from_codes(np.full(size, len(categories) - 1), categories)
+
+
+def _join_frames(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    joined, sizes = pd.concat(frames, ignore_index=True), [len(frame) for frame in frames]
+    for name in joined.select_dtypes(exclude="float64"):
+        columns = [frame.get(name) for frame in frames]
+        numbers = [c.to_numpy() if c is not None and c.dtype == float else None for c in columns]
+        text = [None if c is None or c.dtype == float else pd.Categorical(c) for c in columns]
+        is_numeric = [column for column in columns if column is not None][-1].dtype == float
+        joined[name] = _join_numbers(numbers, sizes) if is_numeric else _join_text(text, sizes)
+    return joined
 
 
 def _join_text(parts: list[pd.Categorical | None], sizes: list[int]) -> pd.Categorical | None:

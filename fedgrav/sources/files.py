@@ -50,12 +50,14 @@ class FileSource:
 
     The readings of a file come in the order of their times, and those of a pipe as they arrive.
     `size` is the file's in bytes, or None for a pipe, and `bytes_read` the progress through it.
+    From its first batch on, a timed file has the `span` of its times in seconds.
     """
 
     def __init__(self, path: str, overrides: Overrides, like: Roles | None) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else printable(path)
         self._file, self._overrides = _open(path), overrides
         self._notes: list[str] = []
+        self.span: float | None = None
         try:
             with self._naming_errors():
                 self._start(like)
@@ -136,7 +138,7 @@ class FileSource:
     def _sorted(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """The batches as they are, unless a first pass over the times finds them out of order."""
         roles = self.roles
-        if not (self.size and roles.timed):
+        if not (self.size and roles.time):
             return batches
         survey = Converter(deepcopy(roles), self._overrides)
         part_rows = 2 * MAX_BATCH_CELLS // (8 + (0 if roles.long else len(roles.readings)))
@@ -144,7 +146,9 @@ class FileSource:
         if not isinstance(self._reader, LineReader) or (self._layout and self._layout.is_influxdb):
             stride = 1  # their rows cannot be read out of context
         with self._reading_again(stride) as again:
-            plan = sorting.plan_sort(map(survey.times_and_devices, again), stride, part_rows)
+            self.span, plan = sorting.survey(
+                map(survey.times_and_devices, again), stride, part_rows
+            )
         if plan is None:
             return batches
         self._notes.append("its rows were out of order, and were sorted by time")

@@ -15,6 +15,7 @@ from fedgrav.storage import codec
 # Fewer rows than this that go back in time are no reason to sort a file.
 FEWEST_LATE_ROWS = 20
 
+_LONG_FLOW, _LONG_FLOW_SHARE = 900.0, 0.2  # seconds, and the most of all flows that last longer
 _SAMPLE_STEP = 16
 _YEAR = 365 * 86_400
 _MOST_DEVICES = 100_000  # whose latest times are remembered
@@ -37,24 +38,36 @@ class SortPlan(NamedTuple):
         return times.where(times.between(self.earliest, self.latest)).ffill().bfill().to_numpy()
 
 
-def plan_sort(batches: Iterable[Batch], stride: int, part_rows: int) -> SortPlan | None:
-    """How to sort the rows in parts of about `part_rows`, or None if they are in order.
+class Survey(NamedTuple):
+    """`span` is the seconds that the rows cover. There is no `plan` if they are in order."""
 
-    `batches` hold one row in every `stride`. Rows are in order if each device's are, so one device
-    may come after another.
+    span: float
+    plan: SortPlan | None
+
+
+def survey(batches: Iterable[Batch], stride: int, part_rows: int) -> Survey:
+    """Look at one row in every `stride`, and plan any sort in parts of about `part_rows`.
+
+    Rows are in order if each device's are, so one device may come after another. Flows are logged
+    when they end, so they are in order unless many are long overdue.
     """
-    latest, samples, n_late = pd.Series(dtype=float), [np.empty(0)], 0
+    latest, samples, n_late, fewest = pd.Series(dtype=float), [np.empty(0)], 0, FEWEST_LATE_ROWS
     for batch in batches:
         assert batch.times is not None
-        late, latest = _count_late(batch.times, batch.devices, latest)
+        if batch.are_flows:
+            late, latest = _count_late(batch.times, None, latest, _LONG_FLOW)
+            fewest += int(_LONG_FLOW_SHARE * len(batch) * stride)
+        else:
+            late, latest = _count_late(batch.times, batch.devices, latest, 0)
         n_late += late * stride
         samples.append(np.sort(batch.times[np.isfinite(batch.times)])[::_SAMPLE_STEP].copy())
     times = np.sort(np.concatenate(samples))
-    if n_late < FEWEST_LATE_ROWS or np.abs(times).max() < _LONGEST_RUN:
-        return None
+    span = float(times[-1] - times[0]) if len(times) else 0.0
+    if n_late < fewest or np.abs(times).max() < _LONGEST_RUN:
+        return Survey(span, None)
     low, high = times[len(times) // 10], times[-1 - len(times) // 10]
     margin, step = max(10 * (high - low), _YEAR / 2), max(part_rows // stride // _SAMPLE_STEP, 1)
-    return SortPlan(np.unique(times[step::step]), low - margin, high + margin)
+    return Survey(span, SortPlan(np.unique(times[step::step]), low - margin, high + margin))
 
 
 def in_time_order(batches: Iterable[Batch], plan: SortPlan) -> Iterator[Batch]:
@@ -66,8 +79,8 @@ def in_time_order(batches: Iterable[Batch], plan: SortPlan) -> Iterator[Batch]:
             for part, rows in parts.groupby(parts).indices.items():
                 piece = codec.encode(StoredBatch.of(batch.take(np.asarray(rows))))
                 pieces[int(str(part))].append((file.tell(), file.write(piece)))
-            if batch.unread:
-                yield replace(batch.take(slice(0)), unread=batch.unread)
+            if batch.unread or batch.alerts:
+                yield replace(batch.take(slice(0)), unread=batch.unread, alerts=batch.alerts)
         for _, places in sorted(pieces.items()):
             stored = []
             for offset, size in places:
@@ -78,9 +91,9 @@ def in_time_order(batches: Iterable[Batch], plan: SortPlan) -> Iterator[Batch]:
 
 
 def _count_late(
-    times: Floats, devices: pd.Categorical | None, latest: pd.Series
+    times: Floats, devices: pd.Categorical | None, latest: pd.Series, slack: float
 ) -> tuple[int, pd.Series]:
-    """How many rows go back in their device's time, and each device's latest time."""
+    """How many rows go back over `slack` in their device's time, and each device's latest time."""
     names = pd.Index([*([] if devices is None else devices.categories), ""], dtype=object)
     codes = np.full(len(times), -1) if devices is None else devices.codes
     by_device = pd.Series(times).groupby(codes)
@@ -89,4 +102,4 @@ def _count_late(
     reached = np.fmax(confirmed.cummax().to_numpy(), latest.reindex(names).to_numpy()[codes])
     newest = pd.Series(reached).groupby(names.to_numpy()[codes]).max()
     latest = pd.concat([latest.drop(newest.index, errors="ignore"), newest])
-    return int((times < reached).sum()), latest.iloc[-_MOST_DEVICES:]
+    return int((times < reached - slack).sum()), latest.iloc[-_MOST_DEVICES:]

@@ -17,6 +17,7 @@ from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
 from fedgrav.sources.problems import Problems
 from fedgrav.sources.schema import kinds, long_tables, names
+from fedgrav.sources.schema.flow_columns import flow_frame
 from fedgrav.sources.schema.numbers import is_missing
 from fedgrav.sources.schema.overrides import Overrides
 from fedgrav.sources.schema.recognise import admit, table_context
@@ -63,6 +64,8 @@ class Converter:
         if roles.flow and batch.times is not None:
             activity = self._source_activity(cells, roles.flow, batch.times)
             readings |= zip(ACTIVITY, activity, strict=True)
+            if roles.device_columns == (roles.flow.source,):
+                batch = replace(batch, flows=flow_frame(cells, roles.flow))
         return replace(batch, readings=pd.DataFrame(readings, index=batch.readings.index))
 
     def times_and_devices(self, cells: Cells) -> Batch:

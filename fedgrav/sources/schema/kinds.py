@@ -45,7 +45,7 @@ def why_left_out(column: Column, context: Context | None, is_timed: bool) -> str
         return TIME
     if context is not None and (reason := housekeeping(column, context)):
         return reason
-    if is_address(column):
+    if is_address(column) or column.is_named(names.SERVER_NAME):
         return ADDRESS
     if is_unreadable_time(column):
         return UNREADABLE_TIME

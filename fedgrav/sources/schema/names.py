@@ -9,10 +9,11 @@ SOURCE = f"(id_|ipv_4_|ip_)?{_FROM}(_?{_ADDRESS})?|sa|saddr"
 DESTINATION = f"(id_|ipv_4_|ip_)?{_TO}(_?{_ADDRESS})?|da|daddr"
 SOURCE_PORT = f"(id_|l_4_|tcp_|udp_)?{_FROM}_?(port|pt|p)|sport"
 DESTINATION_PORT = f"(id_|l_4_|tcp_|udp_)?{_TO}_?(port|pt|p)|ds?port|dp"
+SERVER_NAME = "(requested_)?server_name|sni"
 # Hexadecimal, though most values happen to hold digits alone.
 FLAG_BYTES = "tcp_flags(_ts|_tc)?"
 
-FLOW_START = "flow_start|(flow_)?start_?time|stime|first_seen"
+FLOW_START = "flow_start|(flow_)?start_?time|stime|first(_seen)?|time_flow_start(_[mn]s)?"
 TIME_OF_DAY = "time|(uhr)?zeit|hora|heure|ora|tijd|klo"
 TIME = (
     r"(event_|local_|unix_|utc_|epoch_|elapsed_|sample_)?"

@@ -1,0 +1,150 @@
+"""What is usual for one host on one service, and how far a flow takes it beyond that."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import gt
+
+import numpy as np
+
+from fedgrav.hosts import records
+from fedgrav.hosts.churn import is_of_pool, is_successor
+from fedgrav.hosts.contacts import LONG, Contact, Flow
+from fedgrav.hosts.traffic import OUTBOUND
+from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.levels import USUAL_ALARM
+from fedgrav.storage.codec import stored_as
+from fedgrav.streams.ranks import RECURRENCES
+
+OTHER_PORTS = -1  # the port of the service that takes all those which have none of their own
+MARGIN = 3  # a limit is so many times what is usual
+DAYS = 28  # whose peaks are remembered
+
+# Each measure's name, and the least that alarms: once a host has learnt, and before then.
+BURST, FLOWS, SENT, ODD, NEW_FLOWS, NEW_SENT, VISITS, REGULARITY, PEERS, PROBES = range(10)
+_MEASURES = (
+    ("flows in a minute", 100, 1_000),
+    ("flows in an hour", 30, math.inf),
+    ("bytes sent in six hours", 1e6, math.inf),
+    ("unusual flows in an hour", 8, 8),
+    ("flows in an hour with a new peer", 30, 300),
+    ("bytes sent to a new peer", 1e5, math.inf),
+    ("visits to a new peer", RECURRENCES, math.inf),
+    ("regularity", USUAL_ALARM, USUAL_ALARM),
+    ("new peers", 10, math.inf),
+    ("new peers that did not answer", 4, 40),
+)
+NAMES, FLOORS, YOUNG_FLOORS = zip(*_MEASURES, strict=True)
+# Peaks start from here, since a lower one would move no limit.
+_SLIGHT = tuple(1.5 if k == PEERS else floor / MARGIN for k, floor in enumerate(FLOORS))
+
+
+@stored_as(records.BaselineRecord)
+@dataclass(slots=True)
+class Baseline:
+    """A service is a direction, a protocol and a port. Its `contacts` are by peer and port.
+
+    `history` (n_days, n_measures) has the peaks of each day's calm flows, and `peaks` those since.
+    `peers` and `probes` are sums, decaying over LONG, of new networks and of new addresses that
+    did not answer.
+    """
+
+    direction: str
+    protocol: str
+    port: int
+    contacts: dict[tuple[str, int], Contact] = field(default_factory=dict)
+    history: Array = field(default_factory=lambda: np.zeros((1, len(NAMES)), np.float32))
+    peaks: list[float] = field(default_factory=lambda: list(_SLIGHT))
+    limits: list[float] = field(default_factory=list)
+    peers: float = 0.0
+    probes: float = 0.0
+    counted_at: float = 0.0
+    read_at: float = -math.inf  # when it last gave a reading for the fleet
+    doubt: float = 0.0  # the highest ratio to a limit of which the fleet was asked
+    _networks: dict[str, Contact] = field(init=False)  # the first contact in each
+
+    def __post_init__(self) -> None:
+        self.limits = self.limits or self._limits()
+        self._index()
+
+    def close_period(self, n_days: int) -> None:
+        """Let the peaks so far count, and leave room for `n_days` that have begun since."""
+        np.maximum(self.history[-1], self.peaks, out=self.history[-1], casting="same_kind")
+        self.limits, self.doubt = self._limits(), 0.0
+        if n_days:
+            idle = np.zeros((min(n_days, DAYS), len(NAMES)), np.float32)
+            self.history = np.concatenate([self.history, idle])[-DAYS:]
+        self.forget_peaks()
+
+    def forget_peaks(self) -> None:
+        self.peaks = list(_SLIGHT)
+
+    def learn(self, values: Sequence[float]) -> None:
+        self.peaks = list(map(max, self.peaks, values))
+
+    def meet(self, key: tuple[str, int], contact: Contact, flow: Flow) -> tuple[bool, bool]:
+        """Take in a new contact. Says whether it is a new peer, and whether it is a probe."""
+        self.contacts[key] = contact
+        first = self._networks.setdefault(contact.network, contact)
+        return first is contact, flow.failed and contact.first <= first.known_at
+
+    def count(self, now: float, is_new: bool, is_probe: bool) -> tuple[float, float]:
+        """The measures PEERS and PROBES after a contact, or 0 for one that it does not add to."""
+        fading, self.counted_at = math.exp(min(self.counted_at - now, 0) / LONG), now
+        self.peers, self.probes = self.peers * fading + is_new, self.probes * fading + is_probe
+        return self.peers * is_new, self.probes * is_probe
+
+    def novelty(self, contact: Contact, now: float) -> list[float]:
+        """The measures from NEW_FLOWS to REGULARITY, of a contact that is not yet known."""
+        values = [contact.hourly, contact.volume, contact.visits, contact.regularity - USUAL_ALARM]
+        if self._networks[contact.network].known_at <= now:
+            values[:-1] = 0, 0, 0
+        is_notable = any(map(gt, values, self.peaks[NEW_FLOWS:PEERS]))
+        if is_notable and contact.known_at < math.inf:
+            earlier = [
+                one
+                for one in self.contacts.values()
+                if one.first < contact.first and one.known_at < math.inf
+            ]
+            if is_successor(contact, earlier, now) or is_of_pool(contact, earlier, now):
+                return [0, 0, 0, 0]
+        return values
+
+    def keep_only(self, contacts: Sequence[Contact]) -> None:
+        kept = set(map(id, contacts))
+        self.contacts = {key: one for key, one in self.contacts.items() if id(one) in kept}
+        self._index()
+
+    def split_off(self, port: int) -> "Baseline":
+        """A service of its own for one of its ports, with the contacts so far."""
+        own = {key: one for key, one in self.contacts.items() if key[1] == port}
+        if own:
+            self.keep_only([one for key, one in self.contacts.items() if key not in own])
+        return Baseline(self.direction, self.protocol, port, own)
+
+    def _index(self) -> None:
+        self._networks = {one.network: one for one in reversed(self.contacts.values())}
+
+    def _limits(self) -> list[float]:
+        """From what one day in each week has reached, and at most RECURRENCES days."""
+        rank = min(1 + (len(self.history) - 1) // 7, RECURRENCES)
+        usual = np.sort(self.history, axis=0)[-rank].tolist()
+        limits = [max(MARGIN * one, floor) for one, floor in zip(usual, FLOORS, strict=True)]
+        for measure in SENT, NEW_FLOWS, NEW_SENT:  # the highest of many contacts is erratic
+            limits[measure] *= max(math.log10(len(self.contacts) + 1), 1)
+        if limits[PEERS] > FLOORS[PEERS]:  # some new peers become favourites, and in an outage fail
+            limits[VISITS], limits[PROBES] = math.inf, max(limits[PROBES], limits[PEERS])
+            limits[NEW_SENT] = limits[SENT]
+        if self.port == OTHER_PORTS and usual[PEERS] <= _SLIGHT[PEERS]:
+            limits[PEERS] = 0.5
+        return limits
+
+
+def share_limits(of_host: Iterable[Baseline]) -> None:
+    """A host that browses does so on any port, and its rare ones show too little of that."""
+    services = [one for one in of_host if (one.direction, one.protocol) == (OUTBOUND, "tcp")]
+    if any(one.limits[PEERS] > FLOORS[PEERS] for one in services):
+        for measure in SENT, NEW_SENT, PEERS:
+            highest = max(one.limits[measure] for one in services)
+            for one in services:
+                one.limits[measure] = highest

@@ -1,0 +1,46 @@
+"""Two innocent reasons for a new peer: a server has moved, or it is one more of a pool."""
+
+from collections.abc import Sequence
+
+from fedgrav.hosts.clock import DAY, HOUR
+from fedgrav.hosts.contacts import LONG, Contact
+from fedgrav.streams.ranks import RECURRENCES
+
+SLACK = 3  # gaps that a contact may miss, and the factor by which rates and ages may differ
+LIKE_SIZE, SAME_SIZE = 10, 1.2  # factors between the bytes of two contacts' flows
+POOL_SHARE = 0.75
+
+
+def is_successor(new: Contact, earlier: Sequence[Contact], now: float) -> bool:
+    """Whether it has only taken the place of some of a service's `earlier` contacts.
+
+    Those had flows of its size, about as often, and for a fair part as long. They fell out of use
+    about when it came, and nothing else had taken their place.
+    """
+    lost, lost_since, in_use = 0.0, new.first, []
+    for old in earlier:
+        if not (_is_alike(old, new, LIKE_SIZE) and (rate := old.rate)):
+            continue
+        patience = SLACK / rate
+        if old.end >= new.first and now - old.end < patience:
+            in_use.append(old)
+        elif (
+            -LONG - patience < old.end - new.first < HOUR + patience
+            and SLACK * old.span > now - new.first
+        ):
+            lost, lost_since = lost + rate, min(lost_since, old.end)
+    taken = sum(one.rate for one in in_use if lost_since < one.first + HOUR < new.first)
+    return SLACK * (lost - taken) > new.rate
+
+
+def is_of_pool(new: Contact, earlier: Sequence[Contact], now: float) -> bool:
+    """Whether the service lately used several networks alike, and it is no busier than those."""
+    recent = [old for old in earlier if now - old.last < DAY]
+    same = [old for old in recent if _is_alike(old, new, SAME_SIZE)]
+    if len(same) < POOL_SHARE * len(recent) or len({old.network for old in same}) < RECURRENCES:
+        return False
+    return new.rate <= SAME_SIZE * max(old.rate for old in same)
+
+
+def _is_alike(one: Contact, other: Contact, factor: float) -> bool:
+    return 1 / factor < (one.tally.size + 1) / (other.tally.size + 1) < factor

@@ -1,0 +1,174 @@
+"""A network's hosts: whose each flow is, who has come or gone, and what Suricata says of them."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from fedgrav.hosts import records
+from fedgrav.hosts.addresses import Place
+from fedgrav.hosts.baseline import DAYS
+from fedgrav.hosts.clock import DAY, HOUR, Clock
+from fedgrav.hosts.contacts import Flow
+from fedgrav.hosts.host import KNOWN, SETTLING, UNKNOWN, Host, Setting, Verdict
+from fedgrav.hosts.permits import Permits
+from fedgrav.hosts.presence import Presence
+from fedgrav.hosts.traffic import (
+    INBOUND,
+    INSIDE,
+    NEW_HOST,
+    OUTBOUND,
+    PROBERS,
+    SILENCE,
+    Signature,
+    Traffic,
+)
+from fedgrav.sources.batch import Alert
+from fedgrav.storage.codec import stored_as
+from fedgrav.streams.ranks import RECURRENCES
+
+MOST_NAMES, MOST_ALERTED = 20_000, 4_096
+KEPT_SIGNATURES, SHOWN_SIGNATURES = 32, 5
+FEWEST_HEARD = 8  # times, before a host can be missed
+
+
+@stored_as(records.SiteRecord)
+@dataclass
+class Site:
+    """`names` are by the server's address, and `signatures` by the host's.
+
+    `arrivals` are the subnets in which new hosts are routine. `news` has the hosts that have just
+    come, or come back, until the caller takes them.
+    """
+
+    clock: Clock = field(default_factory=Clock)
+    hosts: dict[str, Host] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+    signatures: dict[str, list[Signature]] = field(default_factory=dict)
+    arrivals: Permits = field(default_factory=Permits)
+    is_taught: bool = False
+    most_hosts: int = field(default=0, init=False)
+    news: list[tuple[str, Host]] = field(default_factory=list, init=False)
+
+    def observe(
+        self, flow: Flow, source: Place, destination: Place, now: float, is_odd: bool, how: Setting
+    ) -> tuple[Host | None, Verdict | None]:
+        """The host whose flow it is, and its verdict; which is None if it is no host's."""
+        if source.is_host:
+            host = self.hosts.get(flow.source)
+            direction, network = INSIDE if destination.is_inside else OUTBOUND, destination.network
+            if flow.name != (name := self.names.get(flow.destination, "")):
+                flow = self._named(flow, name)
+        elif destination.is_host and not source.is_inside:
+            flow, direction, network = flow.turned(), INBOUND, source.network
+            host = self.hosts.get(flow.source)
+            is_served = host and (INBOUND, flow.protocol, flow.port) in host.services
+            if not is_served and (flow.failed or not (flow.sent or flow.protocol == "tcp")):
+                flow, host = flow._replace(source=PROBERS, failed=True), self.hosts.get(PROBERS)
+        else:
+            return None, UNKNOWN if source.is_inside or destination.is_inside else None
+        is_bare = flow.is_reply and not flow.sent  # it shows nothing that the host has done
+        if not (host or is_bare or (host := self._admit(flow.source, now))):
+            return None, None
+        if not host:
+            return None, UNKNOWN
+        verdict = host.observe(flow, direction, network, now, is_odd, how)
+        if direction == INBOUND:
+            self._hear_answer(host, flow, flow.sent)
+        elif not is_bare:
+            self._hear_call(host, flow, how)
+        if direction == INSIDE and destination.is_host:
+            server = self.hosts.get(flow.destination)
+            if not server and verdict is KNOWN and flow.received and not flow.failed:
+                server = self._admit(flow.destination, now)
+            if server:
+                self._hear_answer(server, flow, flow.received)
+        return host, verdict
+
+    def note_alert(self, alert: Alert, address: str, peer: str) -> None:
+        """Keep one of Suricata's alerts about the host at `address`."""
+        own = {(one.number, one.peer): one for one in self.signatures.pop(address, [])}
+        new = Signature(alert.text, alert.number, alert.severity, peer, 0, alert.time, alert.time)
+        old = own.pop((alert.number, peer), new)
+        old = new if old.last < alert.time - DAY else old
+        latest = old._replace(alerts=old.alerts + 1, last=max(old.last, alert.time))
+        self.signatures[address] = [*own.values(), latest][-KEPT_SIGNATURES:]
+        _bound(self.signatures, MOST_ALERTED)
+
+    def with_signatures(self, address: str, traffic: Traffic, since: float) -> Traffic:
+        """With the host's alerts from an hour before then on. Those about its peers come first."""
+        peers = {peer.address for peer in traffic.peers}
+        own = [one for one in self.signatures.get(address, []) if one.last >= since - HOUR]
+        own.sort(key=lambda one: (one.peer not in peers, one.severity, -one.alerts))
+        return traffic._replace(signatures=tuple(own[:SHOWN_SIGNATURES]))
+
+    def missed(self, host: Host, learning: float) -> Presence | None:
+        """If the host has been quiet for far longer than it ever was, what it no longer does."""
+        if host.calls and self.clock.uptime - host.calls.heard <= host.calls.limit:
+            return None
+        both = [one for one in (host.calls, host.answers) if one]
+        quiet = self.clock.uptime - max((one.heard for one in both), default=math.inf)
+        if any(one.direction == SILENCE and quiet <= one.limits[0] for one in host.permits.valid):
+            return None
+        for one in both:
+            is_due = one is host.calls or host.unanswered >= RECURRENCES
+            is_shown = one.count >= FEWEST_HEARD and (host.is_taught or one.span >= learning)
+            if is_due and is_shown and quiet > one.limit:
+                return one
+        return None
+
+    def forget_idle(self, kept: set[str]) -> None:
+        """Forget hosts that are long gone; and if there is no room, those that only passed by."""
+        is_full, now = len(self.hosts) >= self.most_hosts, self.clock.now + self.clock.offset
+        for host in [one for one in self.hosts.values() if now - one.last_heard > DAY]:
+            has_passed = is_full and host.last_heard - self.clock.offset - host.born < DAY
+            is_gone = has_passed or now - host.last_heard > DAYS * DAY
+            if is_gone and host.address not in (*kept, PROBERS):
+                del self.hosts[host.address]
+
+    def _admit(self, address: str, now: float) -> Host | None:
+        if len(self.hosts) < self.most_hosts or address == PROBERS:
+            self.hosts[address] = Host(address, now)
+        return self.hosts.get(address)
+
+    def _named(self, flow: Flow, known: str) -> Flow:
+        """A server keeps its name through the flows that do not show it."""
+        if not flow.name:
+            return flow._replace(name=known)
+        self.names.pop(flow.destination, None)
+        self.names[flow.destination] = flow.name
+        _bound(self.names, MOST_NAMES)
+        return flow
+
+    def _hear_call(self, host: Host, flow: Flow, how: Setting) -> None:
+        if not host.calls:
+            host.calls = Presence.at(self.clock.uptime, flow.time)
+            is_late = self.is_taught or host.born >= max(how.learning, SETTLING)
+            if is_late and not (host.is_taught or how.is_teaching):
+                self.news.append((NEW_HOST, host))
+        if host.is_missing:
+            self._welcome_back(host)
+        host.calls.hear(self.clock.uptime, flow.time)
+
+    def _hear_answer(self, host: Host, flow: Flow, n_bytes: float) -> None:
+        if flow.failed:
+            host.unanswered += 1
+        elif n_bytes:
+            if host.is_missing:
+                self._welcome_back(host)
+            host.answers = host.answers or Presence.at(self.clock.uptime, flow.time)
+            host.answers.hear(self.clock.uptime, flow.time)
+            host.unanswered = 0
+
+    def _welcome_back(self, host: Host) -> None:
+        """The gap of a silence is not learnt."""
+        host.is_missing = False
+        for presence in filter(None, [host.calls, host.answers]):
+            presence.heard = self.clock.uptime
+        self.news.append((SILENCE, host))
+
+
+def _bound(latest: dict[Any, Any], most: int) -> None:
+    """Past the limit, drop the older half."""
+    if len(latest) > most:
+        for key in list(latest)[: most // 2]:
+            del latest[key]
