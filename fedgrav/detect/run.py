@@ -1,5 +1,6 @@
 """`fedgrav detect`: drives a pipeline through a file."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -41,6 +42,8 @@ class Request:
 
 def run(request: Request) -> None:
     _check(request)
+    gc.freeze()  # what is loaded stays, and collecting the hosts' many small objects is time lost
+    gc.set_threshold(100_000)
     with ExitStack() as stack:
         like = None
         if request.train:

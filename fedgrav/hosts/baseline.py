@@ -69,8 +69,10 @@ class Baseline:
 
     def close_period(self, n_days: int) -> None:
         """Let the peaks so far count, and leave room for `n_days` that have begun since."""
-        np.maximum(self.history[-1], self.peaks, out=self.history[-1], casting="same_kind")
-        self.limits, self.doubt = self._limits(), 0.0
+        if n_days or self.peaks != list(_SLIGHT):
+            np.maximum(self.history[-1], self.peaks, out=self.history[-1], casting="same_kind")
+            self.limits = self._limits()
+        self.doubt = 0.0
         if n_days:
             idle = np.zeros((min(n_days, DAYS), len(NAMES)), np.float32)
             self.history = np.concatenate([self.history, idle])[-DAYS:]
@@ -80,7 +82,7 @@ class Baseline:
         self.peaks = list(_SLIGHT)
 
     def learn(self, values: Sequence[float]) -> None:
-        self.peaks = list(map(max, self.peaks, values))
+        self.peaks = [a if a > b else b for a, b in zip(self.peaks, values, strict=True)]
 
     def meet(self, key: tuple[str, int], contact: Contact, flow: Flow) -> tuple[bool, bool]:
         """Take in a new contact. Says whether it is a new peer, and whether it is a probe."""

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from fedgrav.hosts import records
 from fedgrav.hosts.clock import HOUR, MINUTE
@@ -19,7 +18,8 @@ LEAST_JITTER = 0.02
 FLOW_IDS = 3
 
 
-class Flow(NamedTuple):
+@dataclass(slots=True)
+class Flow:
     """One flow, as its `source` sees it. The fields are those of `Batch.flows`, and its row's."""
 
     source: str
@@ -36,15 +36,10 @@ class Flow(NamedTuple):
     time: float
     line: int
 
-    def turned(self) -> "Flow":
-        """As its destination sees it."""
-        return self._replace(
-            source=self.destination,
-            destination=self.source,
-            sent=self.received,
-            received=self.sent,
-            name="",
-        )
+    def turn(self) -> None:
+        """Make it as its destination sees it."""
+        self.source, self.destination, self.name = self.destination, self.source, ""
+        self.sent, self.received = self.received, self.sent
 
 
 @stored_as(records.TallyRecord)

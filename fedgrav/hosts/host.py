@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
-from operator import truediv
+from operator import gt, truediv
 from typing import NamedTuple
 
 from fedgrav.hosts import records
@@ -53,14 +53,14 @@ class Setting(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """Whether the flow is to a known peer; or else any episode that it is in, and its reading."""
+    """What a flow is. One that alarms has its host's address, its episode and its reading."""
 
-    is_known: bool
-    episode: Episode | None = None
-    reading: tuple[float, ...] = ()
+    name: str
+    alarm: tuple[str, Episode, tuple[float, ...]] | None = None
 
 
-KNOWN, UNKNOWN = Verdict(True), Verdict(False)
+# A usual flow to a known peer; any other that is calm; and one that no host has judged.
+KNOWN, UNKNOWN, UNHOSTED = Verdict("known"), Verdict("unknown"), Verdict("unhosted")
 
 
 @stored_as(records.HostRecord)
@@ -132,7 +132,9 @@ class Host:
         if not is_known:
             values[NEW_FLOWS:PEERS] = service.novelty(contact, now)
         if episode := self._judge(service, contact, flow, values, permit, now, pause, setting):
-            return Verdict(False, episode, reading_of(flow, service, contact, episode))
+            return Verdict(
+                "alarm", (self.address, episode, reading_of(flow, service, contact, episode))
+            )
         if not (permit or contact.episode or (not is_known and _is_dead(service, contact))):
             service.learn(values[:PEERS] + service.peaks[PEERS:] if self.episodes else values)
         return KNOWN if is_known or permit else UNKNOWN
@@ -282,6 +284,9 @@ class Host:
         setting: Setting,
     ) -> Episode | None:
         """The episode that the flow is part of, if any."""
+        is_known, is_told = contact.known_at <= now, contact.known_at == math.inf
+        if not (contact.episode or is_told or permit or any(map(gt, values, service.limits))):
+            return None
         limits = self._limits(service, contact, now, setting.is_teaching)
         if permit:
             limits = list(map(max, limits, permit.limits))
@@ -292,7 +297,6 @@ class Host:
         if values[PEERS] and service.direction == OUTBOUND and flow.port in WEB_PORTS:
             limits = list(map(max, limits, FLOORS))
         ratios = list(map(truediv, values, limits))
-        is_known, is_told = contact.known_at <= now, contact.known_at == math.inf
         if episode := self.episodes.get(contact.episode):
             if is_known and not _is_rising(flow, pause, values, limits):
                 return None

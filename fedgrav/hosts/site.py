@@ -9,7 +9,7 @@ from fedgrav.hosts.addresses import Place
 from fedgrav.hosts.baseline import DAYS
 from fedgrav.hosts.clock import DAY, HOUR, Clock
 from fedgrav.hosts.contacts import Flow
-from fedgrav.hosts.host import KNOWN, SETTLING, UNKNOWN, Host, Setting, Verdict
+from fedgrav.hosts.host import KNOWN, SETTLING, UNHOSTED, UNKNOWN, Host, Setting, Verdict
 from fedgrav.hosts.permits import Permits
 from fedgrav.hosts.presence import Presence
 from fedgrav.hosts.traffic import (
@@ -46,31 +46,39 @@ class Site:
     signatures: dict[str, list[Signature]] = field(default_factory=dict)
     arrivals: Permits = field(default_factory=Permits)
     is_taught: bool = False
+    n_unhosted: int = field(default=0, init=False)  # flows with neither end inside
+    n_refused: int = field(default=0, init=False)  # flows of hosts for which there was no room
     most_hosts: int = field(default=0, init=False)
     news: list[tuple[str, Host]] = field(default_factory=list, init=False)
 
     def observe(
         self, flow: Flow, source: Place, destination: Place, now: float, is_odd: bool, how: Setting
-    ) -> tuple[Host | None, Verdict | None]:
-        """The host whose flow it is, and its verdict; which is None if it is no host's."""
+    ) -> Verdict:
+        """Give a flow to the host that began it, or that was called from outside."""
         if source.is_host:
             host = self.hosts.get(flow.source)
             direction, network = INSIDE if destination.is_inside else OUTBOUND, destination.network
-            if flow.name != (name := self.names.get(flow.destination, "")):
-                flow = self._named(flow, name)
+            if flow.name:
+                self._note_name(flow.destination, flow.name)
+            else:  # a server keeps its name through the flows that do not show it
+                flow.name = self.names.get(flow.destination, "")
         elif destination.is_host and not source.is_inside:
-            flow, direction, network = flow.turned(), INBOUND, source.network
-            host = self.hosts.get(flow.source)
+            flow.turn()
+            host, direction, network = self.hosts.get(flow.source), INBOUND, source.network
             is_served = host and (INBOUND, flow.protocol, flow.port) in host.services
             if not is_served and (flow.failed or not (flow.sent or flow.protocol == "tcp")):
-                flow, host = flow._replace(source=PROBERS, failed=True), self.hosts.get(PROBERS)
+                flow.source, flow.failed, host = PROBERS, True, self.hosts.get(PROBERS)
+        elif source.is_inside or destination.is_inside:
+            return UNKNOWN
         else:
-            return None, UNKNOWN if source.is_inside or destination.is_inside else None
+            self.n_unhosted += 1
+            return UNHOSTED
         is_bare = flow.is_reply and not flow.sent  # it shows nothing that the host has done
         if not (host or is_bare or (host := self._admit(flow.source, now))):
-            return None, None
+            self.n_refused += 1
+            return UNHOSTED
         if not host:
-            return None, UNKNOWN
+            return UNKNOWN
         verdict = host.observe(flow, direction, network, now, is_odd, how)
         if direction == INBOUND:
             self._hear_answer(host, flow, flow.sent)
@@ -82,7 +90,7 @@ class Site:
                 server = self._admit(flow.destination, now)
             if server:
                 self._hear_answer(server, flow, flow.received)
-        return host, verdict
+        return verdict
 
     def note_alert(self, alert: Alert, address: str, peer: str) -> None:
         """Keep one of Suricata's alerts about the host at `address`."""
@@ -130,14 +138,10 @@ class Site:
             self.hosts[address] = Host(address, now)
         return self.hosts.get(address)
 
-    def _named(self, flow: Flow, known: str) -> Flow:
-        """A server keeps its name through the flows that do not show it."""
-        if not flow.name:
-            return flow._replace(name=known)
-        self.names.pop(flow.destination, None)
-        self.names[flow.destination] = flow.name
+    def _note_name(self, address: str, name: str) -> None:
+        self.names.pop(address, None)
+        self.names[address] = name
         _bound(self.names, MOST_NAMES)
-        return flow
 
     def _hear_call(self, host: Host, flow: Flow, how: Setting) -> None:
         if not host.calls:

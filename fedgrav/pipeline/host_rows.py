@@ -11,8 +11,9 @@ from fedgrav.features.profile import Columns
 from fedgrav.hosts.addresses import place_of
 from fedgrav.hosts.contacts import Flow
 from fedgrav.hosts.episodes import Episode
-from fedgrav.hosts.host import Host, Setting
+from fedgrav.hosts.host import KNOWN, UNHOSTED, Setting
 from fedgrav.hosts.readings import READINGS
+from fedgrav.hosts.traffic import NEW_HOST
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.cusum import verdict_cuts
 from fedgrav.pipeline.host_kinds import attack_name, is_unlike_its_kind
@@ -44,78 +45,72 @@ class HostRows:
         site.most_hosts, self._is_normal = settings.max_devices, is_normal
         asking = partial(is_unlike_its_kind, context)
         self._setting = Setting(settings.learning, is_teaching, asking)
-        self._flows = _flows_of(view, site.clock.now + site.clock.offset)
+        self._fields = _fields_of(view, site.clock.now + site.clock.offset, settings.inside)
+        n_flows = len(self._fields[0])
         self._alerts = sorted(view.batch.alerts, key=lambda alert: -alert.line)
         self._n_done, self._columns = 0, list[Columns]()
-        self._is_hosted, self._is_known = np.zeros((2, len(self._flows)), bool)
-        self._scores = np.full(len(self._flows), np.nan)
+        self._is_hosted, self._is_known = np.zeros((2, n_flows), bool)
+        self._scores = np.full(n_flows, np.nan)
         self._unkept: dict[IncidentKey, list[tuple[int, tuple[float, ...]]]] = defaultdict(list)
 
     def judge(self, rows: Array, is_odd: Array, columns: Columns) -> tuple[Array, Array]:
         """Which of `rows` are some host's, and which of those are inside its incidents."""
         self._columns = self._columns or [columns]
-        odd = np.zeros(max(rows.item(-1) + 1 - self._n_done, 0), bool)
-        odd[rows[is_odd & (rows >= self._n_done)] - self._n_done] = True
-        self._take(odd.tolist())
+        if (end := rows.item(-1) + 1) > self._n_done:
+            odd = np.zeros(end - self._n_done, bool)
+            odd[rows[is_odd & (rows >= self._n_done)] - self._n_done] = True
+            self._take(odd)
         return self._is_hosted[rows], ~np.isnan(self._scores[rows])
 
     def finish(self) -> None:
         """Settle the scores. A host vouches for its usual flows, which are at most in review."""
-        self._take([False] * (len(self._flows) - self._n_done))
+        self._take(np.zeros(len(self._scores) - self._n_done, bool))
         self._note_alerts(np.inf)
+        self._view.hosts = None  # or each would keep the other, and the batch, in memory
         network, log, scores = self._network, self._context.log, self._view.scores
-        changed = {flow.source for flow in self._flows} | {key.device for key in self._unkept}
         for key in network.open_keys(log):
-            if self._view.batch.alerts or (key.device in changed and key.topic != "silence"):
+            if self._view.batch.alerts or key in self._unkept or key.topic == NEW_HOST:
                 self._keep(key, network.refresh(key, log.open[key]))
         review, alarm = verdict_cuts(self._context.settings.false_alarm_rate)
         squeezed = review + (scores - review) * (alarm - review) / (1 - review)
         np.copyto(scores, squeezed, where=self._is_known & (scores > review))
         np.fmax(scores, self._scores, out=scores)
 
-    def _take(self, are_odd: list[bool]) -> None:
-        network, log, setting, first_row = (
-            self._network,
-            self._context.log,
-            self._setting,
-            self._view.first_row,
-        )
-        site, inside, alerts, start = (
-            network.site,
-            self._context.settings.inside,
-            self._alerts,
-            self._n_done,
-        )
-        self._n_done += len(are_odd)
-        for row, is_odd in enumerate(are_odd, start):
-            flow = self._flows[row]
-            if self._is_normal is not None and not self._is_normal[row]:
-                continue
+    def _take(self, are_odd: Array) -> None:
+        """The next rows, one for each of `are_odd`."""
+        network, log, setting = self._network, self._context.log, self._setting
+        site, alerts = network.site, self._alerts
+        rows = np.arange(self._n_done, self._n_done + len(are_odd))
+        self._n_done += len(rows)
+        if self._is_normal is not None:
+            rows, are_odd = rows[self._is_normal[rows]], are_odd[self._is_normal[rows]]
+        *fields, sources, destinations = (field[rows].tolist() for field in self._fields)
+        flows, verdicts = map(Flow, *fields), []
+        for row, flow, source, destination, is_odd in zip(
+            rows.tolist(), flows, sources, destinations, are_odd.tolist(), strict=True
+        ):
             if alerts and alerts[-1].line < flow.line:
                 self._note_alerts(flow.line)
             if (now := site.clock.read(flow.time)) >= network.next_sweep:
                 for key in list(self._unkept):
                     self._keep(key, log.open[key])
-                network.sweep(setting.learning, flow.line, log, first_row + row)
-            source, destination = place_of(flow.source, inside), place_of(flow.destination, inside)
-            host, verdict = site.observe(flow, source, destination, now, is_odd, setting)
-            if not verdict:
-                is_refused = source.is_host or destination.is_host
-                network.n_refused += is_refused
-                network.n_unhosted += not is_refused
-                continue
-            self._is_hosted[row], self._is_known[row] = True, verdict.is_known
+                network.sweep(setting.learning, flow.line, log, self._view.first_row + row)
+            verdicts.append(
+                verdict := site.observe(flow, source, destination, now, is_odd, setting)
+            )
             if site.news:
-                network.take_news(flow.line, log, first_row + row)
-            if host and verdict.episode:
-                self._count(host, verdict.episode, row, verdict.reading)
+                network.take_news(flow.line, log, self._view.first_row + row)
+            if verdict.alarm:
+                self._count(row, *verdict.alarm)
+        self._is_hosted[rows] = [verdict is not UNHOSTED for verdict in verdicts]
+        self._is_known[rows] = [verdict is KNOWN for verdict in verdicts]
 
-    def _count(self, host: Host, episode: Episode, row: int, reading: tuple[float, ...]) -> None:
+    def _count(self, row: int, host: str, episode: Episode, reading: tuple[float, ...]) -> None:
         """Count a flow in its incident, which is reviewed whenever its flows have doubled."""
-        log, line = self._context.log, self._flows[row].line
-        key = IncidentKey(EPISODE, host.address, OWNER, episode.number)
+        log, line = self._context.log, self._view.lines.item(row)
+        key = IncidentKey(EPISODE, host, OWNER, episode.number)
         kind = "burst" if self._setting.is_teaching else "anomaly"
-        incident = log.open.get(key) or Incident(kind, host.address, 0, 0, line, line)
+        incident = log.open.get(key) or Incident(kind, host, 0, 0, line, line)
         before, incident.alarms = incident.alarms, max(episode.total.flows, 1)
         incident.last_line, self._scores[row] = line, score_of(episode)
         self._unkept[key].append((row, reading))
@@ -149,17 +144,17 @@ class HostRows:
                     self._network.site.note_alert(alert, host, peer)
 
 
-def _flows_of(view: BatchView, latest: float) -> list[Flow]:
-    """A flow whose time cannot be read gets that of the one before."""
-    frame, times = view.batch.flows, pd.Series(view.batch.times).ffill().fillna(latest)
-    if frame is None:
-        return []
-    columns = [np.asarray(frame[name], kind).tolist() for name, kind in _KINDS.items()]
-    return list(map(Flow._make, zip(*columns, times.tolist(), view.lines.tolist(), strict=True)))
+def _fields_of(view: BatchView, latest: float, inside: tuple[str, ...]) -> list[Array]:
+    """A column for each field of `Flow`, and two for the `Place` of its ends.
 
-
-_KINDS = {
-    name: object if kind is str else kind
-    for name, kind in Flow.__annotations__.items()
-    if name not in ("time", "line")
-}
+    A flow whose time cannot be read gets that of the one before.
+    """
+    if (frame := view.batch.flows) is None:
+        return [np.empty(0)] * (len(Flow.__annotations__) + 2)
+    kinds = list(Flow.__annotations__.items())[:-2]
+    fields = [np.asarray(frame[name], object if kind is str else kind) for name, kind in kinds]
+    fields += pd.Series(view.batch.times).ffill().fillna(latest).to_numpy(), view.lines
+    for end in map(pd.Categorical, [frame["source"], frame["destination"]]):
+        places = (place_of(address, inside) for address in end.categories.tolist())
+        fields.append(np.fromiter(places, object)[end.codes])
+    return fields

@@ -41,8 +41,6 @@ class Network:
     next_sweep: float = 0.0
     heard: float | None = None
     is_teaching: bool = False
-    n_unhosted: int = 0  # flows with neither end inside
-    n_refused: int = 0  # flows of hosts for which there was no room
 
     @property
     def hosts(self) -> dict[str, Host]:
@@ -57,8 +55,8 @@ class Network:
     def notices(self, most_hosts: int) -> list[str]:
         """Which flows no host's baseline has judged, and why."""
         causes = {
-            "neither end is inside; name the site's networks with --inside": self.n_unhosted,
-            f"there is room for {most_hosts:,} hosts": self.n_refused,
+            "neither end is inside; name the site's networks with --inside": self.site.n_unhosted,
+            f"there is room for {most_hosts:,} hosts": self.site.n_refused,
         }
         return [
             f"{counted(n, 'flow')} judged only one by one: {why}" for why, n in causes.items() if n

@@ -191,8 +191,6 @@ class NetworkRecord:
     next_sweep: float
     heard: float | None
     is_teaching: bool
-    n_unhosted: int
-    n_refused: int
 
 
 @versioned("Device", 2, {1: migrations.device})

@@ -21,7 +21,7 @@ from fedgrav.sources.schema.flow_columns import flow_frame
 from fedgrav.sources.schema.numbers import is_missing
 from fedgrav.sources.schema.overrides import Overrides
 from fedgrav.sources.schema.recognise import admit, table_context
-from fedgrav.sources.schema.roles import Flow, Long, Roles
+from fedgrav.sources.schema.roles import Long, Roles
 from fedgrav.sources.schema.table_column import TableColumn
 from fedgrav.sources.schema.time_cells import read_times
 from fedgrav.sources.schema.values import to_labels, to_numbers, to_text
@@ -62,7 +62,9 @@ class Converter:
             return self._with_long_readings(batch, cells, roles.long)
         readings = {name: self._reading(name, cells[name], cells.lines) for name in roles.readings}
         if roles.flow and batch.times is not None:
-            activity = self._source_activity(cells, roles.flow, batch.times)
+            activity = self._activity.observe(
+                batch.times, *(to_text(cells[name or ""], str) for name in roles.flow)
+            )
             readings |= zip(ACTIVITY, activity, strict=True)
             if roles.device_columns == (roles.flow.source,):
                 batch = replace(batch, flows=flow_frame(cells, roles.flow))
@@ -197,11 +199,6 @@ class Converter:
             return None
         classes = cells[roles.classes] if roles.classes else None
         return to_labels(cells[roles.label], classes, [normal] if normal else [])
-
-    def _source_activity(self, cells: Cells, flow: Flow, times: Floats) -> Floats:
-        ends = [cells[name or ""].cast(pa.string()).fill_null("").to_pylist() for name in flow]
-        activity = list(map(self._activity.observe, times.tolist(), *ends))
-        return np.array(activity).reshape(-1, len(ACTIVITY)).T
 
 
 def _metrics(cells: Cells, long: Long) -> dict[str, Integers]:
