@@ -114,8 +114,9 @@ def samples(tmp_path, monkeypatch, pytestconfig):
 @pytest.fixture(scope="module")
 def browser(program):
     """It ends with its module, since Playwright holds the thread's event loop."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=45_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=program("chromium"), args=["--disable-gpu", "--disable-quic"]

@@ -12,7 +12,8 @@ RUN_PAGES = "README.md", "docs/api.md"
 
 # Commands that go on until they are stopped, with what each says once it is at work.
 SERVERS = {"mosquitto": "running", "fedgrav gateway": "watching", "fedgrav dashboard": "is at"}
-VISIT = "import httpx; print(httpx.get('http://127.0.0.1:9466', trust_env=False, timeout=60).text)"
+LINK = "$(grep -ho 'http://[^ ]*token=[0-9a-f]*' *.log)"  # that the dashboard has printed
+VISIT = f"import httpx; print(httpx.get('{LINK}', trust_env=False, timeout=60).text)"
 
 
 def blocks(page, language):
@@ -65,7 +66,9 @@ def options_of(command):
 
 
 def test_the_manual_has_every_option_and_config_key():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "deployment.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("cli.md", "pages.md", "deployment.md")
+    )
     options = {name for name in options_of(fedgrav) if name.startswith("--")} - {"--version"}
     keys = {*Config.model_fields} - {"mqtt", "webhook", "alerts", "ecs"}
     for name, section in {"mqtt": Mqtt, "webhook": Webhook, "alerts": Alert, "ecs": Ecs}.items():

@@ -13,13 +13,13 @@ from fedgrav.cli import options
     "--listen",
     metavar="HOST:PORT",
     default="127.0.0.1:9466",
-    help="Any address but loopback needs a token.",
+    help="Where to serve it, in plain HTTP.",
 )
 @option(
     "--token-file",
     metavar="FILE",
     type=options.PATH,
-    help="Holds the token that visitors must give.",
+    help="Holds the token. Without it, one is made and printed in a link.",
 )
 def dashboard(state: Path, listen: str, token_file: Path | None) -> None:
     """Serve the live page of a gateway or of a server.

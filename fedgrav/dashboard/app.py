@@ -1,61 +1,77 @@
 """The dashboard's web application."""
 
 import mimetypes
+import secrets
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
-from typing import Annotated
+from typing import Annotated, Literal
 
 import uvicorn
-from fastapi import Body, FastAPI, Query, Request
+from fastapi import Body, FastAPI, Request
 from fastapi import Path as InPath
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 
 from fedgrav.dashboard import guard
+from fedgrav.dashboard.changes import Changes
 from fedgrav.dashboard.gateway import GatewayPages
 from fedgrav.dashboard.server import ServerPages
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.history import ServerHistory
-from fedgrav.gateway.control import Control
+from fedgrav.gateway.control import Control, NoAnswer
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.pages.page import ASSETS, Page, Verdict, asset, render
 
 USUAL_PORT = 9466
+PRESS_SECONDS = 25  # less than the page waits
 Number = Annotated[int, InPath(ge=1, le=2**62)]
+Field = Annotated[str, Body(embed=True)]
+_DONE = {
+    "accept": "{} is accepted as normal.",
+    "mute": "the device of {} is muted.",
+    "retire": "the device of {} is retired.",
+    "undo": "that is undone, for {}.",
+}
 
 
 def serve(state: Path, listen: str, token: str | None) -> None:
-    """Serve until SIGTERM or SIGINT."""
-    address = Address.parse(listen, USUAL_PORT)
-    guard.check_exposure(address.host, token)
-    app, listener = application(state, token), address.listen("--listen")
-    print(f"The dashboard is at http://{address}/ until you press Ctrl-C.", flush=True)
+    """Serve until SIGTERM or SIGINT. With no `token` it makes one, and prints it in the link."""
+    address, made = Address.parse(listen, USUAL_PORT), secrets.token_hex(16)
+    app = application(state, made, is_made=True) if token is None else application(state, token)
+    listener = address.listen("--listen")
+    if address.host in ("0.0.0.0", "::"):
+        address = address._replace(host=socket.gethostname())
+    link = f"http://{address}/" + f"?token={made}" * (token is None)
+    print(f"The dashboard is at {link} until you press Ctrl-C.", flush=True)
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 
 
-def application(state: Path, token: str | None = None) -> FastAPI:
+def application(state: Path, token: str, is_made: bool = False) -> FastAPI:
     """Raises ValueError if `state` is neither a gateway's folder nor a server's."""
-    pages, drawing = _pages(state), Lock()
+    guard.check_token(token)
+    pages, changes, drawing = _pages(state), Changes(), Lock()
     app = FastAPI(openapi_url=None)
     app.add_middleware(GZipMiddleware, compresslevel=1)
 
     @app.middleware("http")
     async def guarded(request: Request, go_on: Callable[..., Awaitable[Response]]) -> Response:
-        response = guard.refusal(request, token) or await go_on(request)
+        response = guard.refusal(request, token, is_made) or await go_on(request)
         response.headers.update(guard.HEADERS)
         return response
 
     @app.get("/")
-    def page(expanded: Annotated[tuple[int, ...], Query()] = ()) -> HTMLResponse:
-        try:
-            with drawing:
-                shown = pages.page(expanded)
-        except (ValueError, OSError) as error:
-            detail = f"{error}. Check the folder and who may read it; this page keeps trying."
-            shown = Page(str(state), Verdict("bad", "The state folder cannot be read", detail))
+    def page(since: str = "", incident: int | None = None, view: str | None = None) -> HTMLResponse:
+        with drawing:
+            try:
+                shown = pages.page(incident, view)
+            except (ValueError, OSError) as error:
+                detail = f"{error}. Check the folder and who may read it; this page keeps trying."
+                shown = Page(str(state), Verdict("bad", "The state folder cannot be read", detail))
+            shown = changes.since(since, shown)
         return HTMLResponse(render(shown, is_live=True))
 
     @app.get("/static/{name}")
@@ -65,7 +81,7 @@ def application(state: Path, token: str | None = None) -> FastAPI:
         return Response(asset(name), media_type=mimetypes.guess_type(name)[0])
 
     if isinstance(pages, GatewayPages):
-        _add_buttons(app, Control(state))
+        _add_buttons(app, state)
     return app
 
 
@@ -80,19 +96,28 @@ def _pages(state: Path) -> GatewayPages | ServerPages:
     )
 
 
-def _add_buttons(app: FastAPI, control: Control) -> None:
+def _add_buttons(app: FastAPI, state: Path) -> None:
     """Each answers with a sentence for the operator."""
 
     @app.exception_handler(ValueError)
     def refused(request: Request, error: ValueError) -> PlainTextResponse:
+        if isinstance(error, NoAnswer):
+            return PlainTextResponse(f"Not yet done: {error}. It may still do it.", 504)
         return PlainTextResponse(f"Not done: {error}.", 409)
 
-    @app.post("/incidents/{number}/accept")
-    def accept(number: Number) -> PlainTextResponse:
-        control.accept(number)
-        return PlainTextResponse(f"Incident {number} is accepted as normal.")
-
-    @app.post("/incidents/{number}/label")
-    def label(number: Number, attack: Annotated[str, Body(embed=True)]) -> PlainTextResponse:
-        named = control.label(number, attack)["attack"]
-        return PlainTextResponse(f"Incident {number} is labelled {named}.")
+    @app.post("/incidents/{number}/{action}")
+    def decide(
+        request: Request,
+        number: Number,
+        action: Literal["accept", "label", "mute", "retire", "undo"],
+        attack: Field = "",
+        by: Field = "",
+    ) -> PlainTextResponse:
+        name = by.strip() or guard.login(request)[0] or "a visitor"
+        where = f"dashboard, {request.client.host}" if request.client else "dashboard"
+        control = Control(state, f"{name} ({where})", PRESS_SECONDS)
+        if action == "label":
+            named = control.label(number, attack)["attack"]
+            return PlainTextResponse(f"Incident {number} is labelled {named}.")
+        getattr(control, action)(number)
+        return PlainTextResponse(_DONE[action].format(f"incident {number}").capitalize())

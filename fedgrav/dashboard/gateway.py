@@ -1,83 +1,145 @@
 """The page of a gateway."""
 
+import json
 import time
-from collections.abc import Callable, Collection, Hashable
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from fedgrav.gateway.control import Control
-from fedgrav.gateway.view import Json, View
+from fedgrav.dashboard import stored, verdicts
+from fedgrav.dashboard.actions import actions
+from fedgrav.gateway.control import Control, NoAnswer
+from fedgrav.gateway.view import DECIDED, Json, View, decision_in_words
 from fedgrav.pages import overview
-from fedgrav.pages.figures import THRESHOLD
-from fedgrav.pages.incidents import badness, card, gist
-from fedgrav.pages.page import Card, Cell, Chart, Page, Section, Table, Verdict, some_of
-from fedgrav.pages.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
+from fedgrav.pages.clock import Clock
+from fedgrav.pages.device import device_view
+from fedgrav.pages.incidents import card, details, tone_of
+from fedgrav.pages.page import Card, Details, Fact, HeatMap, Lane, Page, Section, Table
 from fedgrav.pipeline import Incident
+from fedgrav.pipeline.expectations import Trace
 from fedgrav.pipeline.wording import ago, from_record
-from fedgrav.sources import Batch
 from fedgrav.text import counted, listed
 
-MOST_CARDS, MOST_DEVICES = 50, 200
-MOST_OPEN = 1000  # among which the worst are sought
-EXCERPT_ROWS, OVERVIEW_ROWS = 3000, 100_000
 CHART_SECONDS = 10
-_ACTIONS = {"routine": ["label"]} | {kind: ["accept"] for kind in ("silence", "columns", "drift")}
+PATIENCE = 3.0  # seconds for the gateway to answer
+UNHEARD = 30.0  # seconds, after which a device is in doubt while an input has a problem
 
 Drawn = TypeVar("Drawn")
+
+
+class Entry(NamedTuple):
+    """A stored incident, with its line on the page."""
+
+    incident: Incident
+    card: Card
 
 
 class GatewayPages:
     """For one thread at a time."""
 
     def __init__(self, state: Path) -> None:
-        self._state, self._view, self._control = state, View(state), Control(state)
+        self._state, self._view, self._control = state, View(state), Control(state, "", PATIENCE)
+        self._entries: dict[bytes, Entry] = {}  # by their records, few of which ever change
         self._drawn, self._expiry = dict[Hashable, Any](), 0.0
 
-    def page(self, expanded: Collection[int]) -> Page:
-        """Only the first incident, and those whose numbers are `expanded`, get their charts."""
-        status, records = self._control.status(), self._view.incidents(MOST_OPEN, only_open=True)
-        records.sort(key=lambda record: badness(from_record(record)), reverse=True)
-        troubled = dict.fromkeys(record["device"] or "" for record in records)
-        latest = self._view.incidents(MOST_CARDS)[len(records) :]
-        records = list({record["id"]: record for record in records + latest}.values())[:MOST_CARDS]
-        charted = {*(record["id"] for record in records[:1]), *expanded}
-        cards = [self._card(one, one["id"] in charted, status["running"]) for one in records]
-        attacks = status["fleet"]["attacks"] if status["fleet"] else []
-        refused = status["refused"].items()
-        refusals = [f"{counted(count, 'reading')} refused: {why}" for why, count in refused]
-        if lost := status["undelivered"]:
-            refusals.append(f"{counted(lost, 'event')} not delivered; see `fedgrav status`")
-        draw = partial(_overview, self._view, troubled, status["timezone"] or "")
+    def page(self, incident: int | None = None, device: str | None = None) -> Page:
+        """With the details of one `incident`, and the view of one `device`."""
+        try:
+            status, is_answering = self._control.status(), True
+        except NoAnswer:
+            status, is_answering = self._view.status(), False
+        halt, clock = verdicts.halt(status, is_answering), Clock("", status["timezone"] or "")
+        entries, devices = self._read_entries(clock), self._view.devices()
+        last_heard = max((one["heard"] for one in devices), default=None)
+        still_open = [entry.card for entry in entries if entry.incident.is_open]
+        found = verdicts.verdict(status, still_open, last_heard)
+
+        counts = (
+            str(status[key]) for key in ("devices", "warming_up", "muted", "retired", "problems")
+        )
+        subject = (*counts, bool(halt), len(still_open), status["incidents"])
+        draw = partial(self._heat_map, status, bool(halt), devices, entries, clock)
+        heat_map = self._lately(subject, draw)
+        record = self._view.incident(incident) if incident and 0 < incident < 2**63 else None
+        lanes = [lane for lane in heat_map.lanes if lane.name == device]
         return Page(
             title=f"gateway {self._state}",
-            verdict=_verdict(status, cards),
-            warnings=[*status["problems"], *refusals],
-            facts=[
-                (f"{status['rows']:,}", "readings"),
-                (f"{status['devices']:,}", "devices"),
-                (f"{status['warming_up']:,}", "warming up"),
-                (f"round {status['fleet']['round']}" if status["fleet"] else "none", "fleet model"),
-                (listed(attacks, 3) or "none", "attacks it can name"),
-            ],
-            overview=self._lately(status["incidents"], draw),
-            cards=cards,
-            n_incidents=status["incidents"],
-            sections=[*_devices(self._view.devices(), troubled), *_left_out(status)],
+            verdict=halt or found,
+            as_of=status["updated"],
+            second_verdict=found if halt and still_open else None,
+            warnings=status["problems"],
+            facts=_facts(status, last_heard),
+            heat_map=heat_map,
+            cards=[entry.card for entry in entries],
+            cards_lead="Those that are open, the worst first, and then the latest.",
+            details={str(incident): self._details(record, status, clock)} if record else {},
+            views={lane.name: self._device(lane, not halt, entries, clock) for lane in lanes},
+            has_dates=not Clock.of(np.array([heat_map.end])).counts,
+            sections=_left_out(status),
         )
 
-    def _card(self, record: Json, is_charted: bool, is_running: bool) -> Card:
+    def _read_entries(self, clock: Clock) -> list[Entry]:
+        known = self._entries
+        self._entries = {
+            record: known.get(record) or _entry(json.loads(record), clock)
+            for record in self._view.incident_records()
+        }
+        return list(self._entries.values())
+
+    def _details(self, record: Json, status: Json, clock: Clock) -> Details:
         incident = from_record(record)
-        subject, cut = (incident.id, incident.last_line), partial(_excerpt, self._view, incident)
-        plain = card(incident, self._lately(subject, cut) if is_charted else None)
+        incident.bands = stored.bands(self._view, incident.id)
+        cut = partial(stored.excerpt, self._view, incident)
+        plain = details(incident, self._lately((incident.id, incident.last_line), cut), clock)
+        decided, words = _decided(record), decision_in_words(record)
+        if words:
+            plain = plain._replace(decided=f"{words[0].upper()}{words[1:]}.")
         if record["accepted"]:
-            return replace(plain, state="accepted", advice="Nothing: it was accepted as normal.")
-        actions = _ACTIONS.get(incident.kind, ["accept", "label"])
-        return replace(plain, state=plain.state or "over", actions=actions if is_running else ())
+            plain = plain._replace(advice="Nothing: it was accepted as normal.")
+        if not (incident.is_open or incident.id in self._view.decidable()):
+            return plain._replace(decided=f"{plain.decided} It is too old for a decision now.")
+        return plain._replace(actions=actions(incident, decided) if status["running"] else ())
+
+    def _device(self, lane: Lane, is_at_work: bool, entries: list[Entry], clock: Clock) -> Section:
+        own = [entry.incident for entry in entries if entry.incident.device == lane.name]
+        lead = ", ".join(filter(None, [lane.state.capitalize(), lane.note]))
+        lead += f"; last heard {ago(lane.heard)}." if lane.heard else "."
+
+        def draw() -> Section:
+            latest, traces = stored.latest(self._view, lane.name, clock)
+            with suppress(ValueError):  # its stored readings then stand in, without bounds
+                found = self._control.device(lane.name)["readings"] if is_at_work else []
+                traces = [
+                    Trace(**one | {"values": np.array(one["values"], float)}) for one in found
+                ] or traces
+            return device_view(lane.name, "", latest, traces, own, clock)
+
+        return self._lately(("device", lane.name, is_at_work), draw)._replace(lead=lead)
+
+    def _heat_map(
+        self, status: Json, is_halted: bool, devices: list[Json], entries: list[Entry], clock: Clock
+    ) -> HeatMap:
+        own = overview.by_device(entry.incident for entry in entries)
+        known = {device["name"]: device for device in devices}
+        names = list(dict.fromkeys([*known, *own]))
+        scores = self._lately(("scores", len(known)), partial(stored.scores, self._view))
+        ends = [one.end for one, _ in entries if one.is_open and one.end is not None]
+        lanes = stored.lanes(scores, names, max(ends, default=-np.inf))
+        spans = ((one.device, one, *overview.extent(one)) for one, _ in entries)
+        cells, paused = overview.marks(lanes, spans), _paused(status)
+        doubted = time.time() - UNHEARD if verdicts.may_be_deaf(status) else 0
+        rows = []
+        for name, marks in zip(names, cells, strict=True):
+            lane = _lane(name, known.get(name), own.get(name, []), paused.get(name), doubted)
+            if is_halted and lane.tone == "good":
+                lane = lane._replace(state="not watched", tone="waiting")
+            rows.append(lane._replace(runs=overview.runs(marks)))
+        return overview.heat_map("device", rows, lanes.edges, Clock.of(lanes.edges, clock.timezone))
 
     def _lately(self, subject: Hashable, draw: Callable[[], Drawn]) -> Drawn:
         """Charts search many readings, so each stands a while unless its subject changes."""
@@ -89,79 +151,73 @@ class GatewayPages:
         return drawn
 
 
-def _excerpt(view: View, incident: Incident) -> Excerpt | None:
-    device, last = incident.device, incident.last_line
-    most = min(last - incident.first_line + 1, EXCERPT_ROWS) + CONTEXT[1]
-    if not (rows := view.readings(device, last, most)):  # they have made way for newer ones
-        return None
-    table = pd.DataFrame(rows + view.readings_after(device, last, CONTEXT[0]))
-    readings = pd.DataFrame(table["values"].tolist())
-    batch = Batch(readings, table["line"].to_numpy(), table["time"].to_numpy(float))
-    return excerpts([incident], [Scored(batch, table["score"].to_numpy(float))])[0]
+def _decided(record: Json) -> str | None:
+    """The action that stands. Version 1 noted only whether it was accepted."""
+    decision = record.get("decision") or {"action": "accept" if record["accepted"] else None}
+    action: str | None = decision["action"]
+    return action
 
 
-def _overview(view: View, troubled: Collection[str], timezone: str) -> Chart | None:
-    rows = pd.DataFrame(view.scores(OVERVIEW_ROWS), columns=["device", "at", "score"]).dropna()
-    if rows.empty:
-        return None
-    peaks = rows.groupby("device")["score"].max()
-    peaks += peaks.index.isin(troubled)
-    names = sorted(peaks.nlargest(overview.MOST_LANES).index)
-    times, scores = rows["at"].to_numpy(), rows["score"].to_numpy(np.float64)
-    lanes = Lanes.blank(names, times, overview.n_stretches(len(names), len(rows) / len(peaks)))
-    lanes.add(pd.Index(names).get_indexer(rows["device"]), times, scores)
-    return overview.of_scores(lanes, "device", len(peaks), timezone=timezone)
+def _entry(record: Json, clock: Clock) -> Entry:
+    incident, decided = from_record(record), _decided(record)
+    line = card(incident, Clock("", incident.timezone or clock.timezone))
+    if not incident.is_open:
+        state = (
+            DECIDED[decided] if decided else "routine" if incident.kind == "routine" else "closed"
+        )
+        line = line._replace(state=state, rank=incident.id - 2**40)
+    return Entry(incident, line)
 
 
-def _verdict(status: Json, cards: list[Card]) -> Verdict:
-    if not status["running"]:
-        detail = "Nothing is watched. Start `fedgrav gateway` again; below is what it last saw."
-        return Verdict("bad", "The gateway is stopped", detail)
-    if status["open_incidents"] and cards:
-        headline = counted(status["open_incidents"], "open incident")
-        return Verdict("bad", headline, gist(cards[0]))
-    if status["problems"]:
-        detail = "It may be missing readings or incidents until this is mended:"
-        return Verdict("bad", "The gateway has a problem", detail)
-    if not status["devices"]:
-        detail = "Publish to a topic that it watches (--mqtt, --topic), or name a file (--follow)."
-        return Verdict("waiting", "No readings have come yet", detail)
-    if not (watched := status["devices"] - status["warming_up"]):
-        detail = "It is learning what is normal. Keep the readings coming; see each device below."
-        return Verdict("waiting", "Still warming up, so nothing is judged yet", detail)
-    return Verdict("good", "No open incidents", f"It is watching {counted(watched, 'device')}.")
+def _paused(status: Json) -> dict[str, str]:
+    return {name: state for state in ("muted", "retired") for name in status[state]}
 
 
-def _devices(devices: list[Json], troubled: Collection[str]) -> list[Section]:
-    def state(device: Json) -> Cell:
-        if device["name"] in troubled:
-            return Cell("open incident", "bad")
-        if needed := device["rows_needed"]:
-            return Cell(f"warming up: needs {counted(needed, 'more reading')}", "waiting")
-        return Cell("watched", "good")
+def _lane(
+    name: str, device: Json | None, incidents: list[Incident], paused: str | None, doubted: float
+) -> Lane:
+    """With no cells yet. A device last heard before `doubted` may be cut off."""
+    note = counted(device["rows"], "reading") if device else ""
+    lane = Lane(name, 0, "watched", "good", (), note, device["heard"] if device else None)
+    if still_open := [one for one in incidents if one.is_open]:
+        state = "silent" if any(one.kind == "silence" for one in still_open) else "open incident"
+        tone = tone_of(Counter(one.severity for one in still_open))
+        return lane._replace(
+            rank=4 + max(one.priority for one in still_open), state=state, tone=tone
+        )
+    if paused == "muted":
+        return lane._replace(rank=3, state="muted", tone="doubt")
+    if paused or not device:
+        return lane._replace(rank=-1, state=paused or "past incidents", tone="waiting")
+    if device["heard"] < doubted:
+        return lane._replace(rank=2, state="may be cut off", tone="doubt")
+    if needed := device["rows_needed"]:
+        note = f"needs {counted(needed, 'more reading')}"
+        return lane._replace(rank=1, state="warming up", tone="waiting", note=note)
+    return lane
 
-    devices.sort(key=lambda device: (device["name"] not in troubled, not device["rows_needed"]))
-    rows: list[list[str | Cell]] = [
-        [
-            device["name"] or "unnamed",
-            state(device),
-            ago(device["heard"]),
-            f"{device['rows']:,}",
-            "" if device["score"] is None else f"{device['score']:.2f}",
-        ]
-        for device in devices[:MOST_DEVICES]
+
+def _facts(status: Json, last_heard: float | None) -> list[Fact]:
+    fleet = status["fleet"] or {}
+    return [
+        Fact(f"{status['rows']:,}", "readings"),
+        Fact(last_heard or "never", "last reading"),
+        Fact(f"{status['devices']:,}", "devices"),
+        Fact(f"{status['warming_up']:,}", "warming up"),
+        Fact(fleet.get("time", "none"), "fleet model"),
+        Fact(listed(fleet.get("attacks", []), 3) or "none", "attacks it can name"),
     ]
-    headings = "device", "state", "last heard", "readings", "score"
-    lead = f"A score above {THRESHOLD} is an alarm. {some_of(len(rows), len(devices))}"
-    return [Section("Devices", lead, [Table("", headings, rows, n_words=2)])] if rows else []
 
 
 def _left_out(status: Json) -> list[Section]:
-    notices = [[notice] for notice in status["notices"]]
+    lines = [f"{counted(n, 'reading')} refused: {why}" for why, n in status["refused"].items()]
+    if lost := status["undelivered"]:
+        lines.append(f"{counted(lost, 'event')} not delivered")
+    notices = [[notice] for notice in lines + status["notices"]]
     keys = "cause", "origin", "content"
     entries = [[*(one[key] for key in keys), ago(one["time"])] for one in status["set_aside"]]
     tables = [
-        Table("", ["assumed, not watched, not shared or limited"], notices),
+        Table("", ["refused, assumed, not watched, not shared or limited"], notices),
         Table("", ["set aside because of", "last from", "content", "when"], entries, n_words=4),
     ]
     shown = [table for table in tables if table.rows]

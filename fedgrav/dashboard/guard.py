@@ -1,11 +1,13 @@
-"""Who may see the dashboard, and who may press its buttons."""
+"""Who may see the dashboard, and who may press its buttons: only those who have its token."""
 
 import base64
-import ipaddress
 import secrets
+from urllib.parse import unquote
 
 from fastapi import Request
-from fastapi.responses import PlainTextResponse, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+
+from fedgrav.pages.page import Page, Verdict, render
 
 SHORTEST_TOKEN = 16
 # Another site's page can send this header only by a leave that the dashboard never gives.
@@ -15,43 +17,53 @@ HEADERS = {
     " style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none';"
     " frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_HOW = "Open the link that `fedgrav dashboard` printed, or give the token as the password."
 
 
-def check_exposure(host: str, token: str | None) -> None:
-    """Refuse to listen where others could come in unasked."""
-    how = "make one with `openssl rand -hex 16 > FILE`, and give --token-file FILE"
-    if token is None and not is_loopback(host):
-        raise ValueError(f"{host} is not loopback, so it needs a token: {how}")
-    if token is not None and len(token) < SHORTEST_TOKEN:
-        raise ValueError(f"a token needs {SHORTEST_TOKEN} characters or more: {how}")
+def check_token(token: str) -> None:
+    if len(token) < SHORTEST_TOKEN:
+        raise ValueError(
+            f"a token needs {SHORTEST_TOKEN} characters or more: make one with"
+            " `openssl rand -hex 16 > FILE`, or leave out --token-file"
+        )
 
 
-def refusal(request: Request, token: str | None) -> Response | None:
-    """The answer to a request that must go no further."""
-    if token and not secrets.compare_digest(_password(request), token.encode()):
-        asking = {"WWW-Authenticate": 'Basic realm="fedgrav", charset="UTF-8"'}
-        return PlainTextResponse("Give any user name, and the token as the password.", 401, asking)
-    # A site that points its own name at loopback would otherwise count as this one.
-    if not token and not is_loopback(request.url.hostname or ""):
-        return PlainTextResponse("Open this as localhost, or start it with --token-file.", 403)
+def refusal(request: Request, token: str, is_made: bool) -> Response | None:
+    """The answer to a request that must go no further. Scripts and styles are no secret."""
+    if request.method == "GET" and request.url.path.startswith("/static/"):
+        return None
+    given = request.query_params.get("token", "").encode() or login(request)[1]
+    if not secrets.compare_digest(given, token.encode()):
+        return _asking(request, is_made)
     if request.method != "GET" and OWN_HEADER not in request.headers:
         return PlainTextResponse("Only the dashboard's own page may do this.", 403)
     return None
 
 
-def is_loopback(host: str) -> bool:
+def login(request: Request) -> tuple[str, bytes]:
+    """The user name, if there is one, and the password or the bearer token."""
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return "", unquote(credentials).encode()
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        name, _, password = base64.b64decode(credentials).partition(b":")
     except ValueError:
-        return False
+        return "", b""
+    return name.decode(errors="replace"), password
 
 
-def _password(request: Request) -> bytes:
-    credentials = request.headers.get("Authorization", "").partition(" ")[2]
-    try:
-        return base64.b64decode(credentials).partition(b":")[2]
-    except ValueError:
-        return b""
+def _asking(request: Request, is_made: bool) -> Response:
+    """A browser first gets an empty page, whose script tries the token that it may have kept.
+
+    It prompts for a password only if it has none, and the token is one that people are given.
+    """
+    if "text/html" in request.headers.get("Accept", ""):
+        page = Page("dashboard", Verdict("waiting", "This page needs its token", _HOW))
+        return HTMLResponse(render(page, is_live=True), 401, {"WWW-Authenticate": "Bearer"})
+    is_kept = request.headers.get("Authorization", "").startswith("Bearer")
+    scheme = "Bearer" if is_kept or is_made else 'Basic realm="fedgrav", charset="UTF-8"'
+    return PlainTextResponse(_HOW, 401, {"WWW-Authenticate": scheme})

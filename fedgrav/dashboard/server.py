@@ -1,30 +1,45 @@
 """The page of a fleet's server."""
 
+import shlex
+import time
 from collections import Counter
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
+from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import Gateway, Round, ServerHistory
 from fedgrav.pages import federation, overview
+from fedgrav.pages.clock import Clock
 from fedgrav.pages.field_map import field_maps
-from fedgrav.pages.figures import Clock
-from fedgrav.pages.page import Cell, Chart, Page, Section, Table, Tone, Verdict, some_of
+from fedgrav.pages.overview import BLANK, HOT, QUIET, SILENT
+from fedgrav.pages.page import Fact, HeatMap, Lane, Page, Section, Table, Tone, Verdict
 from fedgrav.pipeline.wording import ago
 from fedgrav.text import counted, listed
 
-MOST_GATEWAYS = 200
 MISSED_ROUNDS = 2  # in a row, after which a gateway is silent
-_OPEN = overview.Scale("open incidents", 0.5, 5, ("no open incident", "one", "five or more"))
-# Each kind of trouble, worst first, with what to do about it.
-_ADVICE = {
-    "suspect": "Inspect the site; if it is not to be trusted, run `fedgrav fleet remove NAME`.",
-    "failing": "Look in that gateway's log.",
-    "silent": "Check its link, and that `fedgrav gateway --join` runs there.",
-    "open incidents": "To see why, run `fedgrav dashboard` at the site.",
+LATE_ROUNDS = 2  # their usual length: one to begin, and nearly one more for slow answers
+MOST_WARNINGS = 10
+_MEANINGS = {
+    QUIET: "answered",
+    HOT: "had open incidents",
+    SILENT: "did not answer",
+    BLANK: "not yet heard",
 }
-_STATES = [*_ADVICE, "never heard", "healthy"]
+_AT_THE_SITE = "run `fedgrav dashboard --state DIR` at the site, on the gateway's folder."
+# Each state, the worst first, with its tone and what to do about it.
+_STATES: dict[str, tuple[Tone, str]] = {
+    "suspect": ("bad", "Inspect the site; to drop it, run `fedgrav fleet remove NAME {state}`."),
+    "failing": ("bad", "Look in that gateway's log."),
+    "silent": ("bad", "Check its link, and that its gateway runs with --join."),
+    "has a problem": ("bad", f"It may be missing readings or incidents: {_AT_THE_SITE}"),
+    "open incidents": ("bad", f"To see why, {_AT_THE_SITE}"),
+    "late": ("doubt", "It missed the last round."),
+    "muted devices": ("doubt", f"Some of its devices are silent: {_AT_THE_SITE}"),
+    "watches nothing": ("doubt", f"It answers, but has no device past its warm-up: {_AT_THE_SITE}"),
+    "never heard": ("waiting", "Run `fedgrav gateway --state DIR --join BUNDLE` there."),
+    "healthy": ("good", ""),
+}
 
 
 class ServerPages:
@@ -32,50 +47,100 @@ class ServerPages:
 
     def __init__(self, state: Path) -> None:
         self._state, self._history = state, ServerHistory(state)
-        self._charts: tuple[Chart | None, list[Section]] = None, []
-        self._charts_of: object = None
+        self._option = f"--state {shlex.quote(str(state))}"
+        self._drawn: tuple[HeatMap, list[Section]] = HeatMap("gateway"), []
+        self._drawn_for: object = None
 
-    def page(self, expanded: Collection[int]) -> Page:
-        """It has no incidents to expand: they stay on their gateways."""
-        last = self._history.last_round()
-        gateways = self._history.gateways()
+    def page(self, incident: int | None = None, gateway: str | None = None) -> Page:
+        """With the view of one `gateway`. It has no incidents: they stay on their gateways."""
+        last, gateways = self._history.last_round(), self._history.gateways()
         states = {one.name: _state(one, last) for one in gateways}
-        gateways.sort(key=lambda one: _STATES.index(states[one.name]))
-        if last and (subject := (last.number, [*states])) != self._charts_of:
-            self._charts, self._charts_of = self._draw(gateways), subject
-        n_open = sum(one.health.open_incidents for one in gateways if one.health)
+        halt = self._halt(last) if gateways else None
+        if (subject := (last and last.number, [*states], bool(halt))) != self._drawn_for:
+            self._drawn, self._drawn_for = self._draw(gateways, states, bool(halt)), subject
         warnings = [f"{one.name} is suspect: {one.suspect}." for one in gateways if one.suspect]
         warnings += [f"{one.name} is failing: {one.problem}." for one in gateways if one.problem]
         if last and last.answered and not last.had_quorum:
-            warnings.append("Too few gateways answered the last round for the model to move on.")
-        model = f"round {last.model_round:,}" if last and last.model_round else "none"
+            warnings.insert(0, "Too few gateways answered the last round for the model to move on.")
+        n_open = sum(one.health.open_incidents for one in gateways if one.health)
         return Page(
             title=f"server {self._state}",
-            verdict=_verdict(states, last, self._history.is_overdue()),
-            warnings=warnings[: overview.MOST_LANES],
+            verdict=halt or self._verdict(states, last),
+            as_of=last.time if last else None,
+            warnings=warnings[:MOST_WARNINGS],
             facts=[
-                (f"{last.answered if last else 0:,} of {len(gateways):,}", "gateways answered"),
-                (f"{n_open:,}", "open incidents"),
-                (model, "fleet model"),
-                (ago(last.time if last else None), "last round"),
+                Fact(f"{last.answered if last else 0:,} of {len(gateways):,}", "gateways answered"),
+                Fact(f"{n_open:,}", "open incidents"),
+                Fact(
+                    f"round {last.model_round:,}" if last and last.model_round else "none",
+                    "fleet model",
+                ),
+                Fact(last.time if last else "never", "last round"),
             ],
-            overview=self._charts[0],
-            sections=[*_table(gateways, states), *self._charts[1]],
+            heat_map=self._drawn[0],
+            views={
+                one.name: _view(one, states[one.name]) for one in gateways if one.name == gateway
+            },
+            sections=self._drawn[1],
         )
 
-    def _draw(self, gateways: list[Gateway]) -> tuple[Chart | None, list[Section]]:
-        if not (heard := [one for one in gateways if one.health]):
-            return None, []
-        n_heard, heard = len(heard), heard[: overview.MOST_LANES]
-        rounds, names = self._history.rounds(overview.CELLS), sorted(one.name for one in heard)
-        first = rounds[0].number
-        cells = np.full((len(names), len(rounds)), np.nan)
-        for contact in self._history.contacts(first):
-            if contact.gateway in names and contact.round - first < len(rounds):
-                cells[names.index(contact.gateway), contact.round - first] = contact.open_incidents
-        times = np.array([one.time for one in rounds])
-        heat = overview.heat_map(names, times, cells, Clock(times), _OPEN, "gateway", n_heard)
+    def _halt(self, last: Round | None) -> Verdict | None:
+        """The verdict where nothing is known of the fleet as it is now."""
+        alone = "Gateways go on detecting without it."
+        if not self._history.is_running():
+            detail = f"Run `fedgrav server {self._option}`. {alone} Below is what it last heard."
+            return Verdict("bad" if last else "waiting", "The server is stopped", detail)
+        if not last:
+            detail = "Run `fedgrav gateway --state DIR --join BUNDLE` at each site."
+            return Verdict("waiting", "No round has ended yet", detail)
+        if time.time() - last.time > LATE_ROUNDS * Fleet(self._state).settings().round_seconds:
+            detail = f"The server runs. Unless it has just started, look in its log. {alone}"
+            return Verdict("bad", f"Rounds have stopped: the last ended {ago(last.time)}", detail)
+        return None
 
+    def _verdict(self, states: dict[str, str], last: Round | None) -> Verdict:
+        if not (states and last):
+            detail = f"Run `fedgrav fleet add NAME {self._option}` for each."
+            return Verdict("waiting", "No gateway is enrolled", detail)
+        counts = Counter(states.values())
+        if not (troubles := [one for one in _STATES if counts[one] and one != "healthy"]):
+            detail = f"Every gateway answered the last round, {ago(last.time)}, with nothing wrong."
+            return Verdict("good", "The fleet is healthy", detail)
+        steps = [
+            f"{listed([name for name in states if states[name] == one], 4)}: {one}. "
+            + _STATES[one][1].format(state=self._option)
+            for one in troubles
+        ]
+        tone = _STATES[troubles[0]][0]
+        n_gateways = sum(counts[one] for one in troubles if _STATES[one][0] == tone)
+        words = {"bad": "Trouble at", "doubt": "No all-clear from", "waiting": "Waiting for"}[tone]
+        return Verdict(
+            tone, f"{words} {n_gateways:,} of {counted(len(states), 'gateway')}", "\n".join(steps)
+        )
+
+    def _draw(
+        self, gateways: list[Gateway], states: dict[str, str], is_halted: bool
+    ) -> tuple[HeatMap, list[Section]]:
+        rounds, rows = (
+            self._history.rounds(overview.CELLS),
+            {name: k for k, name in enumerate(states)},
+        )
+        first = rounds[0].number if rounds else 0
+        cells = np.full((len(rows), max(len(rounds), 1)), BLANK, object)
+        for one in self._history.contacts(first):
+            if one.gateway in rows and one.round - first < len(rounds):
+                cells[rows[one.gateway], one.round - first] = HOT if one.open_incidents else QUIET
+        was_heard = np.logical_or.accumulate(cells != BLANK, axis=1)
+        was_heard[[0 < one.last_round < first for one in gateways]] = True
+        cells[was_heard & (cells == BLANK)] = SILENT
+        lanes = [
+            _lane(one, states[one.name], is_halted)._replace(runs=overview.runs(marks))
+            for one, marks in zip(gateways, cells, strict=True)
+        ]
+        times = np.array([one.time for one in rounds] or [time.time()])
+        heat_map = overview.heat_map("gateway", lanes, times, Clock(), _MEANINGS)
+        if not (sizes := {one.name: one.bytes_up for one in gateways if one.health}):
+            return heat_map, []
         fed_back = [
             federation.Point(
                 f"{listed(kind.columns, 2)} ({kind.window})", one.number, kind.g1, kind.bandwidth
@@ -83,65 +148,53 @@ class ServerPages:
             for one in rounds
             for kind in one.profiles
         ]
-        sizes = {one.name: one.bytes_up for one in heard}
         sent = federation.bytes_sent(sizes, "The latest summary.")
         maps = field_maps(state, {}) if (state := self._history.state()) else []
-        return heat, [federation.section([*maps, sent, *federation.feedback(fed_back)])]
+        return heat_map, [federation.section([*maps, sent, *federation.feedback(fed_back)])]
 
 
 def _state(gateway: Gateway, last: Round | None) -> str:
-    if gateway.suspect or gateway.problem:
-        return "suspect" if gateway.suspect else "failing"
-    if not (last and gateway.last_contact):
-        return "never heard"
-    if gateway.last_round <= last.number - MISSED_ROUNDS:
-        return "silent"
-    return "open incidents" if gateway.health and gateway.health.open_incidents else "healthy"
+    health, missed = gateway.health, last.number - gateway.last_round if last else 0
+    signs = {
+        "suspect": gateway.suspect,
+        "failing": gateway.problem,
+        "never heard": not (last and gateway.last_contact),
+        "silent": missed >= MISSED_ROUNDS,
+        "has a problem": health and health.problems,
+        "open incidents": health and health.open_incidents,
+        "late": missed,
+        "muted devices": health and health.muted,
+        "watches nothing": not health or health.devices <= health.warming_up,
+    }
+    return next((state for state, holds in signs.items() if holds), "healthy")
 
 
-def _verdict(states: dict[str, str], last: Round | None, is_overdue: bool) -> Verdict:
-    if not states:
-        detail = "Run `fedgrav fleet add NAME` for each."
-        return Verdict("waiting", "No gateway is enrolled", detail)
-    if not last:
-        detail = "Run `fedgrav server` here, and `fedgrav gateway --join BUNDLE` at each site."
-        return Verdict("waiting", "No round has ended yet", detail)
-    if is_overdue:
-        detail = "Check that `fedgrav server` is running. Gateways go on detecting without it."
-        return Verdict("bad", f"Rounds have stopped: the last ended {ago(last.time)}", detail)
-    counts = Counter(states.values())
-    if troubles := {trouble: counts[trouble] for trouble in _ADVICE if counts[trouble]}:
-        headline = f"Trouble at {sum(troubles.values()):,} of {counted(len(states), 'gateway')}"
-        steps = [
-            f"{listed([name for name in states if states[name] == one], 4)}: {one}. {_ADVICE[one]}"
-            for one in troubles
-        ]
-        return Verdict("bad", headline, "\n".join(steps))
-    if unheard := counts["never heard"]:
-        detail = "Run `fedgrav gateway --join BUNDLE` there, with the bundle from `fleet add`."
-        return Verdict("waiting", f"{counted(unheard, 'gateway')} yet to be heard from", detail)
-    return Verdict("good", "The fleet is healthy", "Every gateway answers, with no open incident.")
+def _lane(gateway: Gateway, state: str, is_halted: bool) -> Lane:
+    health, tone, note = gateway.health, _STATES[state][0], ""
+    if health:
+        counts = counted(health.devices, "device"), f"{health.open_incidents:,} open"
+        note = ", ".join([*health.problems, *counts])
+    rank = -[*_STATES].index(state)
+    if is_halted and state == "healthy":
+        state, tone = "not known", "waiting"
+    return Lane(gateway.name, rank, state, tone, (), note, gateway.last_contact)
 
 
-def _table(gateways: list[Gateway], states: dict[str, str]) -> list[Section]:
-    rows = [_row(one, states[one.name]) for one in gateways[:MOST_GATEWAYS]]
-    headings = "gateway", "health", "last contact", "incidents so far", "open now", "devices"
-    table = Table("", [*headings, "model round", "classifier version"], rows, n_words=4)
-    return [Section("Gateways", some_of(len(rows), len(gateways)), [table])] if rows else []
-
-
-def _row(gateway: Gateway, state: str) -> list[str | Cell]:
-    tone: Tone = "bad" if state in _ADVICE else "good" if state == "healthy" else "waiting"
-    start: list[str | Cell] = [gateway.name, Cell(state, tone)]
-    if not (health := gateway.health):
-        return [*start, ago(gateway.last_contact), *[""] * 5]
-    tallies = [f"{count:,} {name}" for name, count in Counter(health.incidents).most_common()]
-    return [
-        *start,
-        ago(gateway.last_contact),
-        listed(tallies, 4) or "none",
-        f"{health.open_incidents:,}",
-        f"{health.devices:,}",
-        f"{health.model_round or 'none'}",
-        f"{health.classifier_version or 'none'}",
-    ]
+def _view(gateway: Gateway, state: str) -> Section:
+    facts = {"last contact": ago(gateway.last_contact), "doubt": gateway.suspect}
+    if health := gateway.health:
+        tallies = [f"{count:,} {name}" for name, count in Counter(health.incidents).most_common()]
+        facts |= {
+            "problems with": ", ".join(health.problems),
+            "open incidents": f"{health.open_incidents:,}",
+            "incidents so far": listed(tallies, 16) or "none",
+            "devices": f"{health.devices:,}",
+            "of them warming up": f"{health.warming_up:,}",
+            "of them muted": f"{health.muted:,}",
+            "readings": f"{health.rows:,}",
+            "model round": f"{health.model_round or 'none'}",
+            "classifier version": f"{health.classifier_version or 'none'}",
+        }
+    rows = [pair for pair in (facts | {"failure": gateway.problem}).items() if pair[1]]
+    lead = f"At the last round: {state}. Its readings and reasons stay at the site."
+    return Section(gateway.name, lead, [Table("", ["what", "as it last said"], rows, n_words=2)])

@@ -26,8 +26,9 @@ class Outputs:
         self._report, self._scores, self._recording = report, None, None
         self._files: list[TextIO] = [sys.stdout] if as_json else []
         if out:
-            from fedgrav.pages.recording import Recording  # only --out waits for its import
+            from fedgrav.pages.recording import MOST_INCIDENTS, Recording  # only --out waits for it
 
+            report.n_kept = MOST_INCIDENTS
             out.mkdir(parents=True, exist_ok=True)
             self._recording = stack.enter_context(closing(Recording(out)))
             self._files.append(stack.enter_context((out / INCIDENT_FILE).open("w")))
@@ -57,8 +58,18 @@ class Outputs:
                 self._write(incident)
         if not self._recording:
             return None
-        worst, name = [incident for _, incident in report.worst], report.source.name
-        return self._recording.write(name, pipeline, worst, report.severities, report.notes())
+        from fedgrav.pages.clock import counts_from_epoch
+        from fedgrav.pages.recording import Findings
+
+        findings = Findings(
+            report.source.name,
+            [incident for _, incident in report.worst],
+            report.severities,
+            report.notes(),
+            report.caveats(),
+            counts_from_epoch(report.source.roles),
+        )
+        return self._recording.write(pipeline, findings)
 
     def _write(self, incident: Incident) -> None:
         self._report.note(incident)

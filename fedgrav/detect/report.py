@@ -17,6 +17,7 @@ from fedgrav.sources import Batch, FileSource
 from fedgrav.text import counted, listed
 
 LISTED = 25
+STRAY_SHARE = 0.01  # of a column's cells may be bad, and cast no doubt on the result
 SUSPECT_SHARE = 0.7  # of the rows; if more alarm, the warm-up was probably not typical
 
 
@@ -57,7 +58,8 @@ class Report:
     confusion: Array = field(default_factory=lambda: np.zeros(4, int))  # 2 * anomalous + alarmed
     severities: Counter[str] = field(default_factory=Counter)
     unusable: dict[str, dict[str, None]] = field(default_factory=dict)  # devices, by the cause
-    worst: list[tuple[tuple[int, int, int], Incident]] = field(default_factory=list)
+    worst: list[tuple[tuple[float, int], Incident]] = field(default_factory=list)
+    n_kept: int = LISTED  # of the worst incidents
 
     def count_history(self, batch: Batch) -> None:
         self.taught.add(batch, np.ones(len(batch), bool))
@@ -83,9 +85,8 @@ class Report:
     def note(self, incident: Incident) -> None:
         self.severities[incident.severity] += 1
         self.blame.update({reason.column: incident.alarms for reason in incident.reasons[:1]})
-        rank = SEVERITIES.index(incident.severity), incident.alarms, -incident.id
-        push = heapq.heappush if len(self.worst) < LISTED else heapq.heappushpop
-        push(self.worst, (rank, replace(incident, samples=())))
+        push = heapq.heappush if len(self.worst) < self.n_kept else heapq.heappushpop
+        push(self.worst, ((incident.priority, -incident.id), replace(incident, samples=())))
 
     def lines(self) -> list[str]:
         source, devices = self.source, len(self.pipeline.devices)
@@ -100,6 +101,24 @@ class Report:
             [f"times are shown for {zone}"] if (zone := self.pipeline.settings.timezone) else []
         )
         return notes + (self._assumptions() + self._doubts() if self.n_scored else [])
+
+    def caveats(self) -> list[str]:
+        """Why finding no incident would be no all-clear, each as a clause."""
+        problems, (*_, missed, caught), clauses = self.source.problems, self.confusion.tolist(), []
+        if n_bad := problems.bad_lines:
+            clauses.append(f"{n_bad:,} of {counted(self.n_rows + n_bad, 'line')} could not be read")
+        missed += self.warm_up.n_anomalous
+        if missed > caught or (missed and not self.severities):
+            labelled = counted(missed + caught, "row")
+            clauses.append(f"{missed:,} of the {labelled} labelled anomalous raised no alarm")
+        if n_unusable := sum(map(len, self.unusable.values())):
+            clauses.append(f"{counted(n_unusable, 'device')} could not be watched")
+        n_cells = max((cells.count for cells in problems.bad_cells.values()), default=0)
+        if n_cells > STRAY_SHARE * self.n_rows:
+            clauses.append(f"a column had {counted(n_cells, 'bad cell')}")
+        if self.n_scored and (waiting := self.pipeline.warming_up()):
+            clauses.append(f"there were too few rows to judge {listed([*waiting], 4)}")
+        return clauses
 
     def _problems(self) -> list[str]:
         lines = self.source.problems.describe() + self.pipeline.notices()
@@ -168,13 +187,14 @@ class Report:
             more = counted(needed, "more row")
             return [f"Still warming up, so nothing was judged: it needs {more}{whose}."]
         total = self.severities.total()
-        lines = [f"No incidents in {counted(self.n_scored, 'scored row')}."]
+        but = "".join(f", but {clause}" for clause in self.caveats()[:1] if not waiting)
+        lines = [f"No incidents in {counted(self.n_scored, 'scored row')}{but}."]
         if total:
             by_severity = ", ".join(
                 f"{self.severities[s]:,} {s}" for s in SEVERITIES[::-1] if self.severities[s]
             )
             cut = f"; the worst {LISTED} follow, and --json lists all" * (total > LISTED)
-            incidents = sorted((incident for _, incident in self.worst), key=_when)
+            incidents = sorted((one for _, one in heapq.nlargest(LISTED, self.worst)), key=_when)
             role = "source" if self.source.roles.is_flow_log else "device"
             lines = [
                 f"{counted(total, 'incident')} ({by_severity}){cut}",

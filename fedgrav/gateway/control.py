@@ -43,6 +43,9 @@ class Control:
             return self._view.incidents(limit, only_open)
         return self._call("Incidents", pb.IncidentsRequest(limit=limit, only_open=only_open))
 
+    def device(self, name: str) -> Json:
+        return self._call("Device", pb.DeviceRequest(name=name))
+
     def label(self, incident: int, attack: str) -> Json:
         return self._call("Label", pb.LabelRequest(incident=incident, attack=attack, by=self._by))
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.inputs.inbox import CAPACITY, Inbox, Undeliverable
+from fedgrav.gateway.inputs.inbox import CAPACITY, Inbox, Look, Undeliverable, Work
 from fedgrav.gateway.inputs.intake import Group, Intake
-from fedgrav.gateway.steps import Result, Step
+from fedgrav.gateway.steps import Result, Step, look
 from fedgrav.gateway.store.database import Database, Unwritable
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.store.records import Records
@@ -127,7 +127,9 @@ class Engine:
             own = [line if isinstance(line, str) else outcomes.get(line, FAILED) for line in lines]
             group.answers.append((answer, own))
 
-    def _serve(self, work: Step | Undeliverable) -> Result:
+    def _serve(self, work: Work) -> Result:
+        if isinstance(work, Look):
+            return look(work.device, self._pipeline)
         if isinstance(work, Undeliverable):
             self._set_aside.give_up(work.cause, work.output, work.event)
             return Result()

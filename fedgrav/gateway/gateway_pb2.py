@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64grav/gateway/gateway.proto\x12\nfedgrav.v1\"1\n\x08Readings\x12%\n\x08readings\x18\x01 \x03(\x0b\x32\x13.fedgrav.v1.Reading\"1\n\x08Verdicts\x12%\n\x08verdicts\x18\x01 \x03(\x0b\x32\x13.fedgrav.v1.Verdict\"\xf2\x01\n\x07Reading\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x11\n\x04time\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x31\n\x07numbers\x18\x03 \x03(\x0b\x32 .fedgrav.v1.Reading.NumbersEntry\x12+\n\x04text\x18\x04 \x03(\x0b\x32\x1d.fedgrav.v1.Reading.TextEntry\x1a.\n\x0cNumbersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tTextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_time\"\xbe\x01\n\x07Verdict\x12&\n\x04\x62\x61nd\x18\x01 \x01(\x0e\x32\x18.fedgrav.v1.Verdict.Band\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"^\n\x04\x42\x61nd\x12\x14\n\x10\x42\x41ND_UNSPECIFIED\x10\x00\x12\x0e\n\nWARMING_UP\x10\x01\x12\n\n\x06NORMAL\x10\x02\x12\n\n\x06REVIEW\x10\x03\x12\x0b\n\x07\x41NOMALY\x10\x04\x12\x0b\n\x07REFUSED\x10\x05\x42\x08\n\x06_score\"\x18\n\x08\x44ocument\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x0f\n\rStatusRequest\"4\n\x10IncidentsRequest\x12\r\n\x05limit\x18\x01 \x01(\r\x12\x11\n\tonly_open\x18\x02 \x01(\x08\"<\n\x0cLabelRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\x0e\n\x06\x61ttack\x18\x02 \x01(\t\x12\n\n\x02\x62y\x18\x03 \x01(\t\"-\n\rAcceptRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\n\n\x02\x62y\x18\x02 \x01(\t\"/\n\x0f\x44\x65\x63isionRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\n\n\x02\x62y\x18\x02 \x01(\t2\xe5\x03\n\x07Gateway\x12\x37\n\x05Score\x12\x14.fedgrav.v1.Readings\x1a\x14.fedgrav.v1.Verdicts(\x01\x30\x01\x12\x39\n\x06Status\x12\x19.fedgrav.v1.StatusRequest\x1a\x14.fedgrav.v1.Document\x12?\n\tIncidents\x12\x1c.fedgrav.v1.IncidentsRequest\x1a\x14.fedgrav.v1.Document\x12\x37\n\x05Label\x12\x18.fedgrav.v1.LabelRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x06\x41\x63\x63\x65pt\x12\x19.fedgrav.v1.AcceptRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x04Mute\x12\x1b.fedgrav.v1.DecisionRequest\x1a\x14.fedgrav.v1.Document\x12;\n\x06Retire\x12\x1b.fedgrav.v1.DecisionRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x04Undo\x12\x1b.fedgrav.v1.DecisionRequest\x1a\x14.fedgrav.v1.Documentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64grav/gateway/gateway.proto\x12\nfedgrav.v1\"1\n\x08Readings\x12%\n\x08readings\x18\x01 \x03(\x0b\x32\x13.fedgrav.v1.Reading\"1\n\x08Verdicts\x12%\n\x08verdicts\x18\x01 \x03(\x0b\x32\x13.fedgrav.v1.Verdict\"\xf2\x01\n\x07Reading\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x11\n\x04time\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x31\n\x07numbers\x18\x03 \x03(\x0b\x32 .fedgrav.v1.Reading.NumbersEntry\x12+\n\x04text\x18\x04 \x03(\x0b\x32\x1d.fedgrav.v1.Reading.TextEntry\x1a.\n\x0cNumbersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tTextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_time\"\xbe\x01\n\x07Verdict\x12&\n\x04\x62\x61nd\x18\x01 \x01(\x0e\x32\x18.fedgrav.v1.Verdict.Band\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"^\n\x04\x42\x61nd\x12\x14\n\x10\x42\x41ND_UNSPECIFIED\x10\x00\x12\x0e\n\nWARMING_UP\x10\x01\x12\n\n\x06NORMAL\x10\x02\x12\n\n\x06REVIEW\x10\x03\x12\x0b\n\x07\x41NOMALY\x10\x04\x12\x0b\n\x07REFUSED\x10\x05\x42\x08\n\x06_score\"\x18\n\x08\x44ocument\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x0f\n\rStatusRequest\"4\n\x10IncidentsRequest\x12\r\n\x05limit\x18\x01 \x01(\r\x12\x11\n\tonly_open\x18\x02 \x01(\x08\"\x1d\n\rDeviceRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"<\n\x0cLabelRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\x0e\n\x06\x61ttack\x18\x02 \x01(\t\x12\n\n\x02\x62y\x18\x03 \x01(\t\"-\n\rAcceptRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\n\n\x02\x62y\x18\x02 \x01(\t\"/\n\x0f\x44\x65\x63isionRequest\x12\x10\n\x08incident\x18\x01 \x01(\x03\x12\n\n\x02\x62y\x18\x02 \x01(\t2\xa0\x04\n\x07Gateway\x12\x37\n\x05Score\x12\x14.fedgrav.v1.Readings\x1a\x14.fedgrav.v1.Verdicts(\x01\x30\x01\x12\x39\n\x06Status\x12\x19.fedgrav.v1.StatusRequest\x1a\x14.fedgrav.v1.Document\x12?\n\tIncidents\x12\x1c.fedgrav.v1.IncidentsRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x06\x44\x65vice\x12\x19.fedgrav.v1.DeviceRequest\x1a\x14.fedgrav.v1.Document\x12\x37\n\x05Label\x12\x18.fedgrav.v1.LabelRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x06\x41\x63\x63\x65pt\x12\x19.fedgrav.v1.AcceptRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x04Mute\x12\x1b.fedgrav.v1.DecisionRequest\x1a\x14.fedgrav.v1.Document\x12;\n\x06Retire\x12\x1b.fedgrav.v1.DecisionRequest\x1a\x14.fedgrav.v1.Document\x12\x39\n\x04Undo\x12\x1b.fedgrav.v1.DecisionRequest\x1a\x14.fedgrav.v1.Documentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -55,12 +55,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSREQUEST']._serialized_end=626
   _globals['_INCIDENTSREQUEST']._serialized_start=628
   _globals['_INCIDENTSREQUEST']._serialized_end=680
-  _globals['_LABELREQUEST']._serialized_start=682
-  _globals['_LABELREQUEST']._serialized_end=742
-  _globals['_ACCEPTREQUEST']._serialized_start=744
-  _globals['_ACCEPTREQUEST']._serialized_end=789
-  _globals['_DECISIONREQUEST']._serialized_start=791
-  _globals['_DECISIONREQUEST']._serialized_end=838
-  _globals['_GATEWAY']._serialized_start=841
-  _globals['_GATEWAY']._serialized_end=1326
+  _globals['_DEVICEREQUEST']._serialized_start=682
+  _globals['_DEVICEREQUEST']._serialized_end=711
+  _globals['_LABELREQUEST']._serialized_start=713
+  _globals['_LABELREQUEST']._serialized_end=773
+  _globals['_ACCEPTREQUEST']._serialized_start=775
+  _globals['_ACCEPTREQUEST']._serialized_end=820
+  _globals['_DECISIONREQUEST']._serialized_start=822
+  _globals['_DECISIONREQUEST']._serialized_end=869
+  _globals['_GATEWAY']._serialized_start=872
+  _globals['_GATEWAY']._serialized_end=1416
 # @@protoc_insertion_point(module_scope)

@@ -87,6 +87,12 @@ class IncidentsRequest(_message.Message):
     only_open: bool
     def __init__(self, limit: _Optional[int] = ..., only_open: _Optional[bool] = ...) -> None: ...
 
+class DeviceRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
 class LabelRequest(_message.Message):
     __slots__ = ("incident", "attack", "by")
     INCIDENT_FIELD_NUMBER: _ClassVar[int]

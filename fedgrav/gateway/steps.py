@@ -6,6 +6,7 @@ from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.health import log
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
+from fedgrav.pipeline.expectations import MOST_STRETCHES, Trace
 from fedgrav.pipeline.incidents import Decision
 from fedgrav.pipeline.pipeline import FAILED
 from fedgrav.sources.batch import Batch
@@ -41,6 +42,7 @@ class Result:
     events: list[Event] = field(default_factory=list)
     incident: Incident | None = None
     summary: Summary | None = None
+    traces: list[Trace] = field(default_factory=list)
     error: str | None = None
 
 
@@ -57,6 +59,15 @@ def apply(step: Step, pipeline: Pipeline) -> Result:
         log.exception("a step failed")
         result.error = FAILED
     return result
+
+
+def look(device: str, pipeline: Pipeline) -> Result:
+    """A device's traces. It is no step, since nothing changes, but it must not raise either."""
+    try:
+        return Result(traces=pipeline.traces(device, MOST_STRETCHES))
+    except Exception:
+        log.exception("a device could not be described")
+        return Result(error=FAILED)
 
 
 def _command(step: Step, pipeline: Pipeline, result: Result) -> None:

@@ -92,6 +92,15 @@ class View:
         rows = self._ask("SELECT record FROM incidents WHERE id = ?", number)
         return json.loads(rows[0][0]) if rows else None
 
+    def incident_records(self) -> list[bytes]:
+        """All the incidents that are kept, as JSON."""
+        return [record for (record,) in self._ask("SELECT record FROM incidents")]
+
+    def bands(self, number: int) -> bytes | None:
+        """An incident's, as store/bands.py encodes them."""
+        rows = self._ask("SELECT bands FROM bands WHERE id = ?", number, since=2)
+        return rows[0][0] if rows else None
+
     def decidable(self) -> set[int]:
         """The numbers of the closed incidents on which the gateway still takes decisions."""
         rows = self._ask("SELECT value FROM notes WHERE key = 'decidable'")

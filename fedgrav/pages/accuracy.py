@@ -1,5 +1,6 @@
 """Scores and class names against the labels."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,9 +12,11 @@ from fedgrav.pages import figures
 from fedgrav.pages.figures import MAIN, MUTED, THRESHOLD
 from fedgrav.pages.page import Cell, Chart, Section, Table
 from fedgrav.pages.series import Scored
+from fedgrav.text import listed
 
 BINS = 1000
-MOST_CLASSES = 20
+MOST_COLUMNS = 8  # of a confusion matrix; a wider one is given as a list
+MOST_MISTAKES = 4  # on a line of that list
 _FIRST_ALARMED = int(THRESHOLD * BINS)
 
 
@@ -97,7 +100,7 @@ def _curve(tally: Tally, name: str, color: str, dash: str) -> list[dict]:
 
 def _confusion(title: str, counts: Mapping[str, Mapping[str, int]]) -> Table:
     totals = {label: total for label, row in counts.items() if (total := sum(row.values()))}
-    labels = sorted(sorted(totals, key=totals.__getitem__)[-MOST_CLASSES:])
+    labels = sorted(totals)
     called = {name for label in labels for name in counts[label]}
     names = [label for label in labels if label in called] + sorted(called.difference(labels))
 
@@ -105,8 +108,16 @@ def _confusion(title: str, counts: Mapping[str, Mapping[str, int]]) -> Table:
         count = counts[label].get(name, 0)
         return Cell(f"{count:,}", "good" if name == label else "bad", count / totals[label])
 
-    rows: list[list[str | Cell]] = [[one, *(cell(one, name) for name in names)] for one in labels]
+    def mistakes(label: str) -> str:
+        wrong = Counter({name: n for name, n in counts[label].items() if name != label and n})
+        return listed([f"{name} ({n:,})" for name, n in wrong.most_common()], MOST_MISTAKES)
+
     caption = "Rows by their label and by what fedgrav called them."
-    if len(totals) > MOST_CLASSES:
-        caption += f" The {MOST_CLASSES} commonest labels."
+    rows: list[list[str | Cell]]
+    if len(names) > MOST_COLUMNS:
+        rows = [[one, mistakes(one), cell(one, one), f"{totals[one]:,}"] for one in labels]
+        return Table(
+            title, ["labelled", "wrongly called", "called rightly", "rows"], rows, caption, 2
+        )
+    rows = [[one, *(cell(one, name) for name in names)] for one in labels]
     return Table(title, ["labelled", *(f"called {name}" for name in names)], rows, caption)

@@ -1,5 +1,6 @@
 """Charts of a federation: what each gateway gains, what it sends, and what comes back."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from fedgrav.pages import figures
 from fedgrav.pages.figures import GRID, MAIN, MUTED, PAPER
-from fedgrav.pages.page import Chart, Section
+from fedgrav.pages.page import Chart, Section, some_of
 
 _DASHES = "solid", "dash", "dot", "dashdot"  # one for each kind of device that is shown
 _BETTER = {"AUC": "Higher", "recall": "Higher", "false alarms": "Lower", "false incidents": "Lower"}
+
+MOST_ROWS = 24  # of a chart with one for each gateway
+_LONGEST_TICK = 14
 
 Pair = Sequence[float | None]  # alone, and federated
 
@@ -30,7 +34,14 @@ def section(charts: Sequence[Chart]) -> Section:
 
 
 def gains(name: str, pairs: Mapping[str, Pair], means: Pair, spec: str) -> Chart:
-    """One figure for each gateway, in the format `spec`."""
+    """One figure for each gateway, or for the worst of many, in the format `spec`."""
+
+    def badness(gateway: str) -> float:
+        figure = pairs[gateway][1]
+        return -np.inf if figure is None else -figure if _BETTER.get(name) == "Higher" else figure
+
+    worst, n_all = set(sorted(pairs, key=badness, reverse=True)[:MOST_ROWS]), len(pairs)
+    pairs = {gateway: pair for gateway, pair in pairs.items() if gateway in worst}
     rows, (alone, federated) = list(range(len(pairs))), np.array([*pairs.values()], float).T
     gaps = np.full(len(rows), np.nan)
     ends, levels = np.c_[alone, federated, gaps].ravel(), np.repeat(rows, 3)
@@ -46,21 +57,23 @@ def gains(name: str, pairs: Mapping[str, Pair], means: Pair, spec: str) -> Chart
     traces = [trace | {"cliponaxis": False} for trace in traces]
     traces[0]["hoverinfo"] = "skip"
     xaxis = figures.axis(tickformat=f"{spec[:-1]}~{spec[-1]}", nticks=5, rangemode="nonnegative")
-    figure = figures.figure(traces, 50 + 22 * len(rows), xaxis=xaxis, yaxis=_names([*pairs]))
+    figure = figures.figure(traces, xaxis=xaxis, **_named_rows([*pairs]))
     before, after = ("none" if mean is None else format(mean, spec) for mean in means)
     better = f" {_BETTER[name]} is better." if name in _BETTER else ""
     caption = f"On average {before} alone, and {after} federated.{better}"
+    caption += f" {some_of(len(pairs), n_all, 'gateways')}"
     key = ("ring", "alone"), ("disc", "federated")
     return Chart(name[0].upper() + name[1:], figure, caption, key)
 
 
 def bytes_sent(sizes: Mapping[str, int], caption: str) -> Chart:
+    if len(sizes) > MOST_ROWS:
+        caption += f" The largest {MOST_ROWS} of {len(sizes):,}."
+        sizes = dict(Counter(sizes).most_common(MOST_ROWS))
     bars = {"type": "bar", "orientation": "h", "marker": {"color": MAIN}, "name": "bytes"}
-    trace = {**bars, "x": [*sizes.values()], "y": list(range(len(sizes))), "width": 0.6}
+    trace = {**bars, "x": [*sizes.values()], "y": list(range(len(sizes))), "width": 0.3}
     xaxis = figures.axis(tickformat="~s", ticksuffix="B", nticks=5)
-    figure = figures.figure(
-        [trace], max(50 + 22 * len(sizes), 182), xaxis=xaxis, yaxis=_names([*sizes])
-    )
+    figure = figures.figure([trace], xaxis=xaxis, **_named_rows([*sizes]))
     return Chart("Bytes sent in a round", figure, caption)
 
 
@@ -94,7 +107,16 @@ def _by_round(title: str, figure: str, caption: str, points: Sequence[Point]) ->
     return Chart(title, figures.figure(traces, 182, **axes, **legend), caption)
 
 
-def _names(names: Sequence[str]) -> dict[str, Any]:
-    labels = [figures.label(name) for name in names]
-    ticks = {"tickvals": list(range(len(names))), "ticktext": labels}
-    return figures.axis(range=[len(names) - 0.5, -0.5], showgrid=False, fixedrange=True, **ticks)
+def _named_rows(names: Sequence[str]) -> dict[str, Any]:
+    """The layout for a row to each name. Long names stand above their rows, to leave them room."""
+    labels, rows = figures.labels(names), list(range(len(names)))
+    yaxis = figures.axis(range=[len(names) - 0.5, -0.8], showgrid=False, fixedrange=True)
+    if max(map(len, labels), default=0) <= _LONGEST_TICK:
+        ticks = {"tickvals": rows, "ticktext": labels}
+        return {"height": 60 + 22 * len(names), "yaxis": yaxis | ticks}
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "yshift": 14, "showarrow": False}
+    return {
+        "height": 60 + 36 * len(names),
+        "yaxis": yaxis | {"showticklabels": False},
+        "annotations": [{**place, "y": row, "text": text} for row, text in enumerate(labels)],
+    }

@@ -1,20 +1,23 @@
 """The pieces that all charts are built from, as plain data for plotly.js."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from fedgrav.features.clock import EARLIEST_DATE, LATEST_DATE, utc_offsets
 from fedgrav.numerics.compiled import Array
 from fedgrav.pages.page import Figure
 from fedgrav.text import printable
 
 INK, MUTED, GRID, PAPER = "var(--ink)", "var(--muted)", "var(--grid)", "var(--card)"
-MAIN, ALARM = "var(--main)", "var(--alarm)"
+MAIN, ALARM, USUAL = "var(--main)", "var(--alarm)", "var(--usual)"
 THRESHOLD = 0.5
-LONGEST_LABEL = 24
-_GAP = 20  # times the usual step between rows
+LONGEST_LABEL = 40  # fits across a phone
+_GAP = 1.9  # times the step that nine in ten keep within
 
 
 def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
@@ -47,14 +50,56 @@ def line(
     return {**trace, "line": {"color": color, "width": 1.5}, **settings}
 
 
-def score_lines(clock: "Clock", places: Array, scores: Array) -> list[dict[str, Any]]:
-    """The score, with a dot on each alarm, and broken off where no rows came."""
+def broken(places: Array, values: Array) -> tuple[Array, Array]:
+    """The known values, with a NaN wherever rows are missing, so that no line joins across."""
+    is_known = np.isfinite(values)
+    places, values = places[is_known], values[is_known]
     steps = np.diff(places, prepend=places[:1])
-    gaps = np.flatnonzero(steps > _GAP * np.quantile(np.r_[steps, 0], 0.9))
-    x, scores = clock.values(np.insert(places, gaps, places[gaps])), np.insert(scores, gaps, np.nan)
+    gaps = np.flatnonzero((steps > _GAP * np.quantile(np.r_[steps, 0], 0.9)) & (steps > 0))
+    return np.insert(places, gaps, places[gaps]), np.insert(values, gaps, np.nan)
+
+
+def lone_dots(values: Array, color: str = MAIN) -> dict[str, Any]:
+    """The settings of a line on which a value between two gaps still shows."""
+    is_gap = np.r_[True, np.isnan(values), True]
+    if not (is_lone := is_gap[:-2] & ~is_gap[1:-1] & is_gap[2:]).any():
+        return {}
+    marker = {"color": color, "size": (4 * is_lone).tolist(), "opacity": 1, "line": {"width": 0}}
+    return {"mode": "lines+markers", "marker": marker}
+
+
+def band(low: Array, expected: Array, high: Array, /, **settings: Any) -> list[dict[str, Any]]:
+    """A reading's bounds, filled, and its expected value. The `settings` place them."""
+    edge = {"mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", **settings}
+    dots = {"color": MUTED, "width": 1, "dash": "dot"}
+    return [
+        {**edge, "y": numbers(low, 5)},
+        {**edge, "y": numbers(high, 5), "fill": "tonexty", "fillcolor": USUAL},
+        {"mode": "lines", "y": numbers(expected, 5), "name": "expected", "line": dots, **settings},
+    ]
+
+
+def span(start: Any, end: Any) -> dict[str, Any]:
+    """The shape that marks an incident."""
+    upright = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+    edge = {"color": ALARM, "width": 1, "dash": "dot"}
+    return {**upright, "x0": start, "x1": end, "fillcolor": "var(--span)", "line": edge}
+
+
+def silence(start: Any, end: Any) -> dict[str, Any]:
+    """The same for a silence, which has no alarms to show and so must stand out by itself."""
+    words = {"text": "silent", "font": {"color": INK}}
+    return span(start, end) | {"fillcolor": "var(--void)", "label": words}
+
+
+def score_lines(x: list[Any], scores: Array) -> list[dict[str, Any]]:
+    """The score, with a dot on each alarm."""
+    alarms = np.flatnonzero(scores > THRESHOLD)
     dots = {"mode": "markers", "marker": {"color": ALARM, "size": 5}, "hoverinfo": "skip"}
-    alarms = np.where(scores > THRESHOLD, scores, np.nan)
-    return [line(x, scores.round(3), "score", MUTED), line(x, alarms.round(3), "alarm", **dots)]
+    return [
+        line(x, scores.round(3), "score", MUTED, **lone_dots(scores, MUTED)),
+        line([x[k] for k in alarms], scores[alarms].round(3), "alarm", **dots),
+    ]
 
 
 def score_axis(title: str = "", **settings: Any) -> dict[str, Any]:
@@ -68,37 +113,32 @@ def threshold() -> dict[str, Any]:
 
 
 def label(name: str) -> str:
-    """A user's name for something. plotly.js would obey the tags in it."""
-    name = printable(name)
-    cut = name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 4]}…{name[-3:]}"
+    """A user's name for something, in LONGEST_LABEL characters. plotly.js would obey its tags."""
+    name, half = printable(name), LONGEST_LABEL // 2
+    cut = name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
     return escape(cut, quote=False).replace("%{", "&#37;{")
+
+
+def labels(names: Sequence[str]) -> list[str]:
+    """A different label for each name. Long ones lose first the words that they all share."""
+    if len(names) > 1 and max(map(len, names)) > LONGEST_LABEL:
+        words = [re.split(r"(?<=[/. _])", name) for name in names]
+        head = _n_shared(one[:-1] for one in words)
+        tail = _n_shared(one[:head:-1] for one in words)
+        names = [
+            "…" * bool(head) + "".join(one[head : len(one) - tail]) + "…" * bool(tail)
+            for one in words
+        ]
+    cut = [label(name) for name in names]
+    counts = Counter(cut)
+    return [f"{one} ({k})" if counts[one] > 1 else one for k, one in enumerate(cut, 1)]
+
+
+def _n_shared(lists: Iterable[list[str]]) -> int:
+    """How many of their first items are the same in all."""
+    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))))
 
 
 def numbers(values: Array, digits: int = 8) -> list[float]:
     """Short in JSON, where NaN and infinity become gaps."""
     return [float(f"{value:.{digits}g}") for value in values.tolist()]
-
-
-class Clock:
-    """What runs along a chart: dates in a zone or in UTC, or plain counts with a name."""
-
-    def __init__(self, places: Array, counts: str | None = None, timezone: str = "") -> None:
-        """`places` are times, unless `counts` says what they are."""
-        is_date = (places >= EARLIEST_DATE) & (places < LATEST_DATE)
-        self._has_dates = not counts and bool(is_date.all())
-        self._timezone = timezone
-        self._title = counts or (f"time ({timezone or 'UTC'})" if self._has_dates else "time")
-
-    def values(self, places: Array) -> list[Any]:
-        if not self._has_dates:
-            return numbers(places, 13)
-        places = places + utc_offsets(places, self._timezone) if self._timezone else places
-        # As text, since plotly.js would shift numbers to the browser's time zone.
-        ticks = np.round(places.clip(0, LATEST_DATE) * 1000).astype("datetime64[ms]")
-        return [text.removesuffix(".000") for text in np.datetime_as_string(ticks).tolist()]
-
-    def axis(self, **settings: Any) -> dict[str, Any]:
-        kind = {"type": "date"} if self._has_dates else {"type": "linear", "tickformat": ",~f"}
-        return axis(
-            self._title, showgrid=False, ticks="outside", tickcolor=GRID, **kind, **settings
-        )

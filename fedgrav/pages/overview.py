@@ -1,88 +1,106 @@
-"""Where and when: a whole run at a glance."""
+"""Where and when: a whole run at a glance, with a lane for every device or gateway."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.pages import figures
-from fedgrav.pages.figures import THRESHOLD, Clock
-from fedgrav.pages.page import Chart, some_of
-from fedgrav.pages.series import Lanes
+from fedgrav.pages.clock import Clock
+from fedgrav.pages.figures import THRESHOLD
+from fedgrav.pages.page import Chart, HeatMap, Lane
+from fedgrav.pages.series import UNSCORED, Lanes
+from fedgrav.pipeline import Incident
 
-MOST_LANES = 24
-CELLS, POINTS = 160, 1000  # along a heat map, and along a line
+CELLS, POINTS = 96, 1000  # along a heat map, and along a line
+# The marks of a heat map's cells, which are classes of the style sheet.
+BLANK, LEARNING, QUIET, WARM, HOT, SILENT = "blank", "learning", "quiet", "warm", "hot", "silent"
+MEANINGS = {
+    QUIET: "normal",
+    WARM: "an alarm that is no incident",
+    HOT: "an incident",
+    SILENT: "silent",
+    LEARNING: "learning",
+    BLANK: "no rows",
+}
 _WORTH_A_WORD = 0.1  # of a chart's width
 _LONE_ALARMS = "The highest score in each stretch. A few faint alarms are normal, and no incident."
-_QUIET, _WARM, _HOT = "var(--quiet)", "var(--warm)", "var(--hot)"
 
 
-class Scale(NamedTuple):
-    """Cells are quiet up to `calm`, and then deepen up to `top`."""
-
-    measure: str
-    calm: float
-    top: float
-    words: tuple[str, str, str]
-
-
-SCORES = Scale("highest score", THRESHOLD, 1, ("normal", "a faint alarm", "a strong alarm"))
-SHARES = Scale("share alarmed", 0.001, 1, ("no alarm", "a few rows alarmed", "all rows alarmed"))
-
-
-def n_stretches(n_lanes: int, rows_in_a_lane: float) -> int:
+def n_cells(rows_in_a_lane: float) -> int:
     """Few enough that a steady stream leaves none empty."""
-    return int(np.clip(rows_in_a_lane / 2, 1, CELLS)) if n_lanes > 1 else POINTS
+    return int(np.clip(rows_in_a_lane / 2, 1, CELLS))
 
 
-def of_scores(
-    lanes: Lanes, noun: str, n_all: int, counts: str | None = None, timezone: str = ""
-) -> Chart:
-    """A line for one lane, and a heat map for more. The last two are as for a Clock."""
-    clock = Clock(lanes.middles, counts, timezone)
-    if len(lanes.names) > 1:
-        chart = heat_map(lanes.names, lanes.middles, lanes.peaks, clock, SCORES, noun, n_all)
-        return chart._replace(caption=f"{_LONE_ALARMS} {chart.caption}")
-    is_known = ~np.isnan(lanes.peaks[0])
-    traces = figures.score_lines(clock, lanes.middles[is_known], lanes.peaks[0, is_known])
-    xaxis = clock.axis(range=clock.values(lanes.edges[[0, -1]]))
-    shapes: list[dict[str, Any]] = [figures.threshold()]
-    if (unscored := is_known.argmax() / len(is_known)) > _WORTH_A_WORD:
-        left = {"type": "rect", "xref": "paper", "x0": 0, "x1": unscored, "y0": 0, "y1": 1.04}
-        shapes.append(
-            {**left, "fillcolor": _QUIET, "line": {"width": 0}, "label": {"text": "learning"}}
-        )
-    yaxis = figures.score_axis("anomaly score")
-    figure = figures.figure(traces, 190, xaxis=xaxis, yaxis=yaxis, shapes=shapes)
-    return Chart(
-        "When", figure, _LONE_ALARMS, key=[("dot", "alarm"), ("dashes", "alarm threshold")]
-    )
+def extent(incident: Incident, is_timed: bool = True) -> tuple[float, float]:
+    """Its first and last time, or else line."""
+    if is_timed and incident.start is not None and incident.end is not None:
+        return incident.start, incident.end
+    return incident.first_line, incident.last_line
+
+
+def marks(lanes: Lanes, spans: Iterable[tuple[str, Incident, float, float]]) -> Array:
+    """Each cell's mark (n_lanes, n_stretches). A span is an incident in a lane, with its ends."""
+    peaks, rows = lanes.peaks, {name: row for row, name in enumerate(lanes.names)}
+    cases = peaks > THRESHOLD, peaks > UNSCORED, peaks == UNSCORED
+    cells = np.select(cases, [WARM, QUIET, LEARNING], BLANK).astype(object)
+    for name, incident, start, end in spans:
+        is_within = end >= lanes.edges[0] and name in rows
+        if is_within and incident.severity != "notice":
+            first, last = lanes.stretches(np.array([start, end]))
+            if incident.kind == "silence":
+                cells[rows[name], first : None if incident.is_open else last + 1] = SILENT
+            else:
+                cells[rows[name], first : last + 1] = HOT
+    return cells
+
+
+def runs(cells: Iterable[str]) -> tuple[tuple[str, int], ...]:
+    return tuple((mark, len(list(run))) for mark, run in groupby(cells))
 
 
 def heat_map(
-    names: Sequence[str], at: Array, cells: Array, clock: Clock, scale: Scale, noun: str, n_all: int
-) -> Chart:
-    """A row of `cells` for each name, and a column for each place in `at`."""
-    step = scale.calm / scale.top
-    rows, labels = list(range(len(names))), [figures.label(name) for name in names]
-    trace: dict[str, Any] = {
-        "type": "heatmap",
-        "x": clock.values(at),
-        "y": rows,
-        "z": [figures.numbers(row, 3) for row in cells],
-        "zmin": 0,
-        "zmax": scale.top,
-        "colorscale": [[0, _QUIET], [step, _QUIET], [step + 1e-6, _WARM], [1, _HOT]],
-        "showscale": False,
-        "ygap": 3,
-        "hoverongaps": False,
-        "hovertemplate": f"%{{y}}<br>%{{x}}<br>{scale.measure} %{{z}}<extra></extra>",
-    }
-    ticks = {"tickvals": rows, "ticktext": labels, "ticks": ""}
-    yaxis = figures.axis(autorange="reversed", showgrid=False, fixedrange=True, **ticks)
-    figure = figures.figure([trace], 84 + 20 * len(names), xaxis=clock.axis(), yaxis=yaxis)
-    key = [*zip(("quiet", "warm", "hot"), scale.words, strict=True)]
-    if np.isnan(cells).any():
-        key.append(("blank", "no data"))
-    return Chart("Where and when", figure, some_of(len(names), n_all, f"{noun}s"), key)
+    noun: str,
+    lanes: Sequence[Lane],
+    edges: Array,
+    clock: Clock,
+    meanings: dict[str, str] = MEANINGS,
+) -> HeatMap:
+    """Of lanes that run from the first of the `edges` to the last."""
+    start, end = float(edges[0]), float(edges[-1])
+    ticks = [clock.text(round(one) if end - start > 10 else one) for one in (start, end)]
+    ticks[0] = f"{clock.counts} {ticks[0]}".strip()
+    used = {mark for lane in lanes for mark, _ in lane.runs}
+    key = [pair for pair in meanings.items() if pair[0] in used]
+    caption = f"The worst first. Choose a {noun}, or a place on its strip, for its own view."
+    return HeatMap(noun, lanes, clock.local(start), clock.local(end), ticks, caption, key)
+
+
+def by_device(incidents: Iterable[Incident]) -> dict[str, list[Incident]]:
+    own = defaultdict(list)
+    for incident in incidents:
+        own[incident.device].append(incident)
+    return own
+
+
+def score_line(lanes: Lanes, clock: Clock, silences: Iterable[Incident]) -> Chart:
+    """The scores of a run that has one lane."""
+    peaks = lanes.peaks[0]
+    places, scores = figures.broken(lanes.middles, np.where(peaks > UNSCORED, peaks, np.nan))
+    shapes: list[dict[str, Any]] = [figures.threshold()]
+    shapes += [figures.silence(*clock.values(np.array(extent(one), float))) for one in silences]
+    if (unscored := (peaks > UNSCORED).argmax() / len(peaks)) > _WORTH_A_WORD:
+        left = {"type": "rect", "xref": "paper", "x0": 0, "x1": unscored, "y0": 0, "y1": 1.04}
+        looks = {"fillcolor": "var(--quiet)", "line": {"width": 0}, "layer": "below"}
+        shapes.append({**left, **looks, "label": {"text": "learning"}})
+    figure = figures.figure(
+        figures.score_lines(clock.values(places), scores),
+        190,
+        xaxis=clock.axis(range=clock.values(lanes.edges[[0, -1]])),
+        yaxis=figures.score_axis("anomaly score"),
+        shapes=shapes,
+    )
+    return Chart("When", figure, _LONE_ALARMS, [("dot", "alarm"), ("dashes", "alarm threshold")])

@@ -1,11 +1,14 @@
-"""What a page is made of, and how it becomes HTML."""
+"""What a page is made of, and how it becomes HTML. Reports and dashboards have the same parts."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -17,21 +20,33 @@ from fedgrav.text import printable
 REPORT_FILE = "report.html"
 ASSETS = {
     "plotly.js": ("plotly", "package_data/plotly.min.js"),
-    "charts.js": (__package__, "static/charts.js"),
-    "live.js": (__package__, "static/live.js"),
-    "page.css": (__package__, "static/page.css"),
+    **{
+        name: (__package__, f"static/{name}")
+        for name in ("charts.js", "morph.js", "finder.js", "live.js", "page.css")
+    },
 }
 
-Tone = Literal["good", "bad", "waiting"]
+Tone = Literal["good", "doubt", "bad", "waiting"]
 Figure = dict[str, Any]  # as plotly.js takes it, with the style sheet's variables for colours
 
 
 class Verdict(NamedTuple):
-    """Is anything wrong, and what is to be done? The detail has its commands in backticks."""
+    """Is anything wrong, and what is to be done? The detail has its commands in backticks.
+
+    It is "good" only if all was watched. `incident` is the key of the one that it names.
+    """
 
     tone: Tone
     headline: str
     detail: str = ""
+    incident: str = ""
+
+
+class Fact(NamedTuple):
+    """A figure with its name. A float is a time, in epoch seconds, whose age the page keeps up."""
+
+    value: str | float
+    name: str
 
 
 class Chart(NamedTuple):
@@ -44,11 +59,12 @@ class Chart(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """A table's cell that stands out, as far as its `weight` from 0 to 1 says."""
+    """A table's cell that stands out, as far as its `weight` from 0 to 1 says, or has a link."""
 
     text: str
-    tone: Tone
+    tone: Tone | None
     weight: float = 1.0
+    link: str = ""
 
 
 class Table(NamedTuple):
@@ -67,46 +83,118 @@ class Section(NamedTuple):
     parts: Sequence[Chart | Table]
 
 
-@dataclass(frozen=True)
-class Card:
-    """One incident in words. `actions` are those of "accept" and "label" that it allows."""
+class Card(NamedTuple):
+    """An incident's line in the list, in which the highest `rank` comes first.
 
+    `lane` names its device or gateway, and `start` and `end` are on the page's clock.
+    """
+
+    key: str
     number: int
+    rank: float
     severity: str
     state: str
+    lane: str
+    start: float
+    end: float
     where: str
-    when: str
-    reasons: Sequence[str]
+    what: str
     attack: str
+    when: str
+
+
+class Action(NamedTuple):
+    """A button: the decision that it asks for, its words, and what pressing it will do."""
+
+    name: str
+    words: str
+    effect: str
+
+
+class Details(NamedTuple):
+    """What an incident's card shows once it is opened."""
+
+    number: int
+    lane: str
+    reasons: Sequence[str]
     advice: str
-    chart: Chart | None = None
-    actions: Sequence[str] = ()
+    parts: Sequence[Chart | Table] = ()
+    decided: str = ""
+    actions: Sequence[Action] = ()
+
+
+class Lane(NamedTuple):
+    """A device's or a gateway's line in the heat map. `runs` pairs marks with their lengths."""
+
+    name: str
+    rank: float
+    state: str
+    tone: Tone
+    runs: tuple[tuple[str, int], ...]
+    note: str = ""
+    heard: float | None = None
+
+
+class HeatMap(NamedTuple):
+    """The `ticks` say where the lanes begin and end: on the page's clock, at `start` and `end`."""
+
+    noun: str
+    lanes: Sequence[Lane] = ()
+    start: float = 0.0
+    end: float = 0.0
+    ticks: Sequence[str] = ()
+    caption: str = ""
+    key: Sequence[tuple[str, str]] = ()
+
+
+class Revision(NamedTuple):
+    """Of a live page's cards and lanes. Unless `is_whole`, the page has only those that changed."""
+
+    name: str = ""
+    is_whole: bool = True
+    removed: Sequence[Card | Lane] = ()
 
 
 @dataclass(frozen=True)
 class Page:
-    """From top to bottom. `facts` pairs figures with their names."""
+    """From top to bottom. `as_of` is when what it shows was last known to be so.
+
+    `details` are by their card's key and `views` by their lane's name. A report has them all, and
+    a live page those that were asked for. The page's clock has dates, or else counts.
+    """
 
     title: str
     verdict: Verdict
+    as_of: float | None = None
+    second_verdict: Verdict | None = None
     warnings: Sequence[str] = ()
-    facts: Sequence[tuple[str, str]] = ()
+    facts: Sequence[Fact] = ()
     overview: Chart | None = None
+    heat_map: HeatMap = field(default_factory=lambda: HeatMap("device"))
     cards: Sequence[Card] = ()
-    n_incidents: int = 0  # of which the cards may be only some
+    cards_lead: str = "The worst first. Being open and lasting long both count."
+    details: Mapping[str, Details] = field(default_factory=dict)
+    views: Mapping[str, Section] = field(default_factory=dict)
+    has_dates: bool = True
     sections: Sequence[Section] = ()
     notes: Sequence[str] = ()
+    revision: Revision = field(default_factory=Revision)
 
 
 def some_of(n_shown: int, n_all: int, things: str = "") -> str:
     """The words for a list that was cut short, and none for a whole one."""
     whole = f"{n_all:,} {things}".strip()
-    return f"{n_shown} of {whole}, the worst among them." if n_shown < n_all else ""
+    return f"{n_shown:,} of {whole}, the worst among them." if n_shown < n_all else ""
+
+
+def link(kind: Literal["incident", "view"], name: str) -> str:
+    """The address, within a page, of a card or of a lane's view."""
+    return f"#{kind}={_encoded(name)}"
 
 
 def render(page: Page, is_live: bool = False) -> str:
     """A live page links to its scripts, and any other holds them."""
-    return _templates.get_template("page.html").render(page=page, is_live=is_live)
+    return _templates.get_template("page.html").render(page=page, is_live=is_live, now=time.time())
 
 
 def write(page: Page, folder: Path) -> Path:
@@ -126,6 +214,13 @@ def _shown(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
 
+def _json(value: Any) -> Markup:
+    """For an attribute in single quotes, where the many double ones need no escape."""
+    text = to_json(value, inf_nan_mode="null").decode()
+    return Markup(text.replace("&", "&amp;").replace("'", "&#39;").replace("<", "&lt;"))
+
+
+_encoded = partial(quote, safe="", errors="replace")
 _templates = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -134,6 +229,10 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["asset"] = lambda name: Markup(asset(name))
-_templates.filters["json"] = lambda it: to_json(it, inf_nan_mode="null").decode()
-_templates.filters["split_at_commands"] = re.compile("`(fedgrav [^`]*)`").split
+_templates.globals |= {"asset": lambda name: Markup(asset(name)), "link": link}
+_templates.filters |= {
+    "json": _json,
+    "encoded": _encoded,
+    "utc": lambda now: time.strftime("%F %H:%M UTC", time.gmtime(now)),
+    "split_at_commands": re.compile("`(fedgrav [^`]*)`").split,
+}

@@ -13,6 +13,7 @@ from fedgrav.sources import Batch
 
 BUCKETS = 250  # of an incident's chart; each keeps the lowest and the highest of each reading
 CONTEXT = 120, 1000  # the fewest and the most rows that are shown before an incident
+UNSCORED = -1.0
 _LINE, _TIME, _SCORE, _READINGS = range(4)
 
 
@@ -26,6 +27,14 @@ class Scored(NamedTuple):
     def times(self) -> Array:
         """NaN where a row has none."""
         return np.full(len(self.scores), np.nan) if self.batch.times is None else self.batch.times
+
+    @property
+    def devices(self) -> Array:
+        """Each row's device, or "" if it has none."""
+        if (devices := self.batch.devices) is None:
+            return np.full(len(self.scores), "", object)
+        names: Array = np.array([*devices.categories, ""], object)[devices.codes]
+        return names
 
 
 class Excerpt(NamedTuple):
@@ -54,9 +63,32 @@ def excerpts(incidents: Sequence[Incident], run: Iterable[Scored]) -> list[Excer
     """One for each incident, in one pass over the run and in bounded memory."""
     cutters = [_Cutter(incident) for incident in incidents]
     for scored in run if cutters else ():
+        rows = _Rows(scored)
         for cutter in cutters:
-            cutter.take(scored)
+            cutter.take(rows)
     return [cutter.excerpt() for cutter in cutters]
+
+
+class _Rows:
+    """A batch laid out once, for many incidents to take their own from."""
+
+    def __init__(self, scored: Scored) -> None:
+        batch = scored.batch
+        self._readings, self._columns = batch.readings, dict[str, Array]()
+        self._common = np.c_[batch.lines, scored.times, scored.scores]
+        self._own = pd.Series(batch.lines).groupby(scored.devices).indices
+
+    def of(self, device: str, columns: Sequence[str]) -> Array:
+        """The device's rows, as a matrix of line, time, score and these readings."""
+        own = self._own.get(device, np.empty(0, int))
+        return np.column_stack([self._common[own], *(self._column(name)[own] for name in columns)])
+
+    def _column(self, name: str) -> Array:
+        if name not in self._columns:
+            is_numeric = name in self._readings and self._readings[name].dtype.kind == "f"
+            blank = np.full(len(self._common), np.nan)
+            self._columns[name] = self._readings[name].to_numpy() if is_numeric else blank
+        return self._columns[name]
 
 
 class _Cutter:
@@ -67,11 +99,11 @@ class _Cutter:
         self._columns = [one.column for one in incident.reasons if not isinstance(one.seen, str)]
         self._before = self._inside = self._after = np.empty((0, _READINGS + len(self._columns)))
 
-    def take(self, scored: Scored) -> None:
+    def take(self, batch: _Rows) -> None:
         incident, most = self._incident, CONTEXT[1]
         if len(self._after) >= most:
             return
-        rows = self._own_rows(scored)
+        rows = batch.of(incident.device, self._columns)
         is_before = rows[:, _LINE] < incident.first_line
         is_after = rows[:, _LINE] > incident.last_line
         self._before = np.concatenate([self._before, rows[is_before][-most:]])[-most:]
@@ -87,20 +119,6 @@ class _Cutter:
         named = zip(self._columns, columns, strict=True)
         return Excerpt(lines, times, scores, {n: v for n, v in named if np.isfinite(v).any()})
 
-    def _own_rows(self, scored: Scored) -> Array:
-        batch, device = scored.batch, self._incident.device
-        own = np.arange(len(batch))
-        if device and batch.devices is not None:
-            own = np.flatnonzero(batch.devices == device)
-        elif batch.devices is not None and batch.devices.isna().any():
-            own = np.flatnonzero(batch.devices.isna())
-        rows = np.full((len(own), self._inside.shape[1]), np.nan)
-        rows[:, :_READINGS] = np.c_[batch.lines[own], scored.times[own], scored.scores[own]]
-        for place, name in enumerate(self._columns, _READINGS):
-            if name in batch.readings and batch.readings[name].dtype.kind == "f":
-                rows[:, place] = batch.readings[name].to_numpy()[own]
-        return rows
-
 
 def _thinned(rows: Array, n_buckets: int) -> Array:
     kept: Array = rows[extremes(rows[:, _SCORE:], rows[:, _LINE], n_buckets)]
@@ -109,17 +127,23 @@ def _thinned(rows: Array, n_buckets: int) -> Array:
 
 @dataclass(frozen=True)
 class Lanes:
-    """The highest score of each lane in each even stretch of a run, or NaN if it has none."""
+    """The highest score of each lane in each even stretch of a run, or NaN if it has no row.
+
+    A stretch whose rows were only learnt has UNSCORED.
+    """
 
     names: Sequence[str]
     edges: Array
     peaks: Array
 
     @classmethod
-    def blank(cls, names: Sequence[str], places: Array, n_stretches: int) -> "Lanes":
-        """Spans the `places`, but for a few that lie far off, as misdated rows do."""
+    def blank(
+        cls, names: Sequence[str], places: Array, n_stretches: int, until: float = -np.inf
+    ) -> "Lanes":
+        """Spans the `places`, but for a few that lie far off, as misdated rows do, and `until`."""
         places = places[is_nearby(places)]
-        edges = np.linspace(places.min(), max(places.max(), places.min() + 1e-3), n_stretches + 1)
+        end = max(places.max(), places.min() + 1e-3, until)
+        edges = np.linspace(places.min(), end, n_stretches + 1)
         return cls(names, edges, np.full((len(names), n_stretches), np.nan))
 
     @property
@@ -134,7 +158,7 @@ class Lanes:
     def add(self, lanes: Array | int, places: Array, scores: Array) -> None:
         """Take in scores. Those whose lane is -1 are left out."""
         lanes = np.broadcast_to(lanes, scores.shape)
-        shown = (lanes >= 0) & ~np.isnan(places)
+        shown, scores = (lanes >= 0) & ~np.isnan(places), np.nan_to_num(scores, nan=UNSCORED)
         np.fmax.at(self.peaks, (lanes[shown], self.stretches(places[shown])), scores[shown])
 
     def means(self, places: Array, values: Array) -> Array:

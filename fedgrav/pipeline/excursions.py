@@ -10,6 +10,7 @@ from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import elected
 from fedgrav.pipeline.cusum import Cusum
 from fedgrav.pipeline.drift import drift_notices
+from fedgrav.pipeline.expectations import note_bands
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.reasons import MOST_REASONS
 from fedgrav.pipeline.routines import Routines
@@ -197,6 +198,8 @@ class Excursions:
             one.votes[name] = one.votes.get(name, 0) + 1
             incident.attack = incident.attack if incident.is_labelled else elected(one.votes)
         peak, row = max(one.peaks.values(), default=0), block.order(position)
+        if not one.draft or one.evidence >= block.rule.enough:
+            note_bands(incident, block.stream, block.judged.stamps[position])
         if one.draft and one.evidence >= block.rule.enough:
             one.draft, one.told = None, max(peak, 1)
             log.begin(self.key(number), incident, row)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fedgrav.detection.reasons import Reason
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.hosts.traffic import Traffic
+from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.storage.codec import stored_as
@@ -40,6 +41,19 @@ class IncidentKey(NamedTuple):
     device: str
     owner: Owner = Owner()
     number: int = 0  # among a stream's excursions
+
+
+@stored_as(records.BandRecord)
+class Band(NamedTuple):
+    """A reading's bounds when an incident first named it.
+
+    Each row of `limits` (n_times, 3) is the low bound, the expected value and the high bound, from
+    one of the `times` until the next.
+    """
+
+    column: str
+    times: Array
+    limits: Array
 
 
 @stored_as(records.DecisionRecord)
@@ -89,6 +103,7 @@ class Incident:
     sides: tuple[tuple[str, float], ...] = field(default=(), repr=False)  # see `Reason.side`
     rank: int = field(default=0, compare=False, repr=False)  # the highest severity told
     timezone: str = field(default="", repr=False)
+    bands: tuple[Band, ...] = field(default=(), compare=False, repr=False)
     accepted_at: int = field(default=0, repr=False)  # the rows that its detector had seen by then
     traffic: Traffic | None = field(default=None, repr=False)
 

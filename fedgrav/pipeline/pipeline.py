@@ -11,6 +11,7 @@ import numpy as np
 
 from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.scorers import check_scorers
+from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.labels import NORMAL
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.federation.messages.fleet_model import FleetModel
@@ -20,6 +21,7 @@ from fedgrav.pipeline import records
 from fedgrav.pipeline.assumptions import unmatched
 from fedgrav.pipeline.decisions import decide
 from fedgrav.pipeline.device import MAX_MONITORS, Device
+from fedgrav.pipeline.expectations import Trace, traces
 from fedgrav.pipeline.host_kinds import waiting_hosts
 from fedgrav.pipeline.host_rows import HostRows
 from fedgrav.pipeline.incidents import ACCEPT, LABEL, UNDO, Decision, Event, Incident, IncidentLog
@@ -186,8 +188,9 @@ class Pipeline:
         hear_vote(model, devices, context)
         health = Health(
             rows=self.n_rows,
-            devices=len(self.all_devices()),
+            devices=sum(not self.log.is_retired(device.name) for device in devices),
             open_incidents=len(self.log.open),
+            warming_up=len(self.warming_up()),
             muted=sum(not self.log.is_retired(name) for name in self.log.muted),
             incidents=dict(self.log.by_class().most_common(MAX_TALLIES)),
             model_round=model.round,
@@ -219,6 +222,15 @@ class Pipeline:
     def incidents(self) -> list[Incident]:
         """Those that are open and the latest that closed, by number."""
         return sorted([*self.log.open.values(), *self.log.recent], key=lambda one: one.id)
+
+    def traces(self, name: str, n_stretches: int) -> list[Trace]:
+        """A device's last days against what is expected, by its site's clock or else in UTC."""
+        if not (device := self.devices.get(name)):
+            return []
+        shift = 0.0 if self.settings.timezone else device.heartbeat.utc_offset
+        detectors = (monitor.detector for monitor in device.monitors)
+        streams = (one.stream for one in detectors if isinstance(one, StreamDetector))
+        return [trace for stream in streams for trace in traces(stream, n_stretches, shift)]
 
     def warming_up(self) -> dict[str, int]:
         """The devices that are not yet scored, and how many more rows each needs."""

@@ -49,6 +49,13 @@ class IncidentKeyRecord:
 
 
 @dataclass
+class BandRecord:
+    column: str
+    times: Array
+    limits: Array
+
+
+@dataclass
 class DecisionRecord:
     action: str
     number: int
@@ -77,6 +84,7 @@ class IncidentRecord:
     sides: tuple[tuple[str, float], ...]
     rank: int
     timezone: str
+    bands: tuple[BandRecord, ...]
     accepted_at: int
     traffic: TrafficRecord | None
 

@@ -31,4 +31,5 @@ class Routines:
             span = incident.start, incident.end, incident.first_line, incident.last_line
             notice = Incident("routine", incident.device, *span, (reason,))
             notice.samples, notice.sides = incident.samples, incident.sides  # for a label
+            notice.bands = incident.bands
             log.tell(IncidentKey("routine", incident.device, incident.owner), notice, row)

@@ -3,10 +3,9 @@
 from fedgrav.federation.server.rounds import FleetState
 from fedgrav.pages import federation
 from fedgrav.pages.field_map import field_maps
-from fedgrav.pages.page import Page, Section, Table, Verdict
-from fedgrav.simulation import curves
+from fedgrav.pages.page import HeatMap, Page, Section, Verdict
+from fedgrav.simulation import conclusions, curves
 from fedgrav.simulation.results import Results
-from fedgrav.simulation.tables import gateway_rows
 from fedgrav.text import counted
 
 
@@ -15,15 +14,18 @@ def remote_page(results: Results, state: FleetState) -> Page:
     if results.failures:
         headline += f", and {len(results.failures):,} failed in some round"
     detail = "Rows and incidents stay at each node. To see them, run `fedgrav detect` there."
-    headings, *rows = gateway_rows(results, len(results.gateways))
-    lead = "Each gateway alone → federated, on rows that it had not learnt."
+    lead = "Alone → federated, on rows not yet learnt, for all that answered to the end."
+    table = conclusions.gateway_table(results)
     return Page(
         title="a run on Flower's deployment engine",
-        verdict=Verdict("bad" if results.failures else "waiting", headline, detail),
+        verdict=conclusions.conclusion([], results),
+        second_verdict=Verdict("bad" if results.failures else "waiting", headline, detail),
         warnings=results.notices(),
+        heat_map=HeatMap("gateway"),
+        views=conclusions.gateway_views(table),
         sections=[
             *curves.sections(results),
-            Section("Gateways", lead, [Table("All that answered to the end", headings, rows)]),
+            Section("Every gateway", lead, [table]),
             federation.section(field_maps(state, {})),
         ],
     )

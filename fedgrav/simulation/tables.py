@@ -90,7 +90,7 @@ def known_figures(everyone: list[Assessment]) -> dict[str, tuple[str, str]]:
 
 
 def _without_scores(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in fields if name != "scores"}
+    return {name: value for name, value in fields if name not in ("scores", "bands")}
 
 
 def gateway_rows(results: Results, most: int) -> list[list[str]]:

@@ -2,21 +2,22 @@
 
 import re
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
+import numba
 import pytest
 from fastapi.testclient import TestClient
 
+from fedgrav import compiling
 from fedgrav.dashboard.app import application
-from fedgrav.dashboard.guard import check_exposure
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.fleet import Fleet
 from fedgrav.deploy.history import Gateway, ProfileFigures, Round, record
 from fedgrav.federation.messages.summary import Health
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.store.database import Database
-from fedgrav.gateway.store.folder import Folder
+from fedgrav.gateway.store.folder import Folder, locked
 from tests.gateway.conftest import Site
 
 TOKEN = "0123456789abcdef"
@@ -29,6 +30,20 @@ def fleet(tmp_path):
 
 
 @pytest.fixture
+def server(fleet):
+    """The lock that `fedgrav server` holds while it runs."""
+    with ExitStack() as stack:
+        stack.enter_context(locked(fleet.root / "server.lock", ""))
+        yield stack
+
+
+@pytest.fixture
+def site(tmp_path):
+    yield (site := Site(tmp_path / "state"))
+    site.stop()
+
+
+@pytest.fixture
 def stopped_gateway(tmp_path):
     folder = Folder(tmp_path)
     folder.private.mkdir()
@@ -36,12 +51,12 @@ def stopped_gateway(tmp_path):
         return tmp_path
 
 
-def client(state, token=None, host="localhost"):
-    return TestClient(application(state, token), f"http://{host}")
+def client(state):
+    return TestClient(application(state, TOKEN), headers={"Authorization": f"Bearer {TOKEN}"})
 
 
 def words(response):
-    return " ".join(re.sub("<[^>]*>", " ", response.text).split())
+    return " ".join(re.sub("<[^>]*>", " ", response.text.partition("<main")[2]).split())
 
 
 def play(fleet, number, gateways, seconds_ago=0):
@@ -68,18 +83,39 @@ def test_a_gateways_page_shows_what_is_left_out_as_text(tmp_path):
     assert "over the limit of 256 characters pump" in words(page) and "<i><i>" not in page.text
 
 
-def test_the_servers_page_says_what_to_do_next_until_all_is_well(fleet):
+def test_the_servers_page_says_what_to_do_next_until_all_is_well(fleet, server):
     dashboard = client(fleet.root)
-    assert "No gateway is enrolled Run fedgrav fleet add" in words(dashboard.get("/"))
+    assert f"Run fedgrav fleet add NAME --state {fleet.root}" in words(dashboard.get("/"))
     fleet.add("a", None, fleet.root.parent / "a")
     assert "No round has ended yet" in words(dashboard.get("/"))
     play(fleet, 1, [Gateway("a", health=WELL)], seconds_ago=7200)
     assert "Rounds have stopped: the last ended 2 h ago" in words(dashboard.get("/"))
     play(fleet, 2, [Gateway("a", health=WELL)])
     assert "The fleet is healthy" in words(dashboard.get("/"))
+    server.close()
+    text = words(dashboard.get("/"))
+    assert f"The server is stopped Run fedgrav server --state {fleet.root}" in text
+    assert "healthy" not in text
 
 
-def test_the_servers_page_puts_suspect_silent_and_troubled_gateways_first(fleet):
+@pytest.mark.parametrize(
+    ("changes", "state"),
+    [
+        ({"health": replace(WELL, problems=("broker",))}, "has a problem"),
+        ({"health": replace(WELL, muted=1)}, "muted devices"),
+        ({"health": replace(WELL, warming_up=3)}, "watches nothing"),
+        ({"last_round": 8}, "late"),
+    ],
+)
+def test_a_gateway_that_does_not_watch_all_its_devices_is_not_healthy(
+    fleet, server, changes, state
+):
+    play(fleet, 9, [replace(Gateway("a", health=WELL), **changes)])
+    text = words(client(fleet.root).get("/"))
+    assert f"a: {state}." in text and "healthy" not in text
+
+
+def test_the_servers_page_puts_suspect_silent_and_troubled_gateways_first(fleet, server):
     busy = replace(WELL, open_incidents=2, incidents={"<i>flood</i>": 4, "drift": 1})
     gateways = [
         Gateway("a-well", health=WELL),
@@ -88,12 +124,14 @@ def test_the_servers_page_puts_suspect_silent_and_troubled_gateways_first(fleet)
         Gateway("odd", health=WELL, suspect="it is like no other"),
     ]
     play(fleet, 9, gateways)
-    text = words(client(fleet.root).get("/"))
+    page = client(fleet.root).get("/?view=busy")
+    text = words(page)
     assert "Trouble at 3 of 4 gateways odd: suspect. Inspect the site" in text
     assert "gone: silent. Check its link" in text
     assert "odd is suspect: it is like no other" in text
-    assert "4 &lt;i&gt;flood&lt;/i&gt;, 1 drift 2 3 7 2" in text
-    assert re.search("odd suspect .* gone silent .* busy open .* a-well healthy", text)
+    assert "4 &lt;i&gt;flood&lt;/i&gt;, 1 drift devices 3" in text
+    ranks = dict(re.findall('id="view-(.*?)".*?data-rank="(.*?)"', page.text))
+    assert sorted(ranks, key=lambda name: -float(ranks[name])) == ["odd", "gone", "busy", "a-well"]
     assert "G1, by round" in text
 
 
@@ -104,31 +142,72 @@ def test_a_damaged_store_is_told_of_on_the_page(fleet):
 
 def test_a_folder_of_neither_kind_is_refused(tmp_path):
     with pytest.raises(ValueError, match="holds no gateway and no server"):
-        application(tmp_path)
+        application(tmp_path, TOKEN)
 
 
-@pytest.mark.parametrize(
-    ("host", "token"), [("0.0.0.0", None), ("::", None), ("hub", None), ("hub", ""), ("::1", "x")]
-)
-def test_any_address_but_loopback_needs_a_token_that_is_hard_to_guess(host, token):
-    with pytest.raises(ValueError, match="--token-file"):
-        check_exposure(host, token)
-    check_exposure(host, TOKEN)
+@pytest.mark.parametrize("token", ["", "x"])
+def test_a_token_must_be_hard_to_guess(stopped_gateway, token):
+    with pytest.raises(ValueError, match="16 characters or more"):
+        application(stopped_gateway, token)
 
 
-def test_with_a_token_nothing_is_served_without_it(stopped_gateway):
-    dashboard = client(stopped_gateway, TOKEN, "hub.test")
-    for method, path in ("GET", "/"), ("GET", "/static/page.css"), ("POST", "/incidents/1/accept"):
+def test_nothing_of_the_gateway_is_served_without_the_token(stopped_gateway):
+    dashboard = TestClient(application(stopped_gateway, TOKEN), headers={"X-Fedgrav": "1"})
+    for method, path in ("GET", "/"), ("GET", "/?token=wrong"), ("POST", "/incidents/1/accept"):
         for login in None, ("me", "wrong"), (TOKEN, ""):
             assert dashboard.request(method, path, auth=login).status_code == 401
-    assert dashboard.get("/", headers={"Authorization": "Basic ?x"}).status_code == 401
-    assert "The gateway is stopped" in dashboard.get("/", auth=("me", TOKEN)).text
+    for header in (
+        {"Authorization": "Basic ?x"},
+        {"Authorization": "Bearer"},
+        {"Accept": "text/html"},
+    ):
+        refusal = dashboard.get("/", headers=header)
+        assert (refusal.status_code, str(stopped_gateway) in refusal.text) == (401, False)
+    for allowed in dashboard.get("/", auth=("me", TOKEN)), dashboard.get(f"/?token={TOKEN}"):
+        assert "The gateway is stopped" in allowed.text
 
 
-def test_without_a_token_it_answers_only_to_loopbacks_names(stopped_gateway):
-    dashboard = client(stopped_gateway)
-    hosts = {"localhost:1": 200, "127.0.0.1": 200, "[::1]:1": 200, "localhost.a.test": 403}
-    assert {host: dashboard.get("/", headers={"Host": host}).status_code for host in hosts} == hosts
+def test_a_gateway_that_is_starting_or_compiling_says_so(site, monkeypatch):
+    site.start().send(450)
+    dashboard = client(site.state)
+    monkeypatch.setattr(compiling, "is_under_way", lambda: True)
+    assert "The gateway is compiling kernels" in words(dashboard.get("/"))
+    site.stop()
+    with site.folder.claim():
+        assert "The gateway is starting" in words(dashboard.get("/"))
+
+
+def test_compiling_is_noticed_while_it_lasts():
+    seen = []
+
+    def probe():
+        pass
+
+    @numba.extending.overload(probe)
+    def while_typing():
+        seen.append(compiling.is_under_way())
+        return lambda: 0
+
+    numba.njit(lambda: probe())()
+    assert (set(seen), compiling.is_under_way()) == ({True}, False)
+
+
+def test_a_refresh_brings_only_the_rows_that_have_changed_or_gone(fleet, server):
+    def rows(since=""):
+        text = dashboard.get("/", params={"since": since}).text
+        return re.search('data-revision="(.*?)"', text)[1], re.findall(
+            '<(\\w+) id="view-(\\w)"', text
+        )
+
+    dashboard = client(fleet.root)
+    for name in "ab":
+        fleet.add(name, None, fleet.root.parent / name)
+    revision, first = rows()
+    assert (first, rows(revision)[1]) == ([("div", "a"), ("div", "b")], [])
+    fleet.remove("a")
+    fleet.add("c", None, fleet.root.parent / "c")
+    assert rows(revision)[1] == [("div", "c"), ("del", "a")]
+    assert rows("of-another-run")[1] == [("div", "b"), ("div", "c")]
 
 
 def test_buttons_answer_only_the_dashboards_own_page_which_no_other_can_frame(stopped_gateway):

@@ -45,13 +45,18 @@ def test_an_operator_accepts_a_burst_and_undoes_a_routine_in_the_sites_own_time(
     for day in 0.5, 10.5:
         readings.loc[day : day + 0.0625, "bar"] += 3
     publish(broker, site, readings.loc[:9])
-    cards = {card.number: card for card in GatewayPages(site.state).page([]).cards}
+    pages = GatewayPages(site.state)
+    cards = {card.number for card in pages.page().cards}
     kinds = {one["kind"]: one["id"] for one in site.view.incidents()}
-    assert [cards[kinds[kind]].actions for kind in ("burst", "routine")] == [
-        ["accept", "label"], ["label"],
-    ]  # fmt: skip
+    buttons = (
+        pages.page(kinds[kind]).details.popitem()[1].actions for kind in ("burst", "routine")
+    )
+    assert [[one.name for one in own] for own in buttons] == [
+        ["accept", "label"],
+        ["undo", "label"],
+    ]
     assert site.control.accept(kinds["burst"])["accepted"]
-    assert site.control.label(kinds["routine"], "theft")["attack"] == "theft"
+    assert site.control.undo(kinds["routine"])["decision"]["action"] == "undo"
     site.stop()
 
     site = watch(broker, "plant/#", {"timezone": "Europe/Berlin"})
@@ -61,7 +66,11 @@ def test_an_operator_accepts_a_burst_and_undoes_a_routine_in_the_sites_own_time(
         *(f"2027-03-{day}T08:00:00+02:00" for day in (29, 28)),
         *(f"2027-03-{day}T07:00:00+01:00" for day in (27, 26, 25, 24)),
     ]
-    page = GatewayPages(site.state).page([])
-    for chart in page.overview, page.cards[0].chart:
-        assert chart.figure["layout"]["xaxis"]["title"]["text"] == "time (Europe/Berlin)"
-    assert page.cards[0].chart.figure["layout"]["shapes"][0]["x0"] == "2027-03-29T08:00:00"
+    number = site.view.incidents()[0]["id"]
+    page = pages.page(number, "plant/pump")
+    [chart], charts = page.details[str(number)].parts, page.views["plant/pump"].parts[1:]
+    for one in chart, *charts:
+        assert one.figure["layout"]["xaxis"]["title"]["text"] == "time (Europe/Berlin)"
+    assert chart.figure["layout"]["shapes"][0]["x0"] == "2027-03-29T08:00:00"
+    assert all("bounds" in one.key[0][1] for one in (chart, *charts))
+    assert page.heat_map.ticks[1].endswith("Europe/Berlin")

@@ -4,23 +4,24 @@ import html
 import json
 import re
 import tracemalloc
-from collections import Counter
 from contextlib import chdir, closing
 
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import expect
 
 from fedgrav.cli.commands import fedgrav
-from fedgrav.pages.recording import Recording
+from fedgrav.pages.recording import Findings, Recording
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from tests.cli.test_detect import pumps
-from tests.pipeline.plant import batch_of, healthy
+from tests.pipeline.plant import batch_of, dated, healthy, site
 
 DEVICE = "<b>x</b>&amp;"
 COLUMN = "<a href=#x>%{y}</a>"
+PHONE = {"width": 390, "height": 800}
 INTRUDER = "</script><img src=x onerror=alert(1)>'\""
 
 
@@ -37,11 +38,15 @@ def report_of(command, frame, folder, *options):
 
 
 def body_of(report):
-    return re.search("<main>.*</main>", report.read_text(), re.DOTALL)[0]
+    return re.search("<main.*?<script>", report.read_text(), re.DOTALL)[0]
+
+
+def verdicts_of(report):
+    return re.findall(r'class="verdict (\w+)">\s*<h\d[^>]*>(.*?)</h', body_of(report))
 
 
 def figures_in(report):
-    pairs = re.findall('aria-label="Chart: (.*?)".*?data-figure="(.*?)"', body_of(report))
+    pairs = re.findall("aria-label=\"Chart: (.*?)\".*?data-figure='(.*?)'", body_of(report))
     return {html.unescape(title): json.loads(html.unescape(figure)) for title, figure in pairs}
 
 
@@ -51,16 +56,32 @@ def draw_all(tab):
         chart.locator(".main-svg").first.wait_for()
 
 
+def overprinted(tab):
+    """The texts in charts that run into a neighbour, or out of their chart."""
+    return tab.evaluate(
+        """() => [...document.querySelectorAll(".chart")].flatMap((chart) => {
+            const whole = chart.getBoundingClientRect();
+            const texts = [...chart.querySelectorAll(".xtick text, .ytick text, .annotation-text")];
+            const boxes = texts.map((text) => text.getBoundingClientRect());
+            const meet = (a, b) => a !== b && a.left < b.right - 1 && b.left < a.right - 1
+                && a.top < b.bottom - 4 && b.top < a.bottom - 4;
+            const isBad = (a) => a.right > whole.right + 1 || boxes.some((b) => meet(a, b));
+            return texts.filter((_, k) => isBad(boxes[k])).map((text) => text.textContent);
+        })"""
+    )
+
+
 def test_the_demos_report_draws_offline_on_a_phone_and_opens_by_keyboard(visit, tmp_path):
     with chdir(tmp_path):
         assert "fedgrav-demo/report.html" in run("demo")
     address = (tmp_path / "fedgrav-demo/report.html").as_uri()
-    tab = visit(address, viewport={"width": 390, "height": 800}, color_scheme="dark")
-    assert "at 6 gateways" in tab.inner_text("h1")
+    tab = visit(address, viewport=PHONE, color_scheme="dark")
+    assert re.match("Joining helped . of 6 gateways", tab.inner_text("h1"))
+    assert "Missed even with the fleet" in tab.inner_text("#verdicts")
+    assert tab.locator("#the-planted-faults tbody tr").count() == 31
     assert "attack: flood" in tab.inner_text("#incidents")
     titles = set(tab.locator("figcaption h3").all_inner_texts())
     assert titles >= {
-        "Where and when",
         "AUC",
         "Precision and recall",
         "Confusion matrix of the alarms",
@@ -69,41 +90,123 @@ def test_the_demos_report_draws_offline_on_a_phone_and_opens_by_keyboard(visit, 
         "Bandwidth, by round",
         "Bytes sent in a round",
     }
-    for key in "Tab", "Enter", "Tab", "Enter":
-        tab.keyboard.press(key)
-    assert tab.locator("details[open]").get_attribute("id") == "incident-2"
     draw_all(tab)
+    assert overprinted(tab) == []
+    tab.locator("summary").first.focus()
+    for key in "Enter", "Tab", "Enter":
+        tab.keyboard.press(key)
+    expect(tab.locator("details").nth(1)).to_contain_text("What to do")
+    tab.locator("#the-planted-faults tr", has_text="stuck").get_by_role("link").first.click()
+    expect(tab.locator("details[open]")).to_contain_text("temperature is stuck")
     assert tab.evaluate("document.documentElement.scrollWidth") == 390
     assert (tab.errors, tab.requests) == ([], [address])
 
 
-def test_names_that_hold_markup_stay_text(visit, tmp_path):
-    frame = pumps(names=(INTRUDER, DEVICE)).rename(columns={"bar": COLUMN})
+def test_names_stay_text_and_lead_to_their_devices(visit, tmp_path):
+    names = [INTRUDER, "var(--main)", "👩\u200d🔧 a+b%20c", DEVICE]
+    frame = pumps(names=names).rename(columns={"bar": COLUMN}).assign(**{"var(--ink)": 1.5})
     tab = visit(report_of("detect", frame, tmp_path).as_uri())
     draw_all(tab)
     assert f"{DEVICE} {COLUMN}" in tab.inner_text("summary")
-    assert DEVICE in tab.locator("#overview .ytick").all_text_contents()
     assert any(COLUMN in text for text in tab.locator(".annotation-text").all_text_contents())
-    assert tab.locator("main a, main img").count() == 0
+    for name in names:
+        tab.locator("#lanes").get_by_role("link", name=name).click()
+        expect(tab.locator("#view h2")).to_have_text(name)
+        draw_all(tab)
+        assert "var(--ink)" in tab.evaluate(
+            "[...document.querySelectorAll('#view .chart')].flatMap(c => c.data.map(t => t.name))"
+        )
+        tab.go_back()
+    assert tab.locator("main a[href='#x'], main img").count() == 0
     assert (tab.errors, len(tab.requests)) == ([], 1)
 
 
-def test_an_incident_shows_its_reading_against_the_usual_range_and_the_threshold(tmp_path):
-    report = report_of("detect", pumps(), tmp_path)
-    [figure] = [one for title, one in figures_in(report).items() if title.startswith("bar")]
-    (bar, *_), (span, usual, *_, threshold) = figure["data"], figure["layout"]["shapes"]
-    assert bar["y"].count(75) == 100
-    assert span["x0"] == bar["x"][bar["y"].index(75)] == "2026-03-02T00:16:40"
-    assert 45 < usual["y0"] < 50 < usual["y1"] < 55
-    assert threshold["y0"] == 0.5
+def test_an_incident_is_drawn_against_the_bounds_of_its_time_of_day(tmp_path):
+    readings = site(14)
+    readings.loc[12.75:12.85, "temp"] += 4
+    report = report_of("detect", readings.assign(time=dated(readings).times), tmp_path)
+    figure = figures_in(report)["temp, score, around the incident"]
+    (low, high, expected, temp, *_), (span, threshold) = figure["data"], figure["layout"]["shapes"]
+    assert (span["x0"], threshold["y0"]) == ("2027-03-27T18:00:00", 0.5)
+    steps = np.searchsorted(low["x"], temp["x"], "right") - 1
+    is_inside = (np.take(low["y"], steps) < temp["y"]) & (temp["y"] < np.take(high["y"], steps))
+    is_fault = (np.array(temp["x"]) >= span["x0"]) & (np.array(temp["x"]) <= span["x1"])
+    assert is_inside.tolist() == (~is_fault).tolist()
+    assert np.ptp(expected["y"]) > 2
     assert report.stat().st_mode & 0o077 == 0
 
+    *_, expected, temp = figures_in(report)["temp"]["data"]
+    assert 6 < len(expected["y"]) * expected["dx"] / 86_400_000 < 7.1
+    assert max(temp["y"]) > 22 and 3 < np.ptp(expected["y"]) < 5
 
-def test_no_score_is_drawn_across_a_silence(tmp_path):
-    seconds = np.r_[0:900, 1500:2000]
-    report = report_of("detect", healthy(len(seconds)).assign(time=1.8e9 + seconds), tmp_path)
-    charts = figures_in(report)
-    assert [one["data"][0]["y"].count(None) for one in charts.values()] == [1, 1]
+
+def test_no_line_is_drawn_across_a_silence_or_missing_readings(tmp_path):
+    frame = healthy(1400).assign(time=1.8e9 + np.r_[0:900, 1500:2000])
+    frame.loc[1200:1250, "bar"] += 30
+    frame.loc[1160:1170, "bar"] = np.nan
+    charts = figures_in(report := report_of("detect", frame, tmp_path))
+    silence, fault = charts["score, around the incident"], charts["bar, score, around the incident"]
+    lines = charts["When"]["data"][0], silence["data"][0], fault["data"][3]
+    assert [line["y"].count(None) for line in lines] == [1, 1, 1]
+    assert silence["layout"]["shapes"][0]["label"]["text"] == "silent"
+    assert re.findall('<i class="(\\w+)" style', body_of(report))[:3] == [
+        "learning",
+        "quiet",
+        "silent",
+    ]
+
+
+@pytest.mark.parametrize(("spelling", "zone"), [("%F %T", ""), ("%FT%TZ", " UTC"), ("%s", " UTC")])
+def test_a_time_with_no_zone_is_given_none(tmp_path, spelling, zone):
+    times = pd.date_range("2026-03-02", periods=900, freq="s")
+    frame = healthy(900).assign(
+        time=times.as_unit("s").astype("int64") if spelling == "%s" else times.strftime(spelling)
+    )
+    frame.loc[800:, "bar"] += 30
+    body = body_of(report_of("detect", frame, tmp_path)).partition("</header>")[2]
+    assert f"2026-03-02 00:13:20{zone}, for" in body and ("UTC" in body) == bool(zone)
+
+
+def test_a_file_that_was_read_only_in_part_gets_no_all_clear(tmp_path):
+    lines = healthy(1500).to_csv(index=False).splitlines()
+    lines[700:] = [line + ",1,2" for line in lines[700:]]
+    (tmp_path / "in.csv").write_text("\n".join(lines))
+    caveat = "but 801 of 1,500 lines could not be read"
+    assert caveat in run("detect", tmp_path / "in.csv", "--out", tmp_path)
+    assert verdicts_of(tmp_path / "report.html") == [("doubt", f"No incidents, {caveat}")]
+
+
+def test_nor_does_a_log_whose_attacks_were_missed(tmp_path):
+    frame = healthy(3000).assign(label=["normal"] * 2900 + ["scan"] * 100)
+    [(tone, headline)] = verdicts_of(report_of("detect", frame, tmp_path))
+    assert tone == "doubt" and "of the 100 rows labelled anomalous raised no alarm" in headline
+
+
+def test_alarms_at_the_rate_of_chance_get_no_red_banner(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 3)), columns=list("abc"))
+    report = report_of("simulate", frame, tmp_path, "--nodes", 2)
+    assert verdicts_of(report)[1] == ("good", "No more alarms than chance gives")
+
+
+def test_every_gateway_is_in_the_table_and_long_names_stay_apart_on_a_phone(visit, tmp_path):
+    names = [f"plant/building-A/floor-1/line-3/pump-{k:02}/sensor" for k in range(30)]
+    frame = healthy(9000).assign(site=np.repeat(names, 300), label="normal")
+    frame.loc[::10, "label"] = [f"attack of the kind {k % 14}" for k in range(900)]
+    frame.loc[: 29 * 300 - 1 : 10, "bar"] += 30 + 5 * (np.arange(870) % 14)
+    report = report_of("simulate", frame, tmp_path, "--node", "site", "--device", "none")
+    tab = visit(report.as_uri(), viewport=PHONE)
+    rows = tab.locator("#every-gateway tbody th")
+    assert sorted(rows.all_inner_texts()) == names
+    draw_all(tab)
+    recalls = tab.get_by_label("Chart: Recall").first.locator(".ytick text, .annotation-text")
+    assert len(labels := set(recalls.all_text_contents())) == 24 and "…pump-29/…" in labels
+    assert overprinted(tab) == []
+    for width in 390, 1200:
+        tab.set_viewport_size({"width": width, "height": 800})
+        cut = "[...document.querySelectorAll('.scroll')].filter(s => s.scrollWidth > s.clientWidth)"
+        assert tab.evaluate(f"{cut}.map(s => s.ariaLabel)") == []
+    tab.get_by_label("Search").fill("pump-29")
+    expect(tab.locator("#every-gateway tbody tr:visible")).to_have_count(1)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +236,7 @@ def test_a_million_rows_take_little_memory_and_their_one_spike_shows(tmp_path):
             recording.add(batch, np.where(batch.lines == 654_321, 0.97, 0.1))
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        report = recording.write("long", pipeline, [], Counter(), [])
+        report = recording.write(pipeline, Findings("long"))
     assert held < 5e6
     assert len(body_of(report)) < 150_000
     scores = figures_in(report)["When"]["data"][0]

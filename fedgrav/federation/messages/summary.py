@@ -130,6 +130,7 @@ class Health:
     incidents: dict[str, int]  # all so far, by the attack's name or else by their kind
     model_round: int
     classifier_version: int
+    warming_up: int = 0  # of the devices
     muted: int = 0  # devices that are silent, with no open incident
     problems: tuple[str, ...] = ()  # the parts of the gateway that fail
 
@@ -137,7 +138,14 @@ class Health:
         check_array("the number of problems", len(self.problems), (), 0, MAX_TALLIES)
         for name in self.problems:
             check_name(name, "part")
-        counts = self.rows, self.devices, self.muted, self.open_incidents, *self.incidents.values()
+        counts = (
+            self.rows,
+            self.devices,
+            self.warming_up,
+            self.muted,
+            self.open_incidents,
+            *self.incidents.values(),
+        )
         versions = self.model_round, self.classifier_version
         check_array("the counts", [float(n) for n in (*counts, *versions)], (None,), 0, 2**53)
         check_array("the number of classes", len(self.incidents), (), 0, MAX_TALLIES)

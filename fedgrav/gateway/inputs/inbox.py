@@ -66,10 +66,19 @@ class Undeliverable(NamedTuple):
     event: str
 
 
+class Look(NamedTuple):
+    """A question about a device, which changes nothing."""
+
+    device: str
+
+
+Work = Step | Undeliverable | Look
+
+
 class Request(NamedTuple):
     """Work for the engine. `answer` gets the result once that is durable."""
 
-    work: Step | Undeliverable
+    work: Work
     answer: Future[Result]
 
 
@@ -101,7 +110,7 @@ class Inbox:
                 self._size += size
                 self._changed.notify()
 
-    def ask(self, work: Step | Undeliverable) -> Result:
+    def ask(self, work: Work) -> Result:
         """Have the engine do this, and wait until it is durable. Raises as `wait_for` does."""
         self.put(request := Request(work, Future()))
         return self.wait_for(request.answer)

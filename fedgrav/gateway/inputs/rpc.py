@@ -11,10 +11,11 @@ from typing import Any
 from urllib.parse import quote
 
 import grpc
+from pydantic_core import to_json
 
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.control import SERVICE
-from fedgrav.gateway.inputs.inbox import Inbox, Submitted
+from fedgrav.gateway.inputs.inbox import Inbox, Look, Submitted
 from fedgrav.gateway.steps import Step
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.cusum import verdict_cuts
@@ -48,6 +49,13 @@ class Calls:
 
     def incidents(self, request: pb.IncidentsRequest, _: grpc.ServicerContext) -> pb.Document:
         return _document(self._view.incidents(request.limit or 100, request.only_open))
+
+    def device(self, request: pb.DeviceRequest, context: grpc.ServicerContext) -> pb.Document:
+        result = _unless_stopping(context, self._inbox.ask, Look(request.name))
+        if result.error:
+            context.abort(grpc.StatusCode.INTERNAL, result.error)
+        readings = [one._asdict() | {"values": one.values.tolist()} for one in result.traces]
+        return pb.Document(json=to_json({"readings": readings}, inf_nan_mode="null").decode())
 
     def label(self, request: pb.LabelRequest, context: grpc.ServicerContext) -> pb.Document:
         return self._decide(LABEL, request, context, request.attack)

@@ -31,6 +31,9 @@ _MIGRATIONS = [
     """
     CREATE TABLE set_aside
         (n INTEGER PRIMARY KEY, time REAL, cause TEXT, origin TEXT, content TEXT);
+    CREATE TABLE bands (id INTEGER PRIMARY KEY, bands BLOB);
+    CREATE TRIGGER drop_bands AFTER DELETE ON incidents
+        BEGIN DELETE FROM bands WHERE id = old.id; END;
     CREATE INDEX causes ON set_aside (cause, n);
     UPDATE events SET body = CAST(json_set(CAST(body AS TEXT),
         '$.event_id', lower(hex(randomblob(16))),

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from fedgrav.gateway.health import log
 from fedgrav.gateway.steps import Result
+from fedgrav.gateway.store.bands import encode_bands
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.gateway.view import Json
@@ -65,9 +66,13 @@ class Records:
     def incidents(self, result: Result) -> None:
         for change, incident in result.events:
             self._tell(change, describe(incident))
+            if incident.bands:
+                self._database.put("bands", [(incident.id, encode_bands(incident.bands))])
         if result.incident:
             self._put(describe(result.incident))
-        self._database.notes["incidents"] = self._pipeline.log.count
+        known, notes = self._pipeline.log, self._database.notes
+        notes["incidents"] = known.count
+        notes["decidable"] = [incident.id for incident in (*known.recent, *known.decided)]
 
     def correct(self, unannounced: list[Incident], abandoned: list[Json]) -> None:
         """Tell of what a replay has opened, and close the incidents that it has not kept open."""
@@ -98,7 +103,6 @@ class Records:
             self._put(describe(incident))
         self._bound_events()
         known, notes = self._pipeline.log, self._database.notes
-        notes["decidable"] = [incident.id for incident in (*known.recent, *known.decided)]
         for key, is_retired in ("muted", False), ("retired", True):
             notes[key] = [name for name in known.muted if known.is_retired(name) == is_retired]
         devices = {device.name or FLOW_LOG: device for device in self._pipeline.all_devices()}

@@ -1,20 +1,32 @@
 // Draws each chart when it comes into view, in the colours of the style sheet.
 "use strict";
 
+const PIXELS_PER_TICK = 95;
+
 const drawnFrom = new WeakMap();
+const watched = new Set();
 const inView = new Set();
 
-function draw(chart) {
+// Only a colour is looked up, so that a device may be called "var(--main)".
+function coloured(key, value) {
   const style = getComputedStyle(document.documentElement);
-  const source = chart.dataset.figure.replace(
-    /"var\((--[a-z]+)\)"/g,
-    (text, name) => JSON.stringify(style.getPropertyValue(name).trim()),
-  );
-  if (drawnFrom.get(chart) === source) return;
+  const looked = (colour) => colour.replace(/^var\((.*)\)$/, (_, name) => style.getPropertyValue(name));
+  if (key === "colorscale") return value.map(([place, colour]) => [place, looked(colour)]);
+  return key.endsWith("color") && typeof value === "string" ? looked(value) : value;
+}
+
+function draw(chart) {
+  const ink = getComputedStyle(chart).color;
+  const source = `${ink} ${chart.clientWidth} ${chart.dataset.figure}`;
+  if (drawnFrom.get(chart) === source || !chart.clientWidth) return;
   drawnFrom.set(chart, source);
-  const { data, layout } = JSON.parse(source);
+  const { data, layout } = JSON.parse(chart.dataset.figure, (key, value) =>
+    key.includes("color") ? coloured(key, value) : value,
+  );
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger must scroll
-  Plotly.react(chart, data, layout, { displayModeBar: false, responsive: true });
+  layout.width = chart.clientWidth;
+  layout.xaxis = { nticks: Math.max(Math.floor(layout.width / PIXELS_PER_TICK), 3), ...layout.xaxis };
+  Plotly.react(chart, data, layout, { displayModeBar: false });
 }
 
 const watcher = new IntersectionObserver(
@@ -28,16 +40,19 @@ const watcher = new IntersectionObserver(
 );
 
 function drawCharts() {
-  document.querySelectorAll(".chart").forEach((chart) => watcher.observe(chart));
+  for (const chart of watched) {
+    if (chart.isConnected) continue;
+    watcher.unobserve(chart);
+    [watched, inView, drawnFrom].forEach((charts) => charts.delete(chart));
+    Plotly.purge(chart);
+  }
+  for (const chart of document.querySelectorAll(".chart")) {
+    watched.add(chart);
+    watcher.observe(chart);
+  }
   inView.forEach(draw);
 }
 
-function forgetChart(chart) {
-  watcher.unobserve(chart);
-  inView.delete(chart);
-  Plotly.purge(chart);
-}
-
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
-addEventListener("beforeprint", () => document.querySelectorAll(".chart").forEach(draw));
-drawCharts();
+addEventListener("resize", drawCharts);
+addEventListener("beforeprint", () => watched.forEach(draw));
