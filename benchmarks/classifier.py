@@ -19,7 +19,8 @@ from benchmarks.measures import SEEDS, best_seconds, mean_by, timed
 from fedgrav import AttackClassifier, simulate
 from fedgrav.features.encoding import typed
 from fedgrav.pipeline import Settings
-from fedgrav.simulation.fleet import Fleet, run
+from fedgrav.simulation.experiment import run
+from fedgrav.simulation.fleet import Fleet
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.site import Holdings, SimulatedSite
 from fedgrav.sources import Batch
@@ -33,6 +34,10 @@ def federate(gateways: list[Labelled], rounds: int, seed: int) -> Fleet:
     rows = {str(n): gateway.readings for n, gateway in enumerate(gateways)}
     labels = {str(n): gateway.classes for n, gateway in enumerate(gateways)}
     return simulate(rows, labels, rounds, seed)
+
+
+def dealt(train: Labelled, rounds: int, seed: int) -> Fleet:
+    return simulate(train.readings, train.classes, rounds, seed, nodes=10)
 
 
 def take(labelled: Labelled, rows: Any) -> Labelled:
@@ -75,7 +80,7 @@ def accuracy(data: Path) -> pd.DataFrame:
         for seed in SEEDS:
             train, test = split(load(data), seed)
             pooled = AttackClassifier(random_state=seed).fit(train.readings, train.classes)
-            fleets = {f"{n} rounds": federate(deal(train, 10), n, seed) for n in (5, 15)}
+            fleets = {f"{n} rounds": dealt(train, n, seed) for n in (5, 15)}
             models = {model: (fleet.classifier, fleet.bytes_up) for model, fleet in fleets.items()}
             for model, (classifier, n_bytes) in (models | {"pooled": (pooled, np.nan)}).items():
                 found, is_normal = classifier.identify(test.readings), test.classes == "normal"
@@ -95,7 +100,7 @@ def peers(data: Path) -> pd.DataFrame:
         models = {
             "SVC": peer(SVC(), train, SLOW_SVC_ROWS if name == "UNSW-NB15" else SVC_ROWS),
             "random forest": peer(RandomForestClassifier(random_state=0), train),
-            "fedgrav, 15 rounds": federate(deal(train, 10), 15, 0).classifier,
+            "fedgrav, 15 rounds": dealt(train, 15, 0).classifier,
         }
         for label, model in models.items():
             model.predict(test.readings[:10])
@@ -148,7 +153,7 @@ def left_out(data: Path) -> pd.DataFrame:
     for name in "WSN-DS", "KDD 99":
         train, test = split(datasets.PAPER_SETS[name](data), 0)
         for attack in np.setdiff1d(train.classes, ["normal"]):
-            fleet = federate(deal(take(train, train.classes != attack), 10), 15, 0)
+            fleet = dealt(take(train, train.classes != attack), 15, 0)
             called = fleet.classifier.predict(test.readings[test.classes == attack])
             shares = {word: np.mean(called == word) for word in ("unknown", "normal")}
             shares["another attack"] = 1 - sum(shares.values())

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +24,14 @@ from fedgrav.storage import codec
 ROWS, COLUMNS = 500, 20  # at each gateway
 SIZES = 100, 1000
 ROUNDS = 3  # on Ray, and at the server
+
+EVERY_OPTION = {
+    "partition": "dirichlet:0.5",
+    "participation": 0.5,
+    "test_fraction": 0.4,
+    "shared_test": True,
+    "baseline": "autoencoder",
+}
 
 # Loopback is the only network, and nothing outlives the command.
 OFFLINE = [
@@ -47,12 +56,15 @@ def _plan(folder: str, n_gateways: int, with_labels: bool) -> Plan:
     return Plan(str(path), nodes=n_gateways, test_fraction=0.0, rounds=ROUNDS)
 
 
-def _simulate(n_gateways: int, with_labels: bool) -> tuple[float, float]:
+def _simulate(n_gateways: int, kind: str) -> tuple[float, float]:
     """Processor seconds, and the peak MB of this process."""
-    for count in 3, n_gateways:  # the first run loads the kernels
-        gateways = dict(iter(_rows(count).groupby(lambda row: f"gateway {row // ROWS}")))
-        labels = {name: rows.pop("label") for name, rows in gateways.items()}
-        seconds = timed(simulate, gateways, labels if with_labels else None, 5, 0)[1]
+    for count in 10, n_gateways:  # the first run loads the kernels
+        rows, options = _rows(count), {"nodes": count}
+        labels = rows.pop("label")
+        if kind == "every option":
+            options |= EVERY_OPTION | {"infected": count // 10}
+        job = partial(simulate, rows, None if kind == "no labels" else labels, 5, 0, **options)
+        seconds = timed(job)[1]
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return seconds, int(peak) / 1e3
 
@@ -61,11 +73,11 @@ def in_process(data: Path) -> pd.DataFrame:
     """`simulate` for 5 rounds, with 500 rows of 20 columns at each gateway."""
     table = {}
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for with_labels in False, True:
-            costs = [pool.submit(_simulate, size, with_labels).result() for size in SIZES]
+        for kind in "no labels", "labels", "every option":
+            costs = [pool.submit(_simulate, size, kind).result() for size in SIZES]
             for size, (seconds, megabytes) in zip(SIZES, costs, strict=True):
-                table[with_labels, size] = seconds, seconds / costs[0][0], megabytes
-    index = pd.MultiIndex.from_tuples(table, names=["labels", "gateways"])
+                table[kind, size] = seconds, seconds / costs[0][0], megabytes
+    index = pd.MultiIndex.from_tuples(table, names=["with", "gateways"])
     return pd.DataFrame(table.values(), index, ["s", "times the smallest", "peak MB"])
 
 

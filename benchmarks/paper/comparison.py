@@ -1,7 +1,7 @@
 """The gravity paper's comparison (its section 3.4), and its field diagnostics (3.3)."""
 
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,24 +10,23 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import datasets
-from benchmarks.fleet import skewed
+from benchmarks.datasets import Split
+from benchmarks.fleet import SKEWED, experiment
 from benchmarks.measures import SEEDS, best_seconds, mean_by, timed
-from benchmarks.paper import metrics, synthetic
-from benchmarks.paper.contenders import CONTENDERS
+from benchmarks.paper import contenders, metrics, synthetic
+from benchmarks.paper.contenders import Outcome
 from benchmarks.paper.preprocessing import components
 from benchmarks.peers import fedgrav_features
-from fedgrav import GravityField
+from fedgrav import Detector, GravityField
 
 PUBLIC = synthetic.SOURCES
 SETS = *PUBLIC, *synthetic.SETS
 WINDOW_ROWS = 60  # as in the paper
+SHOWN_ROUNDS = [2, 5, 10, 20]
 
 
 @dataclass(frozen=True)
-class Trial:
-    history: pd.DataFrame
-    test: pd.DataFrame
-    is_attack: np.ndarray
+class Trial(Split):
     attacks: list[np.ndarray]  # the test rows of each
 
 
@@ -42,35 +41,37 @@ def trial(data: Path, name: str, seed: int) -> Trial:
         first, test = labelled.readings[: synthetic.HISTORY], labelled.readings[synthetic.HISTORY :]
         history = first[labelled.classes[first.index] == "normal"].sample(frac=1, random_state=seed)
     classes = labelled.classes[test.index]
-    return Trial(history, test, classes != "normal", metrics.bursts(classes, name not in PUBLIC))
+    bursts = metrics.bursts(classes, name not in PUBLIC)
+    return Trial(history, test, classes != "normal", test[:0], bursts)
 
 
-def _compare(given: Trial, seed: int, names: list[str]) -> Iterator[dict]:
-    clients = skewed(given.history, seed)
-    for name in names:
-        outcome, seconds = timed(CONTENDERS[name], clients, given.test, seed)
-        spent = {
-            "one row, ms": 1000 * best_seconds(outcome.score_one, repeats=10),
-            "run time, s": seconds,
-            "sent, kB": outcome.bytes_sent / 1000,
-        }
-        for scores in outcome.scores:
-            found = metrics.quality(scores, given.is_attack, outcome.threshold)
-            delay = metrics.delay(scores > outcome.threshold, given.attacks)
-            yield {"detector": name, **found, "delay, rows": delay, **spent}
+def _judged(name: str, given: Trial, outcomes: Iterable[Outcome]) -> Iterator[dict]:
+    for detector, scores, threshold in outcomes:
+        found = metrics.quality(scores, given.is_attack, threshold)
+        delay = metrics.delay(scores > threshold, given.attacks)
+        yield {"data": name, "detector": detector, **found, "delay, rows": delay}
 
 
 @cache
 def _results(data: Path) -> pd.DataFrame:
-    small = trial(data, PUBLIC[0], 0)
-    list(_compare(replace(small, history=small.history[:1000]), 0, list(CONTENDERS)))  # warms up
-    records = [
-        {"data": name, **record}
-        for name in SETS
-        for seed in SEEDS
-        for record in _compare(trial(data, name, seed), seed, list(CONTENDERS))
-    ]
+    records = []
+    for name in SETS:
+        for seed in SEEDS:
+            given = trial(data, name, seed)
+            for outcomes in contenders.in_a_fleet, contenders.central:
+                records += _judged(name, given, outcomes(given, seed))
     return mean_by(records, "detector", "data")
+
+
+def by_round(data: Path) -> pd.DataFrame:
+    """Ten skewed gateways of each public set, as the rounds go by. Bytes are of all rounds."""
+    options = SKEWED | {"rounds": SHOWN_ROUNDS[-1], "baseline": "autoencoder"}
+    comparisons = {
+        name: pd.concat(experiment(trial(data, name, s), s, **options).comparison for s in SEEDS)
+        for name in PUBLIC
+    }
+    table = pd.concat(comparisons, names=["data"]).groupby(["data", "detector", "round"]).mean()
+    return table.loc[:, :, SHOWN_ROUNDS][["auc", "f1", "bytes_up"]].unstack()
 
 
 def auc(data: Path) -> pd.DataFrame:
@@ -99,30 +100,29 @@ def false_alarms(data: Path) -> pd.DataFrame:
 
 
 def cost(data: Path) -> pd.DataFrame:
-    """Means over the sets. Run time and memory are for all ten clients, to fit and to score.
-
-    Memory is the peak that Python traces, on UNSW-NB15. Pooling sends rows as 4-byte numbers.
-    """
-    table = _results(data).groupby("detector", sort=False).mean()
-    given = trial(data, "UNSW-NB15", 0)
-    clients = skewed(given.history, 0)
-    for name, contender in CONTENDERS.items():
+    """On UNSW-NB15. Run time and the memory that Python traces are of all ten gateways together."""
+    table = {}
+    for name, job in contenders.jobs(trial(data, "UNSW-NB15", 0)).items():
         tracemalloc.start()
-        contender(clients, given.test, 0)
-        table.loc[name, "peak, MB"] = tracemalloc.get_traced_memory()[1] / 1e6
+        job()  # which also warms up
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    return table[["one row, ms", "run time, s", "peak, MB", "sent, kB"]]
+        score_one, seconds = timed(job)
+        table[name] = 1000 * best_seconds(score_one, repeats=10), seconds, peak / 1e6
+    return pd.DataFrame(table, ["one row, ms", "run time, s", "peak, MB"]).T
 
 
 def preprocessed(data: Path) -> pd.DataFrame:
     """The central detectors after the paper's correlation filter and PCA."""
-    names, records = ["fedgrav, pooled", "k-means", "isolation forest", "LOF", "autoencoder"], []
+    records = []
     for name in PUBLIC:
         for seed in SEEDS:
             given = trial(data, name, seed)
             history, test = components(given.history, given.test)
             cleaned = replace(given, history=history, test=test)
-            records += [{"data": name, **record} for record in _compare(cleaned, seed, names)]
+            scores = Detector(random_state=seed).fit(history).anomaly_score(test)
+            outcomes = Outcome("fedgrav, pooled", scores), *contenders.central(cleaned, seed)
+            records += _judged(name, cleaned, outcomes)
     return mean_by(records, "data", "detector")[["AUC", "F1", "best F1"]]
 
 
@@ -144,4 +144,4 @@ def field(data: Path) -> pd.DataFrame:
     return pd.DataFrame(records).groupby(["data", "window"], sort=False).median()
 
 
-TABLES = auc, f1, best_f1, delay, false_alarms, cost, preprocessed, field
+TABLES = by_round, auc, f1, best_f1, delay, false_alarms, cost, preprocessed, field

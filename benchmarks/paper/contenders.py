@@ -1,98 +1,81 @@
-"""fedgrav and the paper's five peers, each fitted to the same ten clients."""
+"""fedgrav and the paper's five peers, on the same history and test rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.paper import autoencoder
-from benchmarks.rows import HELD_OUT_SHARE, RATE
+from benchmarks.datasets import Split
+from benchmarks.fleet import SKEWED, experiment
+from benchmarks.measures import HELD_OUT_SHARE, RATE
 from fedgrav import Detector, simulate
-from fedgrav.numerics.levels import fewest_rows
+from fedgrav.simulation.autoencoder import FedAvgAutoencoder
 
-ROUNDS = 5
-NUMBER_BYTES = 4
-
-Clients = dict[str, pd.DataFrame]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What came of fitting to the clients and scoring the test rows."""
-
-    scores: list[np.ndarray]  # of each model: one, or one for each client
-    threshold: float
-    score_one: Callable[[], object]  # scores the first test row
-    bytes_sent: float  # by the mean client, in all
-
-
-def _of_detectors(detectors: list[Detector], test: pd.DataFrame, bytes_sent: float) -> Outcome:
-    score_one = partial(detectors[0].score_one, test.iloc[0].to_dict())
-    return Outcome([each.anomaly_score(test) for each in detectors], 0.5, score_one, bytes_sent)
-
-
-def _raw_bytes(clients: Clients) -> float:
-    return NUMBER_BYTES * np.mean([rows.size for rows in clients.values()])
-
-
-def pooled(clients: Clients, test: pd.DataFrame, seed: int) -> Outcome:
-    history = pd.concat(clients.values()).sample(frac=1, random_state=seed)
-    detector = Detector(RATE, random_state=seed).fit(history)
-    return _of_detectors([detector], test, _raw_bytes(clients))
-
-
-def alone(clients: Clients, test: pd.DataFrame, seed: int) -> Outcome:
-    histories = [rows for rows in clients.values() if len(rows) >= fewest_rows(RATE)]
-    return _of_detectors([Detector(RATE, random_state=seed).fit(X) for X in histories], test, 0)
-
-
-def federated(clients: Clients, test: pd.DataFrame, seed: int) -> Outcome:
-    """Its bytes are an upper bound: each round is counted as that client's largest."""
-    fleet = simulate(clients, rounds=ROUNDS, random_state=seed, false_alarm_rate=RATE)
-    sent = ROUNDS * np.mean(list(fleet.results.bytes_up.values()))
-    return _of_detectors(list(fleet.detectors.values()), test, sent)
-
-
-def _prepared(
-    clients: Clients, test: pd.DataFrame
-) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Standardised: what each client fits to, the rows held out for a threshold, and the test."""
-    history, tested = peers.standardised(pd.concat(clients.values()), test)
-    parts = np.split(history, np.cumsum([len(rows) for rows in clients.values()])[:-1])
-    cuts = [np.split(rows, [int(HELD_OUT_SHARE * len(rows))]) for rows in parts if len(rows)]
-    return [rest for _, rest in cuts], np.vstack([held_out for held_out, _ in cuts]), tested
-
-
-def _of_scorer(score: peers.Scorer, held_out: np.ndarray, test: np.ndarray, sent: float) -> Outcome:
-    threshold = np.quantile(score(held_out), 1 - RATE)
-    return Outcome([score(test)], threshold, partial(score, test[:1]), sent)
-
-
-def _central(
-    fit: Callable[[np.ndarray, int], peers.Scorer], clients: Clients, test: pd.DataFrame, seed: int
-) -> Outcome:
-    parts, held_out, tested = _prepared(clients, test)
-    return _of_scorer(fit(np.vstack(parts), seed), held_out, tested, _raw_bytes(clients))
-
-
-def fedavg(clients: Clients, test: pd.DataFrame, seed: int) -> Outcome:
-    """It is given the pooled scaling and threshold for nothing."""
-    parts, held_out, tested = _prepared(clients, test)
-    model = autoencoder.federated(parts, seed)
-    sent = autoencoder.ROUNDS * NUMBER_BYTES * sum(layer.size for layer in model.weights)
-    return _of_scorer(model, held_out, tested, sent)
-
-
-CONTENDERS = {
-    "fedgrav, pooled": pooled,
-    "fedgrav, each alone": alone,
-    "fedgrav, federated": federated,
-    "k-means": partial(_central, peers.k_means),
-    "isolation forest": partial(_central, peers.forest),
-    "LOF": partial(_central, peers.lof),
-    "autoencoder": partial(_central, autoencoder.pooled),
-    "autoencoder, FedAvg": fedavg,
+ROUNDS, POOLED_ROUNDS = 20, 10
+PEERS = {"k-means": peers.k_means, "isolation forest": peers.forest, "LOF": peers.lof}
+NAMES = {
+    "pooled": "fedgrav, pooled",
+    "alone": "fedgrav, each alone",
+    "federated": "fedgrav, federated",
+    "autoencoder": "autoencoder, FedAvg",
 }
+
+
+class Outcome(NamedTuple):
+    """One model's scores of the test rows."""
+
+    detector: str
+    scores: np.ndarray
+    threshold: float = 0.5
+
+
+def in_a_fleet(split: Split, seed: int) -> Iterator[Outcome]:
+    """Those of ten skewed gateways."""
+    fleet = experiment(split, seed, **SKEWED, rounds=ROUNDS, baseline="autoencoder")
+    for detector, name in NAMES.items():
+        yield from (Outcome(name, scores) for scores in fleet.scores(detector).values())
+
+
+def central(split: Split, seed: int) -> Iterator[Outcome]:
+    """Those of the peers that get all rows. Each threshold is from rows that were held out."""
+    history, test = peers.standardised(split.history, split.test)
+    held_out, rest = np.split(history, [int(HELD_OUT_SHARE * len(history))])
+    for name, fit in PEERS.items():
+        score = fit(rest, seed)
+        yield Outcome(name, score(test), np.quantile(score(held_out), 1 - RATE))
+    whole = experiment(split, seed, nodes=1, rounds=POOLED_ROUNDS, baseline="autoencoder")
+    yield Outcome("autoencoder", *whole.scores("autoencoder").values())
+
+
+def jobs(split: Split) -> dict[str, Callable[[], Callable[[], object]]]:
+    """For timing: each fits and scores all the test rows, and gives a call that scores one."""
+    history, test = peers.standardised(split.history, split.test)
+    gateways = simulate(split.history, rounds=1, random_state=0, **SKEWED).histories
+    standardised = {name: peers.standardised(split.history, X)[1] for name, X in gateways.items()}
+
+    def ours(fit: Callable[[], list[Detector]]) -> Callable[[], object]:
+        for detector in (detectors := fit()):
+            detector.anomaly_score(split.test)
+        return partial(detectors[0].score_one, split.test.iloc[0].to_dict())
+
+    def theirs(fit: Callable[[np.ndarray, int], peers.Scorer]) -> Callable[[], object]:
+        (score := fit(history, 0))(test)
+        return partial(score, test[:1])
+
+    def federated(gateways: dict[str, pd.DataFrame]) -> list[Detector]:
+        return list(simulate(gateways, rounds=ROUNDS, random_state=0).detectors.values())
+
+    def fedavg(_: np.ndarray, seed: int) -> peers.Scorer:
+        autoencoder = FedAvgAutoencoder(standardised, seed)
+        for _ in range(ROUNDS):
+            autoencoder.train()
+        return autoencoder.errors
+
+    return {
+        NAMES["pooled"]: partial(ours, lambda: [Detector(random_state=0).fit(split.history)]),
+        NAMES["federated"]: partial(ours, partial(federated, gateways)),
+        NAMES["autoencoder"]: partial(theirs, fedavg),
+    } | {name: partial(theirs, fit) for name, fit in PEERS.items()}

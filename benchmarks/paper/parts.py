@@ -8,9 +8,9 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.datasets import Split
-from benchmarks.fleet import skewed, tested
+from benchmarks.fleet import SKEWED, experiment, tested
 from benchmarks.measures import mean_by
-from benchmarks.paper import contenders, synthetic
+from benchmarks.paper import synthetic
 from benchmarks.paper.metrics import quality
 from benchmarks.paper.patches import ABLATIONS, FLEET_ABLATIONS
 from benchmarks.paper.ranks import ranked
@@ -59,14 +59,9 @@ def _without_each_part(split: Split, seed: int) -> Iterator[tuple[str, np.ndarra
 
 
 def _with_and_without_a_fleet(split: Split, seed: int) -> Iterator[tuple[str, np.ndarray]]:
-    clients = skewed(split.history, seed)
-    for name, contender in {
-        "pooled rows": contenders.pooled,
-        "federated": contenders.federated,
-        "no federation": contenders.alone,
-    }.items():
-        for scores in contender(clients, split.test, seed).scores:
-            yield name, scores
+    fleet = experiment(split, seed, **SKEWED)
+    for detector in "pooled", "federated", "alone":
+        yield from ((detector, scores) for scores in fleet.scores(detector).values())
 
 
 def ablation(data: Path) -> pd.DataFrame:
@@ -85,11 +80,11 @@ def fleet_ablation(data: Path) -> pd.DataFrame:
     for name in datasets.PAPER_SETS:
         for seed in SEEDS[:3]:
             split = datasets.split(datasets.PAPER_SETS[name](data), seed)
-            gateways = skewed(split.history, seed)
             for variant, patches in ({"whole": {}} | FLEET_ABLATIONS).items():
                 with patched(patches):
-                    newcomer = simulate(gateways, random_state=seed).newcomer()
-                    records.append({"variant": variant, **tested(newcomer, split)})
+                    newcomer = simulate(split.history, random_state=seed, **SKEWED).newcomer()
+                    scores = newcomer.anomaly_score(split.test)
+                records.append({"variant": variant, **tested(scores, split.is_attack)})
     return mean_by(records, "variant")
 
 

@@ -24,7 +24,7 @@ from fedgrav.simulation.experiment import run_plan
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import USUAL_GATEWAYS, Plan
 from fedgrav.simulation.results import Results
-from fedgrav.simulation.site import SimulatedSite
+from fedgrav.simulation.site import SimulatedSite, attacks_and_normals
 from fedgrav.sources import Batch, Gateways
 
 
@@ -45,6 +45,14 @@ class Fleet:
     def comparison(self) -> pd.DataFrame:
         """The mean gateway's test figures and bytes, by seed, round and detector."""
         return self.results.comparison
+
+    @property
+    def histories(self) -> dict[str, pd.DataFrame]:
+        """The rows that each gateway's detector was given, for a baseline of your own."""
+        return {
+            name: site.history.readings[~attacks_and_normals(site.history)[0]]
+            for name, site in self._sites.items()
+        }
 
     def scores(self, detector: str = "federated") -> dict[str, Array]:
         """By gateway, the last scores of its test rows under one of the comparison's detectors."""

@@ -37,7 +37,7 @@ class SimulationHooks(ServerHooks):
     state: FleetState | None = None
     round_seconds: list[float] = field(default_factory=list)
     _round_start: float = 0.0
-    _present: list[str] = field(default_factory=list)  # those that answered the last evaluation
+    _present: list[str] = field(default_factory=list)  # those asked in the last evaluation
     _chosen: Collection[str] | None = None
     _bytes_up: int = 0
     _bytes_down: int = 0
@@ -100,8 +100,8 @@ class SimulationHooks(ServerHooks):
             assessed |= {name: _untested(name, state) for name in running}
             self.results.gateways = dict(sorted(assessed.items()))
             figures = {name: one.federated for name, one in assessed.items()}
-        self._present = list(replies.payloads)
-        n_gateways = max(len(self._present), 1)
+        self._present = sorted(replies.payloads.keys() | replies.failures.keys())
+        n_gateways = max(len(replies.payloads), 1)
         sent = self._bytes_up / n_gateways, self._bytes_down / n_gateways
         found = self.references.after_round(state, self._chosen) if self.references else {}
         self.evaluated(state, replies, {"federated": Evaluation(figures, *sent), **found})

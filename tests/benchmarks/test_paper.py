@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.datasets import Labelled
-from benchmarks.paper import autoencoder, metrics, patent, preprocessing, ranks, synthetic
-from benchmarks.paper.contenders import CONTENDERS
+from benchmarks.datasets import Labelled, Split
+from benchmarks.paper import contenders, metrics, patent, preprocessing, ranks, synthetic
 from benchmarks.paper.patches import ABLATIONS
 from benchmarks.patching import patched
 from fedgrav import Detector
@@ -29,21 +28,16 @@ def test_a_patch_whose_target_is_gone_fails():
         pass
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
-def test_each_contender_alarms_on_remote_rows_and_few_others(name):
+def test_each_contender_alarms_on_remote_rows_and_few_others():
     frame = pd.DataFrame(ROWS).add_prefix("c")
-    clients = {f"client {n}": frame[n:1000:3] for n in range(3)}
-    outcome = CONTENDERS[name](clients, pd.concat([frame[1000:], frame[:10] + 30]), 0)
-    for scores in outcome.scores:
-        assert (scores[-10:] > outcome.threshold).all()
-        assert (scores[:-10] > outcome.threshold).mean() < 0.05
-    assert np.isfinite(outcome.score_one())
-
-
-def test_fedavg_learns_what_each_client_holds():
-    clients = [ROWS[:600] * [1, 0, 0, 0, 0, 0], ROWS[600:] * [0, 1, 0, 0, 0, 0]]
-    model = autoencoder.federated(clients, 0)
-    assert max(model(rows).mean() for rows in clients) < 0.1
+    test = pd.concat([frame[1000:], frame[:10] + 30])
+    split = Split(frame[:1000], test, np.arange(len(test)) >= 200, frame[:0])
+    outcomes = [*contenders.in_a_fleet(split, 0), *contenders.central(split, 0)]
+    assert len({one.detector for one in outcomes}) == 8
+    for detector, scores, threshold in outcomes:
+        assert (scores[-10:] > threshold).all()
+        assert (scores[:-10] > threshold).mean() < 0.05 or "alone" in detector  # on a skewed part
+    assert all(np.isfinite(job()()) for job in contenders.jobs(split).values())
 
 
 def test_f1_at_the_threshold_and_at_the_best_one():

@@ -117,7 +117,6 @@ def test_a_run_that_cannot_work_ends_at_once(run_config, message):
 @pytest.mark.slow
 def test_real_supernodes_bring_a_file_or_a_running_gateway(run_offline):
     log = run_offline("sh", HERE / "stock.sh", HERE.parents[1])
-    print(log)
     results = json.loads(Path("out/results.json").read_text())
     (run,) = json.loads(Path("runs.json").read_text())["runs"]
 
