@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
@@ -11,23 +10,21 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fedgrav.dashboard import stored, verdicts
+from fedgrav.dashboard import lanes, stored, verdicts
 from fedgrav.dashboard.actions import actions
 from fedgrav.gateway.control import Control, NoAnswer
 from fedgrav.gateway.view import DECIDED, Json, View, decision_in_words
-from fedgrav.pages import overview
 from fedgrav.pages.clock import Clock
 from fedgrav.pages.device import device_view
-from fedgrav.pages.incidents import card, details, tone_of
-from fedgrav.pages.page import Card, Details, Fact, HeatMap, Lane, Page, Section, Table
+from fedgrav.pages.incidents import card, details
+from fedgrav.pages.page import Card, Details, Fact, Lane, Page, Section, Table
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.expectations import Trace
-from fedgrav.pipeline.wording import ago, from_record
+from fedgrav.pipeline.wording import ago, from_record, traffic_from_record
 from fedgrav.text import counted, listed
 
 CHART_SECONDS = 10
 PATIENCE = 3.0  # seconds for the gateway to answer
-UNHEARD = 30.0  # seconds, after which a device is in doubt while an input has a problem
 
 Drawn = TypeVar("Drawn")
 
@@ -54,31 +51,36 @@ class GatewayPages:
         except NoAnswer:
             status, is_answering = self._view.status(), False
         halt, clock = verdicts.halt(status, is_answering), Clock("", status["timezone"] or "")
-        entries, devices = self._read_entries(clock), self._view.devices()
-        last_heard = max((one["heard"] for one in devices), default=None)
+        entries, devices = self._read_entries(clock), lanes.watched(self._view)
+        incidents = [entry.incident for entry in entries]
+        last_heard = max((one.heard for one in devices.values() if not one.is_host), default=None)
         still_open = [entry.card for entry in entries if entry.incident.is_open]
-        found = verdicts.verdict(status, still_open, last_heard)
+        hosts = {name: bool(one.warm_up) for name, one in devices.items() if one.is_host}
+        found = verdicts.verdict(status, still_open, last_heard, [*hosts.values()])
 
-        counts = (
-            str(status[key]) for key in ("devices", "warming_up", "muted", "retired", "problems")
-        )
-        subject = (*counts, bool(halt), len(still_open), status["incidents"])
-        draw = partial(self._heat_map, status, bool(halt), devices, entries, clock)
+        scores = self._lately(("scores", len(devices)), partial(stored.scores, self._view))
+        changing = "incidents", "open_incidents", "warming_up", "muted", "retired", "problems"
+        subject = len(devices), bool(halt), str([status[key] for key in changing])
+        draw = partial(lanes.heat_map, status, bool(halt), devices, incidents, scores)
         heat_map = self._lately(subject, draw)
         record = self._view.incident(incident) if incident and 0 < incident < 2**63 else None
-        lanes = [lane for lane in heat_map.lanes if lane.name == device]
+        views = {
+            lane.name: self._device(lane, lane.name in hosts, not halt, incidents, clock)
+            for lane in heat_map.lanes
+            if lane.name == device
+        }
         return Page(
             title=f"gateway {self._state}",
             verdict=halt or found,
             as_of=status["updated"],
             second_verdict=found if halt and still_open else None,
             warnings=status["problems"],
-            facts=_facts(status, last_heard),
+            facts=_facts(status, last_heard, len(hosts)),
             heat_map=heat_map,
             cards=[entry.card for entry in entries],
             cards_lead="Those that are open, the worst first, and then the latest.",
             details={str(incident): self._details(record, status, clock)} if record else {},
-            views={lane.name: self._device(lane, not halt, entries, clock) for lane in lanes},
+            views=views,
             has_dates=not Clock.of(np.array([heat_map.end])).counts,
             sections=_left_out(status),
         )
@@ -105,41 +107,25 @@ class GatewayPages:
             return plain._replace(decided=f"{plain.decided} It is too old for a decision now.")
         return plain._replace(actions=actions(incident, decided) if status["running"] else ())
 
-    def _device(self, lane: Lane, is_at_work: bool, entries: list[Entry], clock: Clock) -> Section:
-        own = [entry.incident for entry in entries if entry.incident.device == lane.name]
+    def _device(
+        self, lane: Lane, is_host: bool, is_at_work: bool, incidents: list[Incident], clock: Clock
+    ) -> Section:
+        own = [incident for incident in incidents if incident.device == lane.name]
         lead = ", ".join(filter(None, [lane.state.capitalize(), lane.note]))
         lead += f"; last heard {ago(lane.heard)}." if lane.heard else "."
+        if not is_at_work:
+            lead += f" Only a gateway at work can give its {'peers' if is_host else 'bounds'}."
 
         def draw() -> Section:
-            latest, traces = stored.latest(self._view, lane.name, clock)
-            with suppress(ValueError):  # its stored readings then stand in, without bounds
-                found = self._control.device(lane.name)["readings"] if is_at_work else []
-                traces = [
-                    Trace(**one | {"values": np.array(one["values"], float)}) for one in found
-                ] or traces
-            return device_view(lane.name, "", latest, traces, own, clock)
+            latest, traces = ({}, []) if is_host else stored.latest(self._view, lane.name, clock)
+            found: Json = {"readings": [], "traffic": None}
+            with suppress(ValueError):  # its stored readings then stand in
+                found = self._control.device(lane.name) if is_at_work else found
+            traces = list(map(_trace, found["readings"])) or traces
+            traffic = found["traffic"] and traffic_from_record(found["traffic"])
+            return device_view(lane.name, "", latest, traces, own, clock, traffic)
 
-        return self._lately(("device", lane.name, is_at_work), draw)._replace(lead=lead)
-
-    def _heat_map(
-        self, status: Json, is_halted: bool, devices: list[Json], entries: list[Entry], clock: Clock
-    ) -> HeatMap:
-        own = overview.by_device(entry.incident for entry in entries)
-        known = {device["name"]: device for device in devices}
-        names = list(dict.fromkeys([*known, *own]))
-        scores = self._lately(("scores", len(known)), partial(stored.scores, self._view))
-        ends = [one.end for one, _ in entries if one.is_open and one.end is not None]
-        lanes = stored.lanes(scores, names, max(ends, default=-np.inf))
-        spans = ((one.device, one, *overview.extent(one)) for one, _ in entries)
-        cells, paused = overview.marks(lanes, spans), _paused(status)
-        doubted = time.time() - UNHEARD if verdicts.may_be_deaf(status) else 0
-        rows = []
-        for name, marks in zip(names, cells, strict=True):
-            lane = _lane(name, known.get(name), own.get(name, []), paused.get(name), doubted)
-            if is_halted and lane.tone == "good":
-                lane = lane._replace(state="not watched", tone="waiting")
-            rows.append(lane._replace(runs=overview.runs(marks)))
-        return overview.heat_map("device", rows, lanes.edges, Clock.of(lanes.edges, clock.timezone))
+        return self._lately((lane.name, is_at_work, len(own)), draw)._replace(lead=lead)
 
     def _lately(self, subject: Hashable, draw: Callable[[], Drawn]) -> Drawn:
         """Charts search many readings, so each stands a while unless its subject changes."""
@@ -169,41 +155,18 @@ def _entry(record: Json, clock: Clock) -> Entry:
     return Entry(incident, line)
 
 
-def _paused(status: Json) -> dict[str, str]:
-    return {name: state for state in ("muted", "retired") for name in status[state]}
+def _trace(record: Json) -> Trace:
+    return Trace(**record)._replace(values=np.array(record["values"], float))
 
 
-def _lane(
-    name: str, device: Json | None, incidents: list[Incident], paused: str | None, doubted: float
-) -> Lane:
-    """With no cells yet. A device last heard before `doubted` may be cut off."""
-    note = counted(device["rows"], "reading") if device else ""
-    lane = Lane(name, 0, "watched", "good", (), note, device["heard"] if device else None)
-    if still_open := [one for one in incidents if one.is_open]:
-        state = "silent" if any(one.kind == "silence" for one in still_open) else "open incident"
-        tone = tone_of(Counter(one.severity for one in still_open))
-        return lane._replace(
-            rank=4 + max(one.priority for one in still_open), state=state, tone=tone
-        )
-    if paused == "muted":
-        return lane._replace(rank=3, state="muted", tone="doubt")
-    if paused or not device:
-        return lane._replace(rank=-1, state=paused or "past incidents", tone="waiting")
-    if device["heard"] < doubted:
-        return lane._replace(rank=2, state="may be cut off", tone="doubt")
-    if needed := device["rows_needed"]:
-        note = f"needs {counted(needed, 'more reading')}"
-        return lane._replace(rank=1, state="warming up", tone="waiting", note=note)
-    return lane
-
-
-def _facts(status: Json, last_heard: float | None) -> list[Fact]:
+def _facts(status: Json, last_heard: float | None, n_hosts: int) -> list[Fact]:
     fleet = status["fleet"] or {}
     return [
         Fact(f"{status['rows']:,}", "readings"),
         Fact(last_heard or "never", "last reading"),
         Fact(f"{status['devices']:,}", "devices"),
         Fact(f"{status['warming_up']:,}", "warming up"),
+        *[Fact(f"{n_hosts:,}", "hosts")] * bool(n_hosts),
         Fact(fleet.get("time", "none"), "fleet model"),
         Fact(listed(fleet.get("attacks", []), 3) or "none", "attacks it can name"),
     ]

@@ -1,15 +1,12 @@
 """A gateway's stored readings, in the shapes that charts are drawn from."""
 
-import time
-
 import numpy as np
 import pandas as pd
 
 from fedgrav.gateway.store.bands import decode_bands
 from fedgrav.gateway.view import View
-from fedgrav.pages import overview
 from fedgrav.pages.clock import Clock
-from fedgrav.pages.series import CONTEXT, Excerpt, Lanes, Scored, excerpts
+from fedgrav.pages.series import CONTEXT, Excerpt, Scored, excerpts
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.expectations import MOST_STRETCHES, Trace, on_grid
 from fedgrav.pipeline.incidents import Band
@@ -54,13 +51,3 @@ def latest(view: View, device: str, clock: Clock) -> tuple[dict[str, float | str
 def scores(view: View) -> pd.DataFrame:
     """The device, time and score of the latest readings."""
     return pd.DataFrame(view.scores(OVERVIEW_ROWS), columns=["device", "at", "score"])
-
-
-def lanes(rows: pd.DataFrame, names: list[str], until: float) -> Lanes:
-    """Of such `scores`, and on to the time `until` if that is later."""
-    times = rows["at"].to_numpy(float)
-    n_cells = overview.n_cells(len(rows) / max(len(names), 1))
-    found = Lanes.blank(names, times if len(times) else np.array([time.time()]), n_cells, until)
-    places = pd.Index(names, dtype=object).get_indexer(pd.Index(rows["device"]))
-    found.add(places, times, rows["score"].to_numpy(float))
-    return found

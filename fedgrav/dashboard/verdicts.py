@@ -42,8 +42,10 @@ def may_be_deaf(status: Json) -> bool:
     return not all(one.partition(": ")[0].endswith(_HARMLESS_PARTS) for one in status["problems"])
 
 
-def verdict(status: Json, still_open: Sequence[Card], last_heard: float | None) -> Verdict:
-    """On a gateway that is at work."""
+def verdict(
+    status: Json, still_open: Sequence[Card], last_heard: float | None, hosts: Sequence[bool]
+) -> Verdict:
+    """On a gateway that is at work. `hosts` says of each whether it is still learning."""
     if still_open:
         worst = max(still_open, key=lambda card: card.rank)
         found = trouble(Counter(card.severity for card in still_open), worst, "open incident")
@@ -63,7 +65,12 @@ def verdict(status: Json, still_open: Sequence[Card], last_heard: float | None) 
     detail = f"It is watching {counted(status['devices'] - status['warming_up'], 'device')}."
     if status["warming_up"]:
         detail += f" It does not yet judge {status['warming_up']:,} more, in their warm-up."
-    return calm("No open incidents", detail, _caveats(status, last_heard))
+    if hosts:
+        detail += f" Of its {counted(len(hosts), 'host')}, {sum(hosts):,} are still learning."
+    caveats = _caveats(status, last_heard) + ["all hosts are still learning"] * (
+        bool(hosts) and all(hosts)
+    )
+    return calm("No open incidents", detail, caveats)
 
 
 def _caveats(status: Json, last_heard: float | None) -> list[str]:

@@ -118,6 +118,8 @@ class Report:
             clauses.append(f"a column had {counted(n_cells, 'bad cell')}")
         if self.n_scored and (waiting := self.pipeline.warming_up()):
             clauses.append(f"there were too few rows to judge {listed([*waiting], 4)}")
+        if (hosts := self.pipeline.network.hosts) and not any(h.is_mature for h in hosts.values()):
+            clauses.append("all hosts were still learning")
         return clauses
 
     def _problems(self) -> list[str]:

@@ -53,7 +53,7 @@ def _peers(incident: Incident) -> list[str]:
 
 def _name(incident: Incident) -> str:
     name = printable(incident.device)
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
+    return name if len(name) <= _LONGEST_NAME else f"{name[:10]}...{name[13 - _LONGEST_NAME :]}"
 
 
 def _span(incident: Incident) -> tuple[str, str]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import Summary
 from fedgrav.gateway.health import log
+from fedgrav.gateway.view import Json
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
-from fedgrav.pipeline.expectations import MOST_STRETCHES, Trace
+from fedgrav.pipeline.expectations import MOST_STRETCHES
 from fedgrav.pipeline.incidents import Decision
 from fedgrav.pipeline.pipeline import FAILED
+from fedgrav.pipeline.wording import traffic_record
 from fedgrav.sources.batch import Batch
 
 
@@ -34,7 +36,8 @@ class Step:
 class Result:
     """By its line, each row has one of the `scores`, or the cause for which it was `refused`.
 
-    `incident` is the one that was decided on, and `error` why the step failed.
+    `incident` is the one that was decided on, `device` the answer to a look, and `error` why
+    the step failed.
     """
 
     scores: dict[int, float] = field(default_factory=dict)
@@ -42,7 +45,7 @@ class Result:
     events: list[Event] = field(default_factory=list)
     incident: Incident | None = None
     summary: Summary | None = None
-    traces: list[Trace] = field(default_factory=list)
+    device: Json | None = None
     error: str | None = None
 
 
@@ -62,9 +65,15 @@ def apply(step: Step, pipeline: Pipeline) -> Result:
 
 
 def look(device: str, pipeline: Pipeline) -> Result:
-    """A device's traces. It is no step, since nothing changes, but it must not raise either."""
+    """A device's traces, or a host's peers. It changes nothing, and must not raise either."""
     try:
-        return Result(traces=pipeline.traces(device, MOST_STRETCHES))
+        traces, traffic = (
+            pipeline.traces(device, MOST_STRETCHES),
+            pipeline.network.traffic_of(device),
+        )
+        readings = [one._asdict() | {"values": one.values.tolist()} for one in traces]
+        peers = traffic and traffic_record(traffic, pipeline.settings.timezone)
+        return Result(device={"readings": readings, "traffic": peers})
     except Exception:
         log.exception("a device could not be described")
         return Result(error=FAILED)

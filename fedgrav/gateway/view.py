@@ -13,6 +13,7 @@ from fedgrav.gateway.store.folder import Folder, is_locked
 
 FORMAT = 2  # of the database
 COUNTERS = "rows", "qos0", "redelivered", "bad_values", "lost_sessions", "file_gaps", "undelivered"
+FLOW_LOG = "flow log"  # its name among the devices
 DECIDED = {
     "accept": "accepted",
     "label": "labelled",
@@ -81,6 +82,12 @@ class View:
         """Each device by name, with the rows that it has sent and that its warm-up still needs."""
         names = "name", "rows", "rows_needed", "heard", "score"
         rows = self._ask(f"SELECT {', '.join(names)} FROM devices ORDER BY name")
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def hosts(self) -> list[Json]:
+        """Each host of the network, whether it is still learning, and the date of its last flow."""
+        names = "name", "is_learning", "heard"
+        rows = self._ask(f"SELECT {', '.join(names)} FROM hosts ORDER BY name", since=2)
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def incidents(self, limit: int = 100, only_open: bool = False) -> list[Json]:

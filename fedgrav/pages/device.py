@@ -28,7 +28,9 @@ def device_view(
     traffic: Traffic | None = None,
 ) -> Section:
     """Of one device, with its own `incidents`, and for a host its usual `traffic`."""
-    parts: list[Chart | Table] = [*traffic_tables(traffic, clock)] if traffic else []
+    if traffic:  # the numbers of its last flow say nothing
+        return Section(name, lead, traffic_tables(traffic, clock))
+    parts: list[Chart | Table] = []
     if latest:
         bounds = {trace.column: _bounds(trace) for trace in traces}
         rows = [[key, _figure(value), bounds.get(key, "")] for key, value in sorted(latest.items())]
@@ -45,7 +47,7 @@ def _figure(value: float | str) -> str:
 def _bounds(trace: Trace) -> str:
     low, high = trace.values[-1, [2, 4]]
     per = f" per {trace.per}" * bool(trace.per)
-    return f"{low:,.4g} to {high:,.4g}{per}" if np.isfinite(low + high) else ""
+    return f"{low:,.6g} to {high:,.6g}{per}" if np.isfinite(low + high) else ""
 
 
 def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
@@ -57,8 +59,8 @@ def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
     lowest, highest, *limits = trace.values.T
     # A line from each stretch's lowest value to its highest shows all that lay between.
     values = np.c_[lowest, highest].ravel()
-    line = figures.line([], values, figures.label(trace.column), line={"color": MAIN, "width": 1})
-    line |= {"x": None, "x0": start, "dx": unit * trace.step / 2, "y": figures.numbers(values, 5)}
+    line = {"x0": start, "dx": unit * trace.step / 2, "y": figures.coarse(values), "mode": "lines"}
+    line |= {"name": figures.label(trace.column), "line": {"color": MAIN, "width": 1}}
     traces, key = [line | figures.lone_dots(values)], list[tuple[str, str]]()
     if (is_known := np.isfinite(limits).all(axis=0)).any():
         filled = (

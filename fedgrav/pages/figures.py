@@ -50,12 +50,12 @@ def line(
     return {**trace, "line": {"color": color, "width": 1.5}, **settings}
 
 
-def broken(places: Array, values: Array) -> tuple[Array, Array]:
-    """The known values, with a NaN wherever rows are missing, so that no line joins across."""
+def broken(places: Array, values: Array, least: float = 0.0) -> tuple[Array, Array]:
+    """The known values, with a NaN in each gap over `least`, so that no line joins across it."""
     is_known = np.isfinite(values)
     places, values = places[is_known], values[is_known]
     steps = np.diff(places, prepend=places[:1])
-    gaps = np.flatnonzero((steps > _GAP * np.quantile(np.r_[steps, 0], 0.9)) & (steps > 0))
+    gaps = np.flatnonzero(steps > max(_GAP * np.quantile(np.r_[steps, 0], 0.9), least))
     return np.insert(places, gaps, places[gaps]), np.insert(values, gaps, np.nan)
 
 
@@ -73,9 +73,9 @@ def band(low: Array, expected: Array, high: Array, /, **settings: Any) -> list[d
     edge = {"mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", **settings}
     dots = {"color": MUTED, "width": 1, "dash": "dot"}
     return [
-        {**edge, "y": numbers(low, 5)},
-        {**edge, "y": numbers(high, 5), "fill": "tonexty", "fillcolor": USUAL},
-        {"mode": "lines", "y": numbers(expected, 5), "name": "expected", "line": dots, **settings},
+        {**edge, "y": coarse(low)},
+        {**edge, "y": coarse(high), "fill": "tonexty", "fillcolor": USUAL},
+        {"mode": "lines", "y": coarse(expected), "name": "expected", "line": dots, **settings},
     ]
 
 
@@ -142,3 +142,14 @@ def _n_shared(lists: Iterable[list[str]]) -> int:
 def numbers(values: Array, digits: int = 8) -> list[float]:
     """Short in JSON, where NaN and infinity become gaps."""
     return [float(f"{value:.{digits}g}") for value in values.tolist()]
+
+
+def coarse(values: Array) -> list[float]:
+    """Shorter still: to a thousandth of their range or finer, which no chart can tell apart."""
+    finite = values[np.isfinite(values)].astype(float)
+    if not (len(finite) and 1e-9 < np.ptp(finite) < 1e12):
+        return numbers(values)
+    rounded: list[float] = (
+        values.astype(float).round(3 - int(np.floor(np.log10(np.ptp(finite))))).tolist()
+    )
+    return rounded

@@ -10,7 +10,7 @@ from fedgrav.pages.clock import Clock
 from fedgrav.pages.figures import INK, USUAL
 from fedgrav.pages.overview import extent
 from fedgrav.pages.page import Chart
-from fedgrav.pages.series import Excerpt, is_nearby
+from fedgrav.pages.series import BUCKETS, Excerpt, is_nearby
 from fedgrav.pipeline import Incident, Reason
 from fedgrav.pipeline.expectations import MOST_BANDS
 from fedgrav.pipeline.incidents import Band
@@ -33,6 +33,7 @@ def incident_chart(incident: Incident, excerpt: Excerpt, clock: Clock) -> Chart:
 
     reasons = [one for one in incident.reasons if one.column in excerpt.readings][:MOST_BANDS]
     bands = {band.column: band for band in incident.bands if is_timed}
+    least = 2 * np.ptp(places[shown]) / BUCKETS * excerpt.is_thinned  # such gaps are not true ones
     traces, key = [], dict[str, str]()
     for number, reason in enumerate(reasons, 2):
         values, yaxis = excerpt.readings[reason.column], f"y{number}"
@@ -44,10 +45,10 @@ def incident_chart(incident: Incident, excerpt: Excerpt, clock: Clock) -> Chart:
         elif reason.aspect in ("value", "level") and None not in (reason.low, reason.high):
             shapes.append(_usual_range(reason, yaxis))
             key.setdefault("usual", "usual")
-        x, y = figures.broken(places[shown], values[shown])
+        x, y = figures.broken(places[shown], values[shown], least)
         name = figures.label(reason.column)
         traces.append(figures.line(clock.values(x), y, name, yaxis=yaxis, **figures.lone_dots(y)))
-    x, scores = figures.broken(places[shown], excerpt.scores[shown])
+    x, scores = figures.broken(places[shown], excerpt.scores[shown], least)
     figure = figures.figure(
         [*traces, *figures.score_lines(clock.values(x), scores)],
         PANEL_HEIGHT * (len(reasons) + 1) + 60,

@@ -73,7 +73,7 @@ class Recording:
         is_utc = findings.is_utc or self._has_offsets
         clock = Clock.of(places, pipeline.settings.timezone, is_utc)
         clock = clock if self._is_timed else Clock("line")
-        names = list(dict.fromkeys([*pipeline.devices, *own]))
+        names = list(dict.fromkeys([*pipeline.devices, *pipeline.network.hosts, *own]))
         cards = [card(one, clock) for one in incidents]
         cut = excerpts(incidents[:MOST_CHARTS], self._tape)
 
@@ -137,7 +137,11 @@ class Recording:
         if not (names and len(places)):
             return HeatMap("device")
         lanes = Lanes.blank(names, places, overview.n_cells(self._n_rows / len(names)))
-        index, waiting = pd.Index(names, dtype=object), pipeline.warming_up()
+        index, hosts = pd.Index(names, dtype=object), pipeline.network.hosts
+        waiting = {
+            name: f"needs {counted(n, 'more row')}" for name, n in pipeline.warming_up().items()
+        }
+        waiting |= {name: "learning its habits" for name in hosts if not hosts[name].is_mature}
         for scored in self._tape:
             lanes.add(
                 index.get_indexer(pd.Index(scored.devices)), self._places(scored), scored.scores
@@ -146,7 +150,7 @@ class Recording:
             (name, one, *overview.extent(one, self._is_timed)) for name in own for one in own[name]
         )
         rows = [
-            _lane(name, own.get(name, []), waiting.get(name, 0))._replace(runs=overview.runs(cells))
+            _lane(name, own.get(name, []), waiting.get(name))._replace(runs=overview.runs(cells))
             for name, cells in zip(names, overview.marks(lanes, spans), strict=True)
         ]
         return overview.heat_map("device", rows, lanes.edges, clock)
@@ -166,7 +170,10 @@ class Recording:
                 named = {reason.column for one in incidents for reason in one.reasons}
                 lead += f" Charts of {some_of(most, len(traces), 'readings')}"
                 traces = sorted(traces, key=lambda trace: trace.column not in named)[:most]
-            views[name] = device_view(name, lead, latest.get(name, {}), traces, incidents, clock)
+            traffic = pipeline.network.traffic_of(name)
+            views[name] = device_view(
+                name, lead, latest.get(name, {}), traces, incidents, clock, traffic
+            )
         return views
 
     def _latest(self, names: list[str]) -> tuple[dict[str, dict[str, float]], dict[str, float]]:
@@ -196,7 +203,7 @@ class Recording:
         return scored.times if self._is_timed else scored.batch.lines.astype(float)
 
 
-def _lane(name: str, incidents: list[Incident], rows_needed: int) -> Lane:
+def _lane(name: str, incidents: list[Incident], warm_up: str | None) -> Lane:
     """With no cells yet. The `incidents` have the worst first."""
     if incidents:
         still_open = [one for one in incidents if one.is_open]
@@ -204,8 +211,6 @@ def _lane(name: str, incidents: list[Incident], rows_needed: int) -> Lane:
         state = "silent" if any(one.kind == "silence" for one in still_open) else state
         tone = tone_of(Counter(one.severity for one in incidents))
         return Lane(name, 1 + incidents[0].priority, state, tone, (), f"{len(incidents):,} in all")
-    if rows_needed:
-        return Lane(
-            name, 0.5, "warming up", "waiting", (), f"needs {counted(rows_needed, 'more row')}"
-        )
+    if warm_up:
+        return Lane(name, 0.5, "warming up", "waiting", (), warm_up)
     return Lane(name, 0, "no incident", "good", ())

@@ -38,12 +38,13 @@ class Scored(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    """The rows around an incident."""
+    """The rows around an incident. If it `is_thinned`, rows are left out of each of BUCKETS."""
 
     lines: Array
     times: Array
     scores: Array
     readings: dict[str, Array]
+    is_thinned: bool
 
 
 def extremes(values: Array, places: Array, n_buckets: int = BUCKETS) -> Array:
@@ -117,7 +118,8 @@ class _Cutter:
         rows = np.concatenate([self._before[-context:], self._inside, self._after[: context // 2]])
         lines, times, scores, *columns = _thinned(rows, BUCKETS).T
         named = zip(self._columns, columns, strict=True)
-        return Excerpt(lines, times, scores, {n: v for n, v in named if np.isfinite(v).any()})
+        readings = {name: values for name, values in named if np.isfinite(values).any()}
+        return Excerpt(lines, times, scores, readings, len(lines) < len(rows))
 
 
 def _thinned(rows: Array, n_buckets: int) -> Array:

@@ -10,7 +10,16 @@ from fedgrav.federation.client.labelled import class_names
 from fedgrav.federation.messages.classifier import check_classes
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.host_kinds import labelled_rows
-from fedgrav.pipeline.incidents import ACCEPT, LABEL, MUTE, RETIRE, UNDO, Decision, Incident
+from fedgrav.pipeline.incidents import (
+    ACCEPT,
+    LABEL,
+    MUTE,
+    RETIRE,
+    UNDO,
+    Decision,
+    Incident,
+    IncidentLog,
+)
 from fedgrav.pipeline.monitor import Context
 from fedgrav.pipeline.network import Network
 
@@ -80,7 +89,10 @@ def _decide_of_host(
         incident.attack = None
         for columns, rows in tables:
             member.retract(columns, rows, earlier.attack)
+    if earlier and log.muted.get(incident.device) == earlier:
+        network.await_again(incident.device, log)
     incident.decision = None if earlier and decision.action == UNDO else decision
+    _note_mute(decision, incident, log)
     network.decide(incident)
     if decision.action == LABEL:
         incident.attack = decision.attack
@@ -92,11 +104,15 @@ def _decide_of_host(
         network.close([incident], log)
 
 
+def _note_mute(decision: Decision, incident: Incident, log: IncidentLog) -> None:
+    """A device whose open silence is closed, in whatever way, must not pass for watched."""
+    if decision.action in (MUTE, RETIRE) or (incident.kind == "silence" and incident.is_open):
+        log.muted[incident.device] = decision
+
+
 def _carry_out(decision: Decision, incident: Incident, device: Device, context: Context) -> None:
     log, action = context.log, decision.action
-    # No other reading would end it, so a device must not pass for watched once it is closed.
-    if action in (MUTE, RETIRE) or (incident.kind == "silence" and incident.is_open):
-        log.muted[device.name] = decision
+    _note_mute(decision, incident, log)
     if action == ACCEPT:
         device.accept(incident, context)
     elif action == LABEL:

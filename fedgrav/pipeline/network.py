@@ -92,6 +92,7 @@ class Network:
         news, self.site.news = self.site.news, []
         for topic, host in news:
             key, time = IncidentKey(topic, host.address, OWNER), host.last_heard
+            log.muted.pop(host.address, None)
             if topic == SILENCE and (silence := log.open.get(key)):
                 silence.end, silence.last_line = max(time, silence.end or time), line
                 self._finish(key, log, row)
@@ -116,7 +117,10 @@ class Network:
                 key = IncidentKey(SILENCE, host.address, OWNER)
                 log.begin(key, self.refresh(key, incident), row)
         if is_new_hour:
+            muted = log.muted.keys() & self.hosts.keys()
             site.forget_idle({key.device for key in self.open_keys(log)})
+            for address in muted - self.hosts.keys():
+                del log.muted[address]
 
     def tick(self, now: float, log: IncidentLog) -> None:
         """Close what is over although no flow has come to show it."""
@@ -148,6 +152,12 @@ class Network:
         self.close([one for one in log.open.values() if one.device == address], log)
         if host := self.hosts.get(address):
             host.is_missing = True
+
+    def await_again(self, address: str, log: IncidentLog) -> None:
+        """Let a host that was muted or retired be missed again."""
+        del log.muted[address]
+        if host := self.hosts.get(address):
+            host.is_missing = False
 
     @staticmethod
     def open_keys(log: IncidentLog) -> list[IncidentKey]:

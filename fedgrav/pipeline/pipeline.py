@@ -309,7 +309,8 @@ class Pipeline:
             for name, device in self.devices.items()
             if device.is_settled(self.log) or device.last_row >= self.n_rows - SWEEP_ROWS // 2
         }
-        self.log.muted = {name: one for name, one in self.log.muted.items() if name in self.devices}
+        known = self.devices.keys() | self.network.hosts.keys()
+        self.log.muted = {name: one for name, one in self.log.muted.items() if name in known}
 
     def _refuse(self, cause: str, rows: Array) -> None:
         self.refused[cause] = self.refused.get(cause, 0) + len(rows)

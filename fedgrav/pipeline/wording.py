@@ -75,7 +75,7 @@ def as_record(incident: Incident) -> dict[str, Any]:
             {name: _figure(value) for name, value in reason._asdict().items()}
             for reason in incident.reasons
         ],
-        "traffic": incident.traffic and _traffic_record(incident.traffic, incident.timezone),
+        "traffic": incident.traffic and traffic_record(incident.traffic, incident.timezone),
     }
 
 
@@ -97,12 +97,12 @@ def from_record(record: dict[str, Any]) -> Incident:
         is_open=record["open"],
         rank=SEVERITIES.index(record["severity"]),
         timezone=record.get("timezone") or "",
-        traffic=_traffic(record["traffic"]) if record.get("traffic") else None,
+        traffic=traffic_from_record(record["traffic"]) if record.get("traffic") else None,
         **{name: record[name] for name in same},
     )
 
 
-def _traffic_record(traffic: Traffic, timezone: str) -> dict[str, Any]:
+def traffic_record(traffic: Traffic, timezone: str) -> dict[str, Any]:
     def dated(part: Peer | Signature) -> dict[str, Any]:
         times = {"first": _stamp(part.first, timezone), "last": _stamp(part.last, timezone)}
         return part._asdict() | times
@@ -112,7 +112,7 @@ def _traffic_record(traffic: Traffic, timezone: str) -> dict[str, Any]:
     return record | {name: list(map(dated, record[name])) for name in ("peers", "signatures")}
 
 
-def _traffic(record: dict[str, Any]) -> Traffic:
+def traffic_from_record(record: dict[str, Any]) -> Traffic:
     def timed(part: dict[str, Any]) -> dict[str, Any]:
         tuples = {name: tuple(value) for name, value in part.items() if isinstance(value, list)}
         return part | tuples | {name: _seconds(part[name]) for name in ("first", "last")}

@@ -12,6 +12,7 @@ from fedgrav.gateway.store.journal import Journal
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
+from tests.rig import free_port
 
 
 def exchange(site, number):
@@ -98,3 +99,10 @@ def test_an_outage_is_no_silence_but_a_device_that_stays_away_is_missed():
     assert [(now, change, i.device, i.start) for now, change, i in events] == [
         (1021, "opened", "leaves", 49)
     ]
+
+
+def test_the_server_hears_which_part_fails_and_nothing_more_of_it(site, tmp_path):
+    (folder := tmp_path / "secret.csv").mkdir()
+    site.start(mqtt={"url": f"mqtt://127.0.0.1:{free_port()}", "topics": ["#"]}, follow=[folder])
+    site.status(lambda status: len(status["problems"]) == 2)
+    assert exchange(site, 1).health.problems == ("broker", "other")

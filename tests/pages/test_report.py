@@ -156,6 +156,17 @@ def test_no_line_is_drawn_across_a_silence_or_missing_readings(tmp_path):
     ]
 
 
+def test_thinning_a_long_incident_breaks_no_line(tmp_path):
+    frame = healthy(9000).assign(time=1.8e9 + np.arange(9000))
+    frame.loc[5000:8000, ["bar", "flow", "temp"]] += 30
+    figure = next(
+        one
+        for title, one in figures_in(report_of("detect", frame, tmp_path)).items()
+        if "around" in title
+    )
+    assert all(None not in line["y"] and len(line["y"]) < 2500 for line in figure["data"])
+
+
 @pytest.mark.parametrize(("spelling", "zone"), [("%F %T", ""), ("%FT%TZ", " UTC"), ("%s", " UTC")])
 def test_a_time_with_no_zone_is_given_none(tmp_path, spelling, zone):
     times = pd.date_range("2026-03-02", periods=900, freq="s")

@@ -54,8 +54,7 @@ class Calls:
         result = _unless_stopping(context, self._inbox.ask, Look(request.name))
         if result.error:
             context.abort(grpc.StatusCode.INTERNAL, result.error)
-        readings = [one._asdict() | {"values": one.values.tolist()} for one in result.traces]
-        return pb.Document(json=to_json({"readings": readings}, inf_nan_mode="null").decode())
+        return pb.Document(json=to_json(result.device, inf_nan_mode="null").decode())
 
     def label(self, request: pb.LabelRequest, context: grpc.ServicerContext) -> pb.Document:
         return self._decide(LABEL, request, context, request.attack)

@@ -31,6 +31,7 @@ _MIGRATIONS = [
     """
     CREATE TABLE set_aside
         (n INTEGER PRIMARY KEY, time REAL, cause TEXT, origin TEXT, content TEXT);
+    CREATE TABLE hosts (name TEXT PRIMARY KEY, is_learning INT, heard REAL);
     CREATE TABLE bands (id INTEGER PRIMARY KEY, bands BLOB);
     CREATE TRIGGER drop_bands AFTER DELETE ON incidents
         BEGIN DELETE FROM bands WHERE id = old.id; END;

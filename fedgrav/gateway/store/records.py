@@ -13,8 +13,9 @@ from fedgrav.gateway.health import log
 from fedgrav.gateway.steps import Result
 from fedgrav.gateway.store.bands import encode_bands
 from fedgrav.gateway.store.database import Database
+from fedgrav.gateway.store.hosts import HostTable
 from fedgrav.gateway.store.set_aside import SetAside
-from fedgrav.gateway.view import Json
+from fedgrav.gateway.view import FLOW_LOG, Json
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.incidents import ACCEPT, Decision
 from fedgrav.pipeline.wording import as_record
@@ -22,7 +23,6 @@ from fedgrav.sources.batch import Batch
 from fedgrav.text import printable
 
 KEPT_EVENTS = 50_000  # the most that wait for an output
-FLOW_LOG = "flow log"  # its name among the devices
 BLANK = "a row with no values, as a new device's is while there is no room"
 UNDESCRIBED = "it cannot be described because of an error in fedgrav; see the log"
 
@@ -45,6 +45,7 @@ class Records:
         self._latest: dict[str, tuple[float, float]] = {}  # when each was heard, and its score
         self._open: dict[int, bytes] = {}  # the open incidents' records, as last written
         self._news: list[str] = []
+        self._hosts = HostTable(database)
 
     def readings(self, batch: Batch, result: Result, now: float) -> None:
         """Store the rows that were taken, with their scores, and set the others aside."""
@@ -102,6 +103,7 @@ class Records:
         for incident in self._pipeline.log.open.values():
             self._put(describe(incident))
         self._bound_events()
+        self._hosts.refresh(self._pipeline.network.hosts)
         known, notes = self._pipeline.log, self._database.notes
         for key, is_retired in ("muted", False), ("retired", True):
             notes[key] = [name for name in known.muted if known.is_retired(name) == is_retired]
