@@ -101,8 +101,11 @@ def test_an_outage_is_no_silence_but_a_device_that_stays_away_is_missed():
     ]
 
 
-def test_the_server_hears_which_part_fails_and_nothing_more_of_it(site, tmp_path):
-    (folder := tmp_path / "secret.csv").mkdir()
-    site.start(mqtt={"url": f"mqtt://127.0.0.1:{free_port()}", "topics": ["#"]}, follow=[folder])
+def test_the_server_hears_which_part_fails_and_nothing_more_of_it(site):
+    def failing_source():
+        yield 1 / 0
+
+    nobody = {"url": f"mqtt://127.0.0.1:{free_port()}", "topics": ["#"]}
+    site.start(sources=[failing_source()], mqtt=nobody)
     site.status(lambda status: len(status["problems"]) == 2)
     assert exchange(site, 1).health.problems == ("broker", "other")
