@@ -16,7 +16,7 @@ from fedgrav.text import listed, printable
 if TYPE_CHECKING:
     from fedgrav.gateway.control import Control
 
-MAX_INCIDENT = 2**62
+MAX_INCIDENT, MOST_LISTED = 2**62, 10**6
 
 _NOTES = {
     "qos0": "came at QoS 0, which a broker may drop unseen; publish at QoS 1",
@@ -49,18 +49,21 @@ def status(state: Path, as_json: bool) -> None:
 @command()
 @options.state(required=True)
 @option("--open", "only_open", is_flag=True, help="Only those that are open.")
-@option("--limit", metavar="N", type=IntRange(1, 10**6), default=50, help="The most to show.")
+@option("--decided", is_flag=True, help="Only those that are accepted, labelled, muted and so on.")
+@option("--limit", metavar="N", type=IntRange(1, MOST_LISTED), default=50, help="The most to show.")
 @options.as_json
-def incidents(state: Path, only_open: bool, limit: int, as_json: bool) -> None:
+def incidents(state: Path, only_open: bool, decided: bool, limit: int, as_json: bool) -> None:
     """List a gateway's incidents: open ones first, then the newest.
 
     Example: fedgrav incidents --state site --open
     """
-    found = _control(state).incidents(limit, only_open)
+    found = _control(state).incidents(MOST_LISTED if decided else limit, only_open)
+    if decided:
+        found = [one for one in found if one["accepted"] or one.get("decision")][:limit]
     for incident in found:
         print(json.dumps(incident) if as_json else _incident_line(incident))
     if not (found or as_json):
-        print("no open incidents" if only_open else "no incidents")
+        print("no " + "open " * only_open + "decided " * decided + "incidents")
 
 
 @command()

@@ -34,7 +34,8 @@ def check_token(token: str) -> None:
 
 def refusal(request: Request, token: str, is_made: bool) -> Response | None:
     """The answer to a request that must go no further. Scripts and styles are no secret."""
-    if request.method == "GET" and request.url.path.startswith("/static/"):
+    path = request.scope["path"]  # as it is routed; `request.url` also heeds the Host header
+    if request.method == "GET" and path.startswith("/static/"):
         return None
     given = request.query_params.get("token", "").encode() or login(request)[1]
     if not secrets.compare_digest(given, token.encode()):

@@ -104,7 +104,7 @@ class ServerPages:
             return Verdict("waiting", "No gateway is enrolled", detail)
         counts = Counter(states.values())
         if not (troubles := [one for one in _STATES if counts[one] and one != "healthy"]):
-            detail = f"Every gateway answered the last round, {ago(last.time)}, with nothing wrong."
+            detail = f"Every gateway answered the last round, {ago(last.time)}, and all was well."
             return Verdict("good", "The fleet is healthy", detail)
         steps = [
             f"{listed([name for name in states if states[name] == one], 4)}: {one}. "

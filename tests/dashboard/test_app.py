@@ -160,6 +160,7 @@ def test_nothing_of_the_gateway_is_served_without_the_token(stopped_gateway):
         {"Authorization": "Basic ?x"},
         {"Authorization": "Bearer"},
         {"Accept": "text/html"},
+        {"Host": "a/static/?"},
     ):
         refusal = dashboard.get("/", headers=header)
         assert (refusal.status_code, str(stopped_gateway) in refusal.text) == (401, False)

@@ -14,12 +14,13 @@ def test_an_accept_says_who_and_when_and_its_undo_survives_a_crash(site, fedgrav
     assert f"(accepted by {getpass.getuser()} at 20" in fedgrav("accept", 1, "--state", "state").out
     site.stop()
     assert site.start().send(30, level=9)[-1].score < 0.5
-    record = json.loads(fedgrav("incidents", "--state", "state", "--json").out)
+    record = json.loads(fedgrav("incidents", "--state", "state", "--json", "--decided").out)
     assert (record["accepted"], record["decision"]["by"]) == (True, getpass.getuser())
 
     assert "accepted" not in fedgrav("undo", 1, "--state", "state").out
     site.stop()
     assert site.start().send(30, level=9)[-1].score > 0.5
+    assert fedgrav("incidents", "--state", "state", "--decided").out == "no decided incidents\n"
     again = fedgrav("undo", 1, "--state", "state")
     assert (again.status, "nothing to undo" in again.err) == (1, True)
 
