@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import threading
 import time
 from collections import defaultdict
@@ -25,6 +26,7 @@ DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"
 WARM_UP = 600  # readings of each device
 SMALL_ROWS = {3: 3_000, 40: 1_000, 500: 200}  # by columns
+CROWD_WARM_UP, TURNS, CAP_BYTES = 420, 5, 1_000_000_000
 
 
 def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
@@ -173,6 +175,71 @@ def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.Dat
     return pd.DataFrame(records).set_index("readings")
 
 
+def crowd(data: Path, n_devices: int = 2_000, all_keys: Sequence[int] = (20, 100)) -> pd.DataFrame:
+    """Many wide devices under a cap on memory. Each warms up, and then all report in turn.
+
+    The gateway is killed in the midst of that, and must end with every reading counted once.
+    """
+    records = {}
+    for n_keys in all_keys:
+        with _site(["prlimit", f"--data={CAP_BYTES}"]) as (broker, gateway):
+            records[n_keys] = _crowded(broker, gateway, n_devices, n_keys)
+    return pd.DataFrame(records).T.rename_axis("keys")
+
+
+def _crowded(broker: Mosquitto, gateway: Gateway, n_devices: int, n_keys: int) -> dict[str, float]:
+    rng, keys, n_sent = np.random.default_rng(0), [f"sensor_{k}" for k in range(n_keys)], 0
+    start = time.time() - 60 * (WARM_UP + 2 * TURNS)
+
+    def send(readings: list[tuple[int, int]]) -> None:
+        """Each is a device's number and a minute."""
+        nonlocal n_sent
+        rows = rng.normal(20, 1, (len(readings), n_keys)).round(2).tolist()
+        broker.publish(
+            (f"plant/{n}", to_json(dict(zip(keys, row, strict=True), time=start + 60 * minute)))
+            for (n, minute), row in zip(readings, rows, strict=True)
+        )
+        n_sent += len(readings)
+
+    def catch_up(n_behind: int = 0) -> None:
+        until(lambda: gateway.view.status()["rows"] >= n_sent - n_behind, 900, every=0.1)
+
+    def in_turn(first: int) -> list[tuple[int, int]]:
+        return [(n, first + turn) for turn in range(TURNS) for n in range(n_devices)]
+
+    for device in range(n_devices):
+        send([(device, minute) for minute in range(CROWD_WARM_UP)])
+        if not device % 20:
+            catch_up(20 * CROWD_WARM_UP)
+    catch_up()
+    cpu, written = gateway.cpu_seconds, _bytes_written(gateway)
+    send(in_turn(CROWD_WARM_UP))
+    catch_up()
+    found = {
+        "ms a reading": 1000 * (gateway.cpu_seconds - cpu) / (TURNS * n_devices),
+        "kB written a reading": (_bytes_written(gateway) - written) / (1000 * TURNS * n_devices),
+    }
+    send(in_turn(CROWD_WARM_UP + TURNS))
+    catch_up(TURNS * n_devices - 1)
+    peak = gateway.megabytes("VmHWM")
+    gateway.stop(signal.SIGKILL)
+    killed = time.monotonic()
+    gateway.start()
+    found |= {"restart, s": time.monotonic() - killed, "restart, CPU s": gateway.cpu_seconds}
+    catch_up()
+    status = gateway.view.status()
+    assert (status["rows"], status["refused"]) == (n_sent, {}), status
+    files = (path for path in gateway.state.rglob("*") if path.is_file())
+    return found | {
+        "MB at most": max(peak, gateway.megabytes("VmHWM")),
+        "MB on disk": sum(path.stat().st_size for path in files) / 1e6,
+    }
+
+
+def _bytes_written(gateway: Gateway) -> int:
+    return int(Path(f"/proc/{gateway.process.pid}/io").read_text().split("wchar:")[1].split()[0])
+
+
 def bad_input(data: Path) -> pd.DataFrame:
     """What floods cost, one after another. Good readings follow each, and must all be taken."""
     floods = {
@@ -204,4 +271,4 @@ def bad_input(data: Path) -> pd.DataFrame:
     return pd.DataFrame(records).T
 
 
-TABLES = rate, widths, latency, bad_input, memory
+TABLES = rate, widths, latency, bad_input, memory, crowd

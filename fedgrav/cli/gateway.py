@@ -39,6 +39,7 @@ def _output_options(function: Callable[..., None]) -> Callable[..., None]:
     metavar="HOST:PORT",
     help='For /metrics and /health: 127.0.0.1:9464, another address or "none".',
 )
+@option("--memory", metavar="MB", type=int, help="The most memory to use; by default 1000.")
 @options.time
 @options.device
 @options.ignore

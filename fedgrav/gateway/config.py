@@ -165,6 +165,7 @@ class Config(_Section):
     false_alarm_rate: float = Field(0.001, gt=0, le=0.5)
     window: Annotated[str | int, AfterValidator(_check_window)] = "auto"
     max_devices: int = Field(MAX_DEVICES, ge=1)
+    memory: int = Field(1000, ge=600)  # MB
     metrics: Address = DEFAULT_METRICS
     profiles: dict[Filter, Name] = {}
     mqtt: Mqtt | None = None

@@ -1,14 +1,15 @@
 """The one thread that changes anything: it takes a group, scores it, commits, then answers."""
 
-import ctypes
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.inputs.inbox import CAPACITY, Inbox, Look, Undeliverable, Work
 from fedgrav.gateway.inputs.intake import Group, Intake
 from fedgrav.gateway.steps import Result, Step, look
+from fedgrav.gateway.store.budget import UNLIMITED, Budget
 from fedgrav.gateway.store.database import Database, Unwritable
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.store.records import Records
@@ -20,9 +21,6 @@ LONGEST_GATHER = 0.2  # seconds
 SHORTEST_ROUND = 0.01  # from one commit to the next, which spares a flash disk
 TICK = 1.0
 STALL = 5.0
-
-# A refit leaves holes in the heap, which glibc keeps until it is asked.
-_give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 class Engine:
@@ -39,15 +37,19 @@ class Engine:
         inbox: Inbox,
         health: Health,
         outputs: Sequence[str],
+        budget: Budget = UNLIMITED,
     ) -> None:
         self.inbox, self._database, self._health = inbox, database, health
         self.can_hear: Callable[[], bool] = lambda: True
         self.on_events: Callable[[], None] = lambda: None
-        self._journal = Journal(database, health)
+        self._journal = Journal(database, health, budget)
+        self._pager = self._journal.pager
         self._pipeline, self._set_aside = self._journal.pipeline, SetAside(database)
         self.records = Records(database, self._pipeline, self._set_aside, outputs)
         self.records.correct(*self._journal.corrections)
-        self._intake = Intake(config, database, self._pipeline, self._set_aside)
+        self._intake = Intake(
+            config, database, self._pipeline, self._set_aside, lambda: self._pager.is_full
+        )
         self.last_commit, self._next_tick = time.monotonic(), 0.0
         self._last_turn, self._could_hear = time.time(), True
         database.notes["timezone"] = config.timezone
@@ -115,10 +117,13 @@ class Engine:
         self._last_turn, self._could_hear = now, can_hear
 
     def _score(self, group: Group, now: float) -> None:
-        result = self._take(Step(now, batches=tuple(group.batches))) if group.batches else Result()
+        step = Step(now, batches=tuple(group.batches), is_full=self._pager.is_full)
+        result = self._take(step) if group.batches else Result()
         for batch in group.batches:
             try:
                 self.records.readings(batch, result, now)
+            except MemoryError:
+                raise
             except Exception:
                 log.exception("%d readings could not be stored", len(batch))
                 self._set_aside.refuse(FAILED, "a batch that was scored", "", len(batch))
@@ -133,6 +138,8 @@ class Engine:
         if isinstance(work, Undeliverable):
             self._set_aside.give_up(work.cause, work.output, work.event)
             return Result()
+        if work.model:
+            work = replace(work, devices=self._pager.next_turn(self._pipeline.devices))
         result = self._take(work)
         if work.model and not result.error:
             attacks = self._pipeline.member.attacks
@@ -151,9 +158,9 @@ class Engine:
             self._health.report("silences", f"they cannot be looked for ({error})")
         else:
             self._health.clear("silences")
+        self._pager.check()
         self._refresh()
         self._database.bound()
-        _give_back_memory(0)
         self._database.notes |= {"updated": now, "problems": self._health.problems()}
 
     def _refresh(self) -> None:
@@ -161,6 +168,7 @@ class Engine:
         try:
             self._intake.forget(self.records.refresh())
             notices = self._health.notices() + self._pipeline.notices() + self._intake.notices()
+            notices += self._pager.notices(self._pipeline.devices.values())
             self._database.notes["notices"] = notices + assumptions(self._pipeline.detectors())
             self._health.clear("status")
         except Exception:

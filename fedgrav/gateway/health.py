@@ -4,7 +4,7 @@ import logging
 
 log = logging.getLogger("fedgrav.gateway")
 
-_SHARED_WORDS = "broker", "disk", "output", "fleet", "silences"
+_SHARED_WORDS = "broker", "disk", "memory", "output", "fleet", "silences"
 
 
 class Health:

@@ -1,5 +1,6 @@
 """Puts a gateway together, runs it, and takes it apart again."""
 
+import errno
 import gc
 import secrets
 import signal
@@ -22,6 +23,7 @@ from fedgrav.gateway.outputs import Output, metrics
 from fedgrav.gateway.outputs.configured import configured_outputs
 from fedgrav.gateway.outputs.delivery import Delivery
 from fedgrav.gateway.outputs.mqtt import MqttOutput
+from fedgrav.gateway.store.budget import MB, Budget, resident_bytes
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.view import Json, View
@@ -31,6 +33,7 @@ from fedgrav.text import printable
 
 STALLED = 120.0  # seconds without a commit
 RESTART = 5.0  # seconds before a thread that failed is started again
+UPLINK_BYTES = 140 * MB  # a SuperNode's, which count against the budget
 
 Uplink = Callable[[Folder, Health, threading.Event], None]  # serves the spool until the event
 
@@ -38,12 +41,19 @@ Uplink = Callable[[Folder, Health, threading.Event], None]  # serves the spool u
 def run(config: Config, uplink: Uplink | None = None) -> None:
     """Serve as the whole process, until SIGTERM or SIGINT. Raises as `Service.run` does."""
     compiling.announce(log.info)
-    service = Service(config, uplink=uplink)
+    service = Service(config, uplink=uplink, is_alone=True)
     _stop_on_signals(service.stop)
     # What is loaded stays, and a group's readings die young: collecting either is time lost.
     gc.freeze()
     gc.set_threshold(100_000)
-    service.run()
+    try:
+        service.run()
+    except MemoryError as error:
+        raise error.__cause__ or OSError(
+            errno.ENOMEM,
+            f"the memory ran out within the budget of {config.memory:,} MB. Readings that were not"
+            " stored wait at their source; start again with a lower --memory",
+        ) from None
 
 
 def _stop_on_signals(stop: Callable[[], None]) -> None:
@@ -59,7 +69,10 @@ def _stop_on_signals(stop: Callable[[], None]) -> None:
 
 
 class Service:
-    """A gateway, with `sources` and `outputs` of the caller's beside those that `config` names."""
+    """A gateway, with `sources` and `outputs` of the caller's beside those that `config` names.
+
+    Unless it `is_alone` in its process, what that has by now does not count against `memory`.
+    """
 
     def __init__(
         self,
@@ -67,7 +80,10 @@ class Service:
         outputs: Iterable[Output] = (),
         sources: Iterable[Source] = (),
         uplink: Uplink | None = None,
+        is_alone: bool = False,
     ) -> None:
+        allowance = (0 if is_alone else resident_bytes()) - (UPLINK_BYTES if uplink else 0)
+        self._budget = Budget(config.memory, allowance)
         self._config, self._folder, self._uplink = config, Folder(config.state), uplink
         self._health, self._inbox = Health(), Inbox()
         self._outputs, self._sources = [*configured_outputs(config), *outputs], list(sources)
@@ -79,8 +95,9 @@ class Service:
         with self._folder.claim(), closing(Database(self._folder.database)) as database:
             self._view = View(self._folder.root)
             broker, readers = self._broker(database), self._readers(database)
+            outputs = _names(self._outputs)
             self._engine = engine = Engine(
-                self._config, database, self._inbox, self._health, _names(self._outputs)
+                self._config, database, self._inbox, self._health, outputs, self._budget
             )
             if broker and broker.options.topics:
                 engine.can_hear = broker.is_listening

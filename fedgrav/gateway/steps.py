@@ -1,4 +1,4 @@
-"""The steps by which a gateway's pipeline changes. Each is journalled, so none may ever raise."""
+"""The steps by which a gateway's pipeline changes. Each is journalled, so none may ever fail."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,11 @@ from fedgrav.sources.batch import Batch
 
 @dataclass(frozen=True)
 class Step:
-    """What happened at `now`. Applying the same steps again leads to the same state."""
+    """What happened at `now`. Applying the same steps again leads to the same state.
+
+    So it also has what the memory allowed then: whether it `is_full`, and which `devices` take part
+    in the exchange of a `model`, if not all.
+    """
 
     now: float
     settings: Settings | None = None
@@ -25,11 +29,8 @@ class Step:
     tick: bool = False
     decision: Decision | None = None
     model: FleetModel | None = None
-
-    @property
-    def is_for_all(self) -> bool:
-        """Whether it may change devices other than those of its batches. A tick changes none."""
-        return any([self.settings, self.resume, self.decision, self.model])
+    is_full: bool = False
+    devices: tuple[str, ...] | None = None
 
 
 @dataclass
@@ -50,14 +51,16 @@ class Result:
 
 
 def apply(step: Step, pipeline: Pipeline) -> Result:
-    """Never raises, since a step that stopped the gateway would stop it again at each start."""
-    result = Result()
+    """Raises only MemoryError: any other fault would stop the gateway again at each start."""
+    result, pipeline.is_full = Result(), step.is_full
     for batch in step.batches:
         _feed(batch, pipeline, step.now, result)
     try:
         _command(step, pipeline, result)
     except ValueError as error:
         result.error = str(error)
+    except MemoryError:
+        raise
     except Exception:
         log.exception("a step failed")
         result.error = FAILED
@@ -91,7 +94,7 @@ def _command(step: Step, pipeline: Pipeline, result: Result) -> None:
         result.events += pipeline.decide(step.decision)
         result.incident = incident
     if step.model:
-        result.summary = pipeline.exchange(step.model)
+        result.summary = pipeline.exchange(step.model, step.devices)
 
 
 def _feed(batch: Batch, pipeline: Pipeline, now: float, result: Result) -> None:
@@ -102,6 +105,8 @@ def _feed(batch: Batch, pipeline: Pipeline, now: float, result: Result) -> None:
         result.scores.update(zip(lines, scores.tolist(), strict=True))
         result.events += events
         set_aside = pipeline.set_aside
+    except MemoryError:
+        raise
     except Exception:
         log.exception("%d readings could not be scored", len(batch))
         set_aside = dict.fromkeys(range(len(batch)), FAILED)

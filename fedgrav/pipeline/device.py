@@ -1,8 +1,10 @@
 """All that is kept for one device: its clock, its columns and its monitors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from fedgrav.detection.reasons import Reason
+from fedgrav.features.profile import Profile
 from fedgrav.federation.client.unsupported import restore
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
@@ -17,12 +19,23 @@ MAX_MONITORS = 4
 _OF_READINGS = "anomaly", "burst", "drift", "routine"  # kinds of incident
 
 
+@stored_as(records.OutlineRecord)
+class Outline(NamedTuple):
+    """What must be known of a device's monitors while they are on disk."""
+
+    rows_needed: int  # before its rows are scored
+    has_learnt: bool  # whether it has a model, or a history that it was taught
+    unwatched: list[str]  # the columns that came when there was no room for another monitor
+    profiles: list[Profile]
+
+
 @stored_as(records.DeviceRecord)
 @dataclass
 class Device:
     """Columns that come late get a monitor of their own, so that nothing learnt is given up.
 
-    `last_row` counts through all the pipeline's rows.
+    `last_row` counts through all the pipeline's rows. While it is `on_disk` it has neither monitors
+    nor a schema, and only its clock goes on.
     """
 
     name: str
@@ -32,6 +45,7 @@ class Device:
     n_rows: int = 0
     last_row: int = 0
     last_line: int = 0
+    on_disk: Outline | None = None
 
     @classmethod
     def named(cls, name: str, is_flow_log: bool = False) -> "Device":
@@ -39,25 +53,41 @@ class Device:
 
     @property
     def is_flow_log(self) -> bool:
-        return self.monitors[0].is_flow_log
+        return not self.on_disk and self.monitors[0].is_flow_log
 
     @property
-    def unwatched(self) -> list[str]:
-        """The columns that came when there was no room for another monitor."""
-        names = {name for monitor in self.monitors for name in monitor.names}
-        return [name for name in self.schema.watched if name not in names] if self.schema else []
+    def outline(self) -> Outline:
+        if self.on_disk:
+            return self.on_disk
+        main, names = self.monitors[0], {name for one in self.monitors for name in one.names}
+        return Outline(
+            0 if main.detector else main.history.needed,
+            bool(main.detector) or main.history.is_taught,
+            [name for name in self.schema.watched if name not in names] if self.schema else [],
+            [one.detector.profile for one in self.monitors if one.detector],
+        )
 
     @property
     def rows_needed(self) -> int:
         """How many more rows it must send before they are scored."""
-        return 0 if self.monitors[0].detector else self.monitors[0].history.needed
+        return self.outline.rows_needed
 
     def is_settled(self, log: IncidentLog) -> bool:
         """Whether it is not retired, and has a model, a taught history or an open incident."""
-        main = self.monitors[0]
         if log.is_retired(self.name):
             return False
-        return bool(main.detector) or main.history.is_taught or self._silence_key in log.open
+        return self.outline.has_learnt or self._silence_key in log.open
+
+    def outlined(self) -> "Device":
+        """A copy, as it would be with its monitors on disk."""
+        return replace(self, monitors=[], schema=None, on_disk=self.outline)
+
+    def put_away(self) -> None:
+        """Let go of what is now on disk."""
+        self.monitors, self.schema, self.on_disk = [], None, self.outline
+
+    def take_back(self, stored: "Device") -> None:
+        self.monitors, self.schema, self.on_disk = stored.monitors, stored.schema, None
 
     def teach(self, view: BatchView, rows: Array, is_normal: Array, context: Context) -> None:
         if view.timed:

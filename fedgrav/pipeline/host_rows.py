@@ -42,7 +42,7 @@ class HostRows:
         if network.is_teaching and not is_teaching and len(view.lines):
             network.finish_history()
         network.is_teaching, network.heard = network.is_teaching or is_teaching, view.now
-        site.most_hosts, self._is_normal = settings.max_devices, is_normal
+        site.most_hosts, self._is_normal = 0 if context.is_full else settings.max_devices, is_normal
         asking = partial(is_unlike_its_kind, context)
         self._setting = Setting(settings.learning, is_teaching, asking)
         self._fields = _fields_of(view, site.clock.now + site.clock.offset, settings.inside)

@@ -50,6 +50,7 @@ class Context(NamedTuple):
     log: IncidentLog
     member: FederationClient
     scorers: Sequence[Any]
+    is_full: bool = False  # whether the memory has no room for new devices or hosts
 
 
 @stored_as(records.MonitorRecord)

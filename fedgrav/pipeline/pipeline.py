@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -40,6 +40,7 @@ MAX_STATE_BYTES = 1 << 33
 SWEEP_ROWS = 65_536  # a full pipeline looks this often for devices to forget
 IDLE_SOURCE = 3_600.0  # seconds without an alarm, after which a tick ends a source's incident
 FAILED = "an error in fedgrav; see the log"
+NO_MEMORY = "a new device, while the memory budget is used up"
 
 _log = logging.getLogger(__name__)
 
@@ -51,6 +52,13 @@ class Outcome(NamedTuple):
     events: list[Event]
 
 
+class Pager(Protocol):
+    """Keeps some of a pipeline's devices on disk, which changes none of its output."""
+
+    def fetch(self, devices: Sequence[Device]) -> list[Device]:
+        """Have these in memory until the next call. Gives any whose stored state was lost."""
+
+
 @stored_as(records.PipelineRecord)
 @dataclass
 class Pipeline:
@@ -60,7 +68,7 @@ class Pipeline:
     flows also go to one detector, the `flow_log`, whose incidents are by source and of the flows
     that are no host's. `scorers` are as for `Detector`. `refused` counts the rows that were not
     taken, by cause, and `set_aside` has the cause for each such row of the last batch, by its
-    position. One thread drives it at a time.
+    position. While it `is_full` it takes no new device or host. One thread drives it at a time.
 
     Examples
     --------
@@ -81,6 +89,8 @@ class Pipeline:
     scorers: Sequence[Any] = ()
     set_aside: dict[int, str] = field(default_factory=dict)
     network: Network = field(default_factory=Network)
+    pager: Pager | None = None
+    is_full: bool = False
 
     def __post_init__(self) -> None:
         self.log.timezone = self.settings.timezone
@@ -98,6 +108,8 @@ class Pipeline:
                 device.feed(view, rows, context)
             except Unusable as error:
                 self._refuse(str(error), rows)
+            except MemoryError:  # no fault of these rows, which must not count as refused
+                raise
             except Exception:  # the other devices' rows must not be lost with these
                 _log.exception("%d readings of %r could not be scored", len(rows), device.name)
                 self._refuse(FAILED, rows)
@@ -120,6 +132,7 @@ class Pipeline:
     def finish_teaching(self, timed: bool) -> None:
         """Fit to what was taught now, and not when the next rows come."""
         for device in self.all_devices():
+            self._fetch(device)
             device.monitors[0].finish_teaching(timed, self._context, device.heartbeat.period)
 
     def tick(self, now: float) -> list[Event]:
@@ -144,6 +157,7 @@ class Pipeline:
         """Go on under other settings. Devices keep what they have learnt."""
         before, self.settings, self.log.timezone = self.settings, settings, settings.timezone
         for device in self.devices.values() if settings != before else ():
+            self._fetch(device)
             for monitor in device.monitors:
                 monitor.configure(before, self._context, device.heartbeat)
 
@@ -173,17 +187,23 @@ class Pipeline:
         """Take back what was decided of an incident, or the routine that it told of."""
         return self.decide(Decision(UNDO, number))
 
-    def exchange(self, model: FleetModel) -> Summary:
+    def exchange(self, model: FleetModel, only: Collection[str] | None = None) -> Summary:
         """Swap in what the fleet has published, and answer with this gateway's summary.
 
         Each detector takes up the new field with its next rows, so that scoring hardly pauses.
         An incident that the fleet's vote opens is among the events of the next call.
+        If `only` some devices take part, what the others have shared before stays in the summary.
         """
-        devices, context = self.all_devices(), self._context
+        names = self.devices.keys() if only is None else self.devices.keys() & only
+        chosen = [device for name, device in self.devices.items() if name in names]
+        resting = (device for name, device in self.devices.items() if name not in names)
+        self._fetch(*chosen)
+        devices, context = [*chosen, *filter(None, [self.flow_log])], self._context
         hosts, kinds = self.network.hosts.values(), self.network.kinds
         kinds.learn(hosts, context)
         waiting = waiting_profiles(devices, context) + waiting_hosts(hosts)
-        summary = self.member.exchange(model, [*self.detectors(), *kinds.detectors], waiting)
+        waiting.update(profile for device in resting for profile in device.outline.profiles)
+        summary = self.member.exchange(model, [*_detectors(devices), *kinds.detectors], waiting)
         welcome(devices, context)
         hear_vote(model, devices, context)
         health = Health(
@@ -203,21 +223,22 @@ class Pipeline:
         return [*self.devices.values(), *filter(None, [self.flow_log])]
 
     def detectors(self) -> Iterator[OnlineDetector]:
-        """The state of each detector that is past its warm-up."""
-        for device in self.all_devices():
-            yield from (m.detector for m in device.monitors if m.detector)
+        """The state of each detector that is past its warm-up, and is not on disk."""
+        return _detectors(self.all_devices())
 
     def notices(self) -> list[str]:
         """What is not watched or not shared with the fleet, and why."""
         unwatched = [
             f"{name} of {device.name}" if device.name else name
             for device in self.all_devices()
-            for name in device.unwatched
+            for name in device.outline.unwatched
         ]
         cause = f"a device has room for {MAX_MONITORS - 1} sets of columns that come late"
         lines = [f"not watched: {listed(unwatched)}; {cause}"] if unwatched else []
         lines += self.network.notices(self.settings.max_devices)
-        return lines + unmatched(self.settings.kinds, self.detectors()) + self.member.notices()
+        if not any(device.on_disk for device in self.devices.values()):
+            lines += unmatched(self.settings.kinds, self.detectors())
+        return lines + self.member.notices()
 
     def incidents(self) -> list[Incident]:
         """Those that are open and the latest that closed, by number."""
@@ -227,6 +248,7 @@ class Pipeline:
         """A device's last days against what is expected, by its site's clock or else in UTC."""
         if not (device := self.devices.get(name)):
             return []
+        self._fetch(device)
         shift = 0.0 if self.settings.timezone else device.heartbeat.utc_offset
         detectors = (monitor.detector for monitor in device.monitors)
         streams = (one.stream for one in detectors if isinstance(one, StreamDetector))
@@ -266,7 +288,8 @@ class Pipeline:
 
     @property
     def _context(self) -> Context:
-        return Context(self.settings, self.log, self.member, check_scorers(self.scorers))
+        scorers = check_scorers(self.scorers)
+        return Context(self.settings, self.log, self.member, scorers, self.is_full)
 
     def _view(self, batch: Batch, now: float | None) -> BatchView:
         return BatchView(batch, self.n_rows, now, self.settings.timezone)
@@ -276,7 +299,17 @@ class Pipeline:
         return HostRows(self.network, view, self._context, is_normal) if has_hosts else None
 
     def _device_of(self, incident: Incident) -> Device | None:
-        return self.flow_log if incident.owner.is_flow_log else self.devices.get(incident.device)
+        if incident.owner.is_flow_log:
+            return self.flow_log
+        if device := self.devices.get(incident.device):
+            self._fetch(device)
+        return device
+
+    def _fetch(self, *devices: Device) -> None:
+        """Call this before the monitors of any device but the flow log are used."""
+        own = [device for device in devices if device is not self.flow_log]
+        for lost in self.pager.fetch(own) if self.pager else ():
+            lost.end_incidents(self.log)
 
     def _deal(self, view: BatchView) -> Iterator[tuple[Device, Array]]:
         """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""
@@ -295,10 +328,13 @@ class Pipeline:
     def _admit(self, groups: Iterable[tuple[str, Array]]) -> Iterator[tuple[Device, Array]]:
         most = self.settings.max_devices
         for name, rows in groups:
-            if name not in self.devices and len(self.devices) < most:
+            if name not in self.devices and len(self.devices) < most and not self.is_full:
                 self.devices[name] = Device.named(name)
-            if name in self.devices:
-                yield self.devices[name], rows
+            if device := self.devices.get(name):
+                self._fetch(device)
+                yield device, rows
+            elif len(self.devices) < most:
+                self._refuse(NO_MEMORY, rows)
             else:
                 self._refuse(f"more than the limit of {most:,} devices", rows)
 
@@ -315,3 +351,7 @@ class Pipeline:
     def _refuse(self, cause: str, rows: Array) -> None:
         self.refused[cause] = self.refused.get(cause, 0) + len(rows)
         self.set_aside |= dict.fromkeys(rows.tolist(), cause)
+
+
+def _detectors(devices: Iterable[Device]) -> Iterator[OnlineDetector]:
+    return (one.detector for device in devices for one in device.monitors if one.detector)

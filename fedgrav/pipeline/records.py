@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fedgrav.detection.records import DetectorRecord, ReasonRecord
+from fedgrav.features.profile import Profile
 from fedgrav.federation.client.records import FederationClientRecord
 from fedgrav.federation.messages.moments import Moments
 from fedgrav.hosts.records import SiteRecord, TrafficRecord
@@ -201,6 +202,14 @@ class NetworkRecord:
     is_teaching: bool
 
 
+@dataclass
+class OutlineRecord:
+    rows_needed: int
+    has_learnt: bool
+    unwatched: list[str]
+    profiles: list[Profile]
+
+
 @versioned("Device", 2, {1: migrations.device})
 @dataclass
 class DeviceRecord:
@@ -211,6 +220,7 @@ class DeviceRecord:
     n_rows: int
     last_row: int
     last_line: int
+    on_disk: OutlineRecord | None
 
 
 @versioned("Pipeline", 2, {1: migrations.pipeline})

@@ -58,6 +58,12 @@ class _Format(NamedTuple):
     migrations: Mapping[int, Migration]
 
 
+@dataclasses.dataclass
+class _Arrays:
+    parts: list[bytes] = dataclasses.field(default_factory=list)
+    size: int = 0
+
+
 _FORMATS: dict[type, _Format] = {}
 _RECORD_OF: dict[type, type] = {}
 _CLASS_OF: dict[type, type] = {}
@@ -91,13 +97,21 @@ def stored_as(record: type) -> Callable[[type[Record]], type[Record]]:
 
 def encode(record: Any) -> bytes:
     """The bytes of `record`, in the present version of its format."""
-    arrays, (name, version, _) = bytearray(), _format(type(record))
+    heading, *body = encode_parts(record)
+    return heading + zlib.compress(b"".join(body), 1)
+
+
+def encode_parts(record: Any) -> list[bytes]:
+    """The heading, the document and each array. Joined, they are an encoding that is not packed."""
+    arrays, (name, version, _) = _Arrays(), _format(type(record))
     document = json.dumps(_flatten(record, arrays), separators=(",", ":")).encode()
-    body = zlib.compress(len(document).to_bytes(4, "little") + document + arrays, 1)
-    return f"fedgrav {name} {version}\n".encode() + body
+    heading = f"fedgrav {name} {version}\n".encode()
+    return [heading, len(document).to_bytes(4, "little") + document, *arrays.parts]
 
 
-def decode(data: bytes, kind: type[Record], max_bytes: int = MAX_BYTES) -> Record:
+def decode(
+    data: bytes, kind: type[Record], max_bytes: int = MAX_BYTES, is_packed: bool = True
+) -> Record:
     """Decode a `kind`, migrating it if need be. Raises VersionError, or ValueError for damage."""
     name, version, migrations = _format(kind)
     heading = _HEADING.match(data)
@@ -107,7 +121,8 @@ def decode(data: bytes, kind: type[Record], max_bytes: int = MAX_BYTES) -> Recor
     if found > version or not migrations.keys() >= set(range(found, version)):
         raise VersionError(f"this {name}", found, version)
     try:
-        document, arrays = _unpack(data[heading.end() :], max_bytes)
+        body = memoryview(data)[heading.end() :]
+        document, arrays = _split(_unpack(body, max_bytes) if is_packed else body)
         if found < version:
             document = _with_arrays(document, arrays)
         for older in range(found, version):
@@ -147,11 +162,15 @@ def _format(kind: type) -> _Format:
     return _FORMATS.get(kind) or _Format(kind.__name__, 1, {})
 
 
-def _unpack(packed: bytes, max_bytes: int) -> tuple[Any, memoryview]:
+def _unpack(packed: memoryview, max_bytes: int) -> memoryview:
     stream = zlib.decompressobj()
     body = memoryview(stream.decompress(packed, max_bytes))
     if not stream.eof or stream.unused_data:
         raise ValueError(f"it is cut short, runs on, or unpacks to over {max_bytes} bytes")
+    return body
+
+
+def _split(body: memoryview) -> tuple[Any, memoryview]:
     end = 4 + int.from_bytes(body[:4], "little")
     return json.loads(bytes(body[4:end])), body[end:]
 
@@ -183,15 +202,16 @@ def _layout(kind: Any) -> str:
     return "".join(map(_layout, typing.get_args(kind)))
 
 
-def _field(value: Any, kind: Any, arrays: bytearray) -> Any:
+def _field(value: Any, kind: Any, arrays: _Arrays) -> Any:
     flat = _flatten(value, arrays)
     return [zlib.crc32(_layout(kind).encode()), flat] if _parts(kind)[0] is Annotated else flat
 
 
-def _flatten(value: Any, arrays: bytearray) -> Any:
+def _flatten(value: Any, arrays: _Arrays) -> Any:
     if isinstance(value, np.ndarray):
-        pointer = [value.dtype.str, value.shape, len(arrays)]
-        arrays += value.tobytes()
+        pointer = [value.dtype.str, value.shape, arrays.size]
+        arrays.parts.append(value.tobytes())
+        arrays.size += value.nbytes
         return pointer
     if _is_record(value):
         own: type = type(value)

@@ -14,8 +14,10 @@ from fedgrav.gateway.inputs.inbox import Inbox, Published
 from fedgrav.gateway.steps import Step
 from fedgrav.gateway.store import journal as journal_module
 from fedgrav.gateway.store import model_file
+from fedgrav.gateway.store.budget import UNLIMITED
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.journal import Journal
+from fedgrav.gateway.store.pager import Pager
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
 
@@ -38,6 +40,7 @@ def begin_saving(store, health, monkeypatch):
     store.commit()
     with monkeypatch.context() as patch:
         patch.setattr(journal_module, "MOST_BYTES", 0)
+        patch.setattr(journal, "_owed", 0)
         journal.save_some()
     return journal
 
@@ -52,7 +55,10 @@ def test_a_model_file_holds_the_moment_at_which_it_was_begun(store, monkeypatch,
     store.commit()
     while journal.is_saving:
         journal.save_some()
-    assert codec.encode(model_file.read(store.path.with_name("model-1.zip"))) == then
+    pager = Pager(store.path.with_name("devices"), UNLIMITED, Health())
+    stored = model_file.read(store.path.with_name("model-1.zip"), pager)
+    pager.fill(stored.devices.values())
+    assert codec.encode(stored) == then
     assert codec.encode(Journal(store, Health()).pipeline) == codec.encode(journal.pipeline)
 
 
@@ -63,7 +69,7 @@ def test_a_model_file_that_fails_halfway_is_reported_and_leaves_nothing(store, m
     journal = begin_saving(store, health := Health(), monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr("os.fsync", full)
-        assert len(journal.take(readings("a")).scores) == 1
+        assert len(journal.take(readings("abcd")).scores) == 4
     assert "model file" in health and not list(store.path.parent.glob("*model-*"))
     store.commit()
     journal.save()

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -58,7 +59,12 @@ class Intake:
     """Its state is stored in the same commit as the readings that it has let through."""
 
     def __init__(
-        self, config: Config, database: Database, pipeline: Pipeline, set_aside: SetAside
+        self,
+        config: Config,
+        database: Database,
+        pipeline: Pipeline,
+        set_aside: SetAside,
+        is_full: Callable[[], bool],
     ) -> None:
         self._database, self._pipeline, self._set_aside = database, pipeline, set_aside
         self._own_topic = config.mqtt.incidents_topic if config.mqtt else None
@@ -67,7 +73,7 @@ class Intake:
         self._reader = RecordReader(
             config.overrides,
             database.notes.get("lines", pipeline.n_rows),
-            has_room=lambda: len(pipeline.devices) < pipeline.settings.max_devices,
+            has_room=lambda: len(pipeline.devices) < config.max_devices and not is_full(),
         )
         for device, roles in database.ask("SELECT * FROM roles"):
             if device in pipeline.devices:
@@ -97,6 +103,8 @@ class Intake:
         """Add the batches of the messages and records that have come."""
         try:
             group.batches += self._reader.take()
+        except MemoryError:
+            raise
         except Exception:
             log.exception("readings could not be put into batches")
             n_lost = self.line - self._database.notes.get("lines", 0) - sum(map(len, group.batches))
@@ -183,6 +191,8 @@ class Intake:
 
 def _cause(error: Exception) -> str:
     """The reader raises plain ValueErrors, of a few causes. Anything else is a bug."""
+    if isinstance(error, MemoryError):  # no fault of the reading's, so it must come again
+        raise error
     if type(error) in (ValueError, Skipped):
         return str(error)
     log.exception("a reading could not be read")

@@ -1,6 +1,7 @@
 """A step of the journal, as it is stored."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,14 +38,15 @@ class Entry:
     tick: bool
     decision: Decision | None
     model: NDArray[np.uint8] | None
+    is_full: bool = False
+    devices: tuple[str, ...] | None = None
 
 
 def encode(step: Step) -> bytes:
     batches = tuple(map(StoredBatch.of, step.batches))
     model = np.frombuffer(codec.encode(step.model), np.uint8) if step.model else None
-    return codec.encode(
-        Entry(step.now, step.settings, step.resume, batches, step.tick, step.decision, model)
-    )
+    stored: dict[str, Any] = {"batches": batches, "model": model}
+    return codec.encode(Entry(**vars(step) | stored))
 
 
 def decode(data: bytes) -> Step:
@@ -52,7 +54,8 @@ def decode(data: bytes) -> Step:
     entry = codec.decode(data, Entry)
     batches = tuple(stored.batch() for stored in entry.batches)
     model = None if entry.model is None else _model(entry.model.tobytes())
-    return Step(entry.now, entry.settings, entry.resume, batches, entry.tick, entry.decision, model)
+    restored: dict[str, Any] = {"batches": batches, "model": model}
+    return Step(**vars(entry) | restored)
 
 
 def _model(encoded: bytes) -> FleetModel | None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from fedgrav.gateway.health import Health, log
 from fedgrav.gateway.steps import Result, Step, apply
 from fedgrav.gateway.store import entries, model_file
+from fedgrav.gateway.store.budget import UNLIMITED, Budget
 from fedgrav.gateway.store.database import Database, damaged
 from fedgrav.gateway.store.numbering import Renumbering
+from fedgrav.gateway.store.pager import Pager
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.pipeline import FAILED
-from fedgrav.sources.batch import Batch
 from fedgrav.storage.codec import VersionError
 
-SHORTEST_REPLAY = 5.0  # seconds of work that are not yet worth a model file
-WORK_PER_SAVE = 30  # so that saving takes about a thirtieth of the work
+REPLAY_SECONDS = 8.0  # of work, after which a model file is due, so that a restart is quick
 MOST_BYTES = 1 << 25
 RETRY = 30.0  # seconds after a failed save
 
@@ -29,24 +29,24 @@ class Journal:
     `corrections` are those of `Renumbering.finish`, for the caller to record.
     """
 
-    def __init__(self, database: Database, health: Health) -> None:
+    def __init__(self, database: Database, health: Health, budget: Budget = UNLIMITED) -> None:
         self._database, self._health = database, health
-        self._work = self._save_time = self._not_before = 0.0
+        self._work = self._owed = self._not_before = 0.0
         self._bytes = self._saving = 0
         self._writer: model_file.Writer | None = None
+        self.pager = Pager(database.path.with_name("devices"), budget, health)
         self.pipeline, self._saved = self._load()
+        self.pipeline.pager, self.pager.before_change = self.pager, self._write_first
         self._n = self._saved
         numbers = Renumbering(database, self.pipeline.log)
         self._replay(numbers)
+        self.pager.fill(self.pipeline.devices.values())
         self.corrections = numbers.finish()
         if any(self.corrections):
             self._work = math.inf  # a model file is due, so that they need not be made again
 
     def take(self, step: Step) -> Result:
         """Take a step, and have the next commit record it."""
-        if self._writer:
-            named = (name for batch in step.batches for name in _devices(batch))
-            self._write(self._writer.left if step.is_for_all else named)
         entry = entries.encode(step)
         self._database.put("journal", [(self._n + 1, entry)])
         self._database.notes["steps"] = self._n + 1
@@ -57,12 +57,18 @@ class Journal:
         return self._writer is not None
 
     def save_some(self) -> None:
-        """Go on with a model file, or begin one that is due. All steps must be committed."""
-        is_long = self._work > max(SHORTEST_REPLAY, WORK_PER_SAVE * self._save_time)
-        if self._writer:
-            self._write(islice(self._writer.left, 1))
-        elif (is_long or self._bytes > MOST_BYTES) and time.monotonic() > self._not_before:
+        """Go on with a model file, or begin one that is due. All steps must be committed.
+
+        It takes as long as the steps since the last call did, so that it keeps up with a backlog.
+        """
+        is_due = self._work > REPLAY_SECONDS or self._bytes > MOST_BYTES
+        if is_due and not self._writer and time.monotonic() > self._not_before:
             self._write(())
+        end, self._owed = time.thread_time() + self._owed, 0.0
+        while self._writer:
+            self._write(list(islice(self._writer.left, 1)))
+            if time.thread_time() >= end:
+                break
 
     def save(self) -> None:
         """Leave a whole model file of the present. All steps must be committed."""
@@ -71,13 +77,16 @@ class Journal:
         if self._n > self._saved:
             self._write(self.pipeline.devices)
 
+    def _write_first(self, devices: list[str]) -> None:
+        if self._writer:
+            self._write(devices)
+
     def _write(self, devices: Iterable[str]) -> None:
         """Into the model file that is under way, or else a new one."""
-        start = time.thread_time()
         try:
             if not self._writer:
-                self._writer = model_file.Writer(self.pipeline, self._path(self._n))
-                self._saving, self._save_time, self._work, self._bytes = self._n, 0, 0, 0
+                self._writer = model_file.Writer(self.pipeline, self.pager, self._path(self._n))
+                self._saving, self._work, self._bytes = self._n, 0, 0
             self._writer.write(devices)
         except Exception as error:
             if not isinstance(error, OSError):
@@ -86,7 +95,6 @@ class Journal:
             self._health.report("model file", f"cannot be written ({cause}); will retry")
             self._writer, self._work, self._not_before = None, math.inf, time.monotonic() + RETRY
             return
-        self._save_time += time.thread_time() - start
         if not self._writer.left:
             self._health.clear("model file")
             for number in self._numbers():
@@ -94,12 +102,21 @@ class Journal:
                     self._path(number).unlink()
             self._database.drop("journal", "n <= ?", [self._saved])
             self._writer, self._saved = None, self._saving
+            self._drop_unused_devices()
+
+    def _drop_unused_devices(self) -> None:
+        self.pager.keep_only(self.pipeline.devices)
+        named = (model_file.device_files(self._path(number)) for number in self._numbers())
+        self.pager.files.keep_only(
+            {place.file for place in self.pager.places.values()}.union(*named)
+        )
 
     def _take(self, step: Step, size: int) -> Result:
         start = time.thread_time()
         result = apply(step, self.pipeline)
         self._n, self._bytes = self._n + 1, self._bytes + size
-        self._work += time.thread_time() - start
+        spent = time.thread_time() - start
+        self._work, self._owed = self._work + spent, self._owed + spent
         return result
 
     def _load(self) -> tuple[Pipeline, int]:
@@ -111,7 +128,7 @@ class Journal:
             if number < first - 1 or (faults and not number and not last):
                 break
             try:
-                pipeline = model_file.read(self._path(number)) if number else Pipeline()
+                pipeline = model_file.read(self._path(number), self.pager) if number else Pipeline()
             except VersionError:
                 raise
             except ValueError as error:
@@ -153,7 +170,3 @@ class Journal:
         """Those of the model files, newest first."""
         names = (path.stem[6:] for path in self._database.path.parent.glob("model-*.zip"))
         return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
-
-
-def _devices(batch: Batch) -> Iterable[str]:
-    return () if batch.devices is None else batch.devices.categories

@@ -1,13 +1,14 @@
-"""A gateway's pipeline on disk: a zip archive with one part for each device."""
+"""A gateway's pipeline at one moment: a zip archive of all but its devices, and of their places."""
 
-import os
 import zipfile
 import zlib
-from collections.abc import Iterable
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fedgrav.gateway.store.device_files import Place
+from fedgrav.gateway.store.pager import Pager
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.pipeline import MAX_STATE_BYTES
@@ -20,53 +21,79 @@ _HEADING = b"fedgrav model "
 _DAMAGE = ValueError, OSError, EOFError, RuntimeError, LookupError, zipfile.BadZipFile, zlib.error
 
 
+@dataclass
+class Places:
+    by_device: dict[str, Place]
+
+
 class Writer:
     """Writes a pipeline as it stands now, a few devices at a time, so that scoring need not wait.
 
-    A device must be written before it next changes. The file takes its name once none is `left`.
-    After an OSError there is no file, and the writer is of no more use.
+    A device must be written before it next changes. The file appears once none is `left`.
     """
 
-    def __init__(self, pipeline: Pipeline, path: Path) -> None:
-        self.left = {device.name: (n, device) for n, device in enumerate(pipeline.devices.values())}
-        with ExitStack() as stack:
-            self._file = stack.enter_context(replacing(path))
-            self._archive = stack.enter_context(zipfile.ZipFile(self._file, "w"))
-            self._archive.comment = _HEADING + b"%d" % FORMAT
-            self._archive.writestr("pipeline", codec.encode(replace(pipeline, devices={})))
-            self._open = stack.pop_all()
+    def __init__(self, pipeline: Pipeline, pager: Pager, path: Path) -> None:
+        self.left, self._pager, self._path = dict(pipeline.devices), pager, path
+        outlines = {name: device.outlined() for name, device in self.left.items()}
+        self._pipeline = codec.encode(replace(pipeline, devices=outlines))
+        self._places: dict[str, Place] = {}
 
     def write(self, names: Iterable[str]) -> None:
         """Write those of the devices that are left."""
-        with self._open:
-            due = [self.left.pop(name) for name in list(names) if name in self.left]
-            for number, device in due:
-                self._archive.writestr(f"device {number}", codec.encode(device))
-            if due:
-                os.fsync(self._file.fileno())  # or the last call would wait for all of it
-            if self.left:
-                self._open = self._open.pop_all()
+        for name in self.left.keys() & names:
+            self._places[name] = self._pager.save(self.left.pop(name))
+        if self.left:
+            return
+        self._pager.files.sync()
+        with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.comment = _HEADING + b"%d" % FORMAT
+            archive.writestr("pipeline", self._pipeline)
+            archive.writestr("places", codec.encode(Places(self._places)))
 
 
-def read(path: Path) -> Pipeline:
-    """Raises VersionError if the file is from a newer fedgrav, and ValueError if it is damaged."""
+def read(path: Path, pager: Pager) -> Pipeline:
+    """The pipeline, with its devices on disk, where the `pager` will find them.
+
+    Raises VersionError if the file is from a newer fedgrav, and ValueError if it is damaged.
+    """
+    with _opened(path) as archive:
+        names, pager.places = archive.namelist(), _places(archive)
+        pager.keep_only(pager.places)  # none from a newer file that proved damaged
+        pipeline, *flows = (
+            codec.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
+            for name in (["sensors", "flows"] if "sensors" in names else ["pipeline"])
+        )
+        for number in range(sum(name.startswith("device ") for name in names)):  # of version 1
+            device = codec.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
+            pipeline.devices[device.name] = device
+            pager.fetch([device])
+    return _joined(pipeline, *flows) if flows else pipeline
+
+
+def device_files(path: Path) -> set[int]:
+    """Those that a model file needs, or none if it cannot be read."""
+    try:
+        with _opened(path) as archive:
+            return {place.file for place in _places(archive).values()}
+    except ValueError:
+        return set()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             if (found := int(archive.comment.removeprefix(_HEADING) or 1)) > FORMAT:
                 raise codec.VersionError(path, found, FORMAT)
-            names = archive.namelist()
-            pipeline, *flows = (
-                codec.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
-                for name in (["sensors", "flows"] if "sensors" in names else ["pipeline"])
-            )
-            for number in range(len(names) - 1 - len(flows)):
-                device = codec.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
-                pipeline.devices[device.name] = device
+            yield archive
     except codec.VersionError as error:
         raise codec.VersionError(path, error.found, error.own) from None
     except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read ({error})") from None
-    return _joined(pipeline, *flows) if flows else pipeline
+
+
+def _places(archive: zipfile.ZipFile) -> dict[str, Place]:
+    return codec.decode(archive.read("places"), Places).by_device if archive.comment else {}
 
 
 def _joined(pipeline: Pipeline, flows: Pipeline) -> Pipeline:
