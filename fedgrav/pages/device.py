@@ -45,9 +45,9 @@ def _figure(value: float | str) -> str:
 
 
 def _bounds(trace: Trace) -> str:
-    low, high = trace.values[-1, [2, 4]]
+    low, high = figures.coarse(trace.values[-1, [2, 4]])
     per = f" per {trace.per}" * bool(trace.per)
-    return f"{low:,.6g} to {high:,.6g}{per}" if np.isfinite(low + high) else ""
+    return f"{low:,.8g} to {high:,.8g}{per}" if np.isfinite(low + high) else ""
 
 
 def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
@@ -57,17 +57,23 @@ def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
         1 if clock.counts else 1e3,
     )
     lowest, highest, *limits = trace.values.T
-    # A line from each stretch's lowest value to its highest shows all that lay between.
-    values = np.c_[lowest, highest].ravel()
-    line = {"x0": start, "dx": unit * trace.step / 2, "y": figures.coarse(values), "mode": "lines"}
-    line |= {"name": figures.label(trace.column), "line": {"color": MAIN, "width": 1}}
-    traces, key = [line | figures.lone_dots(values)], list[tuple[str, str]]()
+    line = {
+        "x0": start,
+        "dx": unit * trace.step,
+        "mode": "lines",
+        "line": {"color": MAIN, "width": 1},
+    }
+    traces = [
+        {**line, "y": figures.coarse(values), "name": name, **figures.lone_dots(values)}
+        for name, values in [("lowest", lowest), ("highest", highest)]
+    ]
+    key = [("solid", "lowest and highest")]
     if (is_known := np.isfinite(limits).all(axis=0)).any():
         filled = (
             np.interp(range(len(one)), np.flatnonzero(is_known), one[is_known]) for one in limits
         )
         traces = [*figures.band(*filled, x0=start, dx=unit * trace.step), *traces]
-        key = [("usual", "the detector's present bounds"), ("dots", "expected")]
+        key += [("usual", "the detector's present bounds"), ("dots", "expected")]
     shapes = _spans(trace, incidents, clock)
     axes = {"xaxis": clock.axis(), "yaxis": figures.axis(fixedrange=True, nticks=5)}
     figure = figures.figure(traces, 190, shapes=shapes, hovermode="x", **axes)

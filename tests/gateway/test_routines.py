@@ -72,5 +72,5 @@ def test_an_operator_accepts_a_burst_and_undoes_a_routine_in_the_sites_own_time(
     for one in chart, *charts:
         assert one.figure["layout"]["xaxis"]["title"]["text"] == "time (Europe/Berlin)"
     assert chart.figure["layout"]["shapes"][0]["x0"] == "2027-03-29T08:00:00"
-    assert all("bounds" in one.key[0][1] for one in (chart, *charts))
+    assert all("bounds" in dict(one.key)["usual"] for one in (chart, *charts))
     assert page.heat_map.ticks[1].endswith("Europe/Berlin")

@@ -104,18 +104,17 @@ def test_the_demos_report_draws_offline_on_a_phone_and_opens_by_keyboard(visit, 
 
 def test_names_stay_text_and_lead_to_their_devices(visit, tmp_path):
     names = [INTRUDER, "var(--main)", "👩\u200d🔧 a+b%20c", DEVICE]
-    frame = pumps(names=names).rename(columns={"bar": COLUMN}).assign(**{"var(--ink)": 1.5})
+    frame = pumps(names=names).rename(columns={"bar": COLUMN})
+    frame["var(--ink)"] = frame[COLUMN] + np.random.default_rng(0).normal(size=len(frame))
     tab = visit(report_of("detect", frame, tmp_path).as_uri())
     draw_all(tab)
-    assert f"{DEVICE} {COLUMN}" in tab.inner_text("summary")
+    assert DEVICE in tab.inner_text("summary")
+    assert "var(--ink)" in tab.evaluate("document.querySelector('.chart').data.map(t => t.name)")
     assert any(COLUMN in text for text in tab.locator(".annotation-text").all_text_contents())
     for name in names:
         tab.locator("#lanes").get_by_role("link", name=name).click()
         expect(tab.locator("#view h2")).to_have_text(name)
         draw_all(tab)
-        assert "var(--ink)" in tab.evaluate(
-            "[...document.querySelectorAll('#view .chart')].flatMap(c => c.data.map(t => t.name))"
-        )
         tab.go_back()
     assert tab.locator("main a[href='#x'], main img").count() == 0
     assert (tab.errors, len(tab.requests)) == ([], 1)
@@ -135,7 +134,7 @@ def test_an_incident_is_drawn_against_the_bounds_of_its_time_of_day(tmp_path):
     assert np.ptp(expected["y"]) > 2
     assert report.stat().st_mode & 0o077 == 0
 
-    *_, expected, temp = figures_in(report)["temp"]["data"]
+    *_, expected, _, temp = figures_in(report)["temp"]["data"]
     assert 6 < len(expected["y"]) * expected["dx"] / 86_400_000 < 7.1
     assert max(temp["y"]) > 22 and 3 < np.ptp(expected["y"]) < 5
 

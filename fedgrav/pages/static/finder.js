@@ -43,7 +43,7 @@ function take(page) {
     else if (rows.get(row.id)?.isConnected) morph(rows.get(row.id), row);
     else rows.set(row.id, row);
   }
-  for (const one of page.querySelectorAll("template[data-for]")) contents.set(one.dataset.for, one);
+  for (const one of page.querySelectorAll("[data-for]")) contents.set(one.dataset.for, one.textContent);
 }
 
 function asked() {
@@ -165,7 +165,7 @@ function showContents() {
     if (!box || id === null) continue;
     if (box.dataset.id !== id) box.replaceChildren(id ? "Loading…" : "There is none of that name.");
     box.dataset.id = id;
-    if (contents.has(id)) morphChildren(box, document.importNode(contents.get(id).content, true));
+    if (contents.has(id)) morphChildren(box, document.createRange().createContextualFragment(contents.get(id)));
   }
   drawCharts();
   document.dispatchEvent(new CustomEvent("shown", { detail: [card?.id, lane].filter(Boolean) }));
