@@ -37,6 +37,13 @@ def test_the_three_planted_faults_are_found_and_nothing_else(samples, run_offlin
     assert "current_a is stuck" in Path("faults/report.html").read_text()
 
 
+def test_a_capture_gives_a_rule_for_the_beacon_and_one_for_the_scan(python):
+    assert re.findall("Block (.*?),", python("capture_to_incident.py")) == [
+        "tcp from 192.168.1.12 to 203.0.113.7 port 4444",
+        "tcp from 192.168.1.12 to 192.168.2.0/24 port 23",
+    ]
+
+
 def test_the_scikit_learn_pipeline_catches_the_floods_and_says_why(python):
     printed = python("scikit_learn_pipeline.py", "flows.csv")
     precision, recall = map(float, re.search(r"attack +(\S+) +(\S+)", printed).groups())

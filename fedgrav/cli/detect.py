@@ -9,7 +9,7 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 
 
 @command()
-@argument("file", default="-")
+@argument("files", nargs=-1, metavar="[FILE]...")
 @option("--train", metavar="FILE", help="Normal rows to learn first.")
 @option("--train-rows", metavar="N", type=IntRange(1), help="Take the first N rows for normal.")
 @option(
@@ -31,6 +31,7 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 @options.out()
 @options.as_json
 def detect(
+    files: tuple[str, ...],
     train_rows: int | None,
     inside: tuple[str, ...],
     window: str,
@@ -39,10 +40,10 @@ def detect(
     as_json: bool,
     **rest: Any,
 ) -> None:
-    """List the incidents in a file of readings or flows.
+    """List the incidents in files of readings, flows or packets.
 
-    It learns what is normal from each device's first rows, and goes on learning. With no FILE it
-    reads standard input.
+    It learns what is normal from each device's first rows, and goes on learning. Several files, or
+    a folder, are read as one. With no FILE it reads standard input.
 
     Example: fedgrav detect pumps.csv
     """
@@ -62,6 +63,11 @@ def detect(
     )
     run(
         Request(
-            overrides=overrides, settings=settings, train_rows=train_rows or 0, json=as_json, **rest
+            files or ("-",),
+            overrides=overrides,
+            settings=settings,
+            train_rows=train_rows or 0,
+            json=as_json,
+            **rest,
         )
     )

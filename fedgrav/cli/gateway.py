@@ -32,7 +32,18 @@ def _output_options(function: Callable[..., None]) -> Callable[..., None]:
 @options.state()
 @option("--mqtt", metavar="URL", help="A broker: mqtt://HOST:PORT or mqtts://HOST:PORT.")
 @option("--topic", metavar="FILTER", multiple=True, help="Topics to watch. May be repeated.")
-@option("--follow", metavar="FILE", multiple=True, help="A growing file to watch. May be repeated.")
+@option(
+    "--follow",
+    metavar="FILE",
+    multiple=True,
+    help="A growing file, or Zeek's folder, to watch. May be repeated.",
+)
+@option(
+    "--interface",
+    metavar="NAME",
+    multiple=True,
+    help="A network interface to capture on. May be repeated.",
+)
 @option("--join", metavar="BUNDLE", help="Federate, with a file from `fedgrav fleet add`.")
 @option(
     "--metrics",
@@ -61,7 +72,7 @@ def gateway(config: Path | None, **given: Any) -> None:
     unchecked = startup.gather(config, _as_keys(given))
     keep_blas_to_one_thread()
     with loading():
-        startup.prepare(reads_files=bool(unchecked.get("follow")))
+        startup.prepare(reads_files=bool(unchecked.get("follow") or unchecked.get("interface")))
         from fedgrav.gateway import service
         from fedgrav.gateway.config import check
 

@@ -13,7 +13,8 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.assumptions import assumptions
 from fedgrav.pipeline.incidents import SEVERITIES
-from fedgrav.sources import Batch, FileSource
+from fedgrav.sources import Batch
+from fedgrav.sources.joined import Input
 from fedgrav.text import counted, listed
 
 LISTED = 25
@@ -45,10 +46,10 @@ class Stretch:
 class Report:
     """Gathers, in bounded memory, all that is said at the end."""
 
-    source: FileSource
+    source: Input
     pipeline: Pipeline
     has_model: bool
-    history: FileSource | None = None
+    history: Input | None = None
     n_rows: int = 0
     n_scored: int = 0
     n_alarms: int = 0
@@ -84,7 +85,8 @@ class Report:
 
     def note(self, incident: Incident) -> None:
         self.severities[incident.severity] += 1
-        self.blame.update({reason.column: incident.alarms for reason in incident.reasons[:1]})
+        if not incident.is_of_host:
+            self.blame.update({reason.column: incident.alarms for reason in incident.reasons[:1]})
         push = heapq.heappush if len(self.worst) < self.n_kept else heapq.heappushpop
         push(self.worst, ((incident.priority, -incident.id), replace(incident, samples=())))
 
@@ -153,6 +155,7 @@ class Report:
                 " are labelled anomalous, so their like will be missed; give normal rows with"
                 " --train"
             )
+        lines += self.pipeline.network.assumptions(self.pipeline.settings.learning)
         return lines + assumptions(self.pipeline.detectors())
 
     def _doubts(self) -> list[str]:

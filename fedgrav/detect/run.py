@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,8 @@ from fedgrav.detect.report import Report
 from fedgrav.hosts.host import FIRST_PERIOD
 from fedgrav.numerics.levels import MIN_ROWS
 from fedgrav.pipeline import Pipeline, Settings
-from fedgrav.sources import Batch, FileSource, Overrides, Roles, open_source
+from fedgrav.sources import Batch, Overrides, Roles
+from fedgrav.sources.joined import Input, open_sources
 from fedgrav.text import listed
 
 MODEL_FILE = "model.fedgrav"
@@ -29,7 +30,7 @@ MOST_READ_AHEAD = 200_000  # rows
 
 @dataclass(frozen=True)
 class Request:
-    file: str
+    files: tuple[str, ...]
     overrides: Overrides
     settings: Settings
     train: str | None
@@ -42,14 +43,13 @@ class Request:
 
 def run(request: Request) -> None:
     _check(request)
-    gc.freeze()  # what is loaded stays, and collecting the hosts' many small objects is time lost
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000)  # hosts keep many small objects, which are not worth searching often
     with ExitStack() as stack:
         like = None
         if request.train:
-            history = stack.enter_context(open_source(request.train, request.overrides))
+            history = stack.enter_context(closing(open_sources([request.train], request.overrides)))
             like = history.roles
-        source = stack.enter_context(open_source(request.file, request.overrides, like))
+        source = stack.enter_context(closing(open_sources(request.files, request.overrides, like)))
         batches, warm_up = _look_ahead(source, request.settings)
         pipeline = _start(request, source.roles, warm_up, _learning(source, request))
         report = Report(source, pipeline, bool(request.model))
@@ -78,15 +78,15 @@ def run(request: Request) -> None:
 def _check(request: Request) -> None:
     if request.train and request.train_rows:
         raise ValueError("give --train or --train-rows, not both")
-    if request.file == "-" and (request.train == "-" or sys.stdin.isatty()):
+    if "-" in request.files and (request.train == "-" or sys.stdin.isatty()):
         raise ValueError("name a FILE to read, or pipe one in (see --help)")
-    inputs = [Path(name) for name in (request.file, request.train, request.model) if name]
+    inputs = [Path(name) for name in (*request.files, request.train, request.model) if name]
     for output in filter(None, [request.scores, request.out and request.out / INCIDENT_FILE]):
         if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
             raise ValueError(f"{output} is an input, and would be overwritten")
 
 
-def _look_ahead(source: FileSource, settings: Settings) -> tuple[Iterator[Batch], int | None]:
+def _look_ahead(source: Input, settings: Settings) -> tuple[Iterator[Batch], int | None]:
     """All the batches, and a shorter warm-up if the input is too short for the usual one."""
     usual = settings.history_for(settings.window_for(source.roles.timed, period=np.nan))
     batches, ahead, counts = iter(source), [], Counter[str]()
@@ -100,7 +100,7 @@ def _look_ahead(source: FileSource, settings: Settings) -> tuple[Iterator[Batch]
     return iter(ahead), max(median_low(counts.values() or [0]) // WARM_UP_SHARE, MIN_ROWS)
 
 
-def _learning(source: FileSource, request: Request) -> float:
+def _learning(source: Input, request: Request) -> float:
     """The seconds for which a host learns: a day, or a part of a log that has no second day."""
     span, usual = source.span, request.settings.learning
     if span is None or span > SECOND_DAY * usual or request.model or not source.roles.is_flow_log:
@@ -155,7 +155,7 @@ def _check_alike(name: str, readings: list[str], is_flow_log: bool, roles: Roles
         raise ValueError(f"the input has none of the readings of {name}: {listed(readings)}")
 
 
-def _teach(pipeline: Pipeline, history: FileSource, source: FileSource, report: Report) -> None:
+def _teach(pipeline: Pipeline, history: Input, source: Input, report: Report) -> None:
     _check_alike(
         history.name, list(history.roles.readings), history.roles.is_flow_log, source.roles
     )
@@ -184,7 +184,7 @@ def _feed(batch: Batch, n_taught: int, report: Report, outputs: Outputs) -> None
     outputs.tell(events)
 
 
-def _check_device_limit(pipeline: Pipeline, source: FileSource) -> None:
+def _check_device_limit(pipeline: Pipeline, source: Input) -> None:
     """Too many devices end the run. Any other refusal is of one device, and the report tells it."""
     for cause in pipeline.refused:
         if cause.endswith("devices"):
@@ -193,7 +193,7 @@ def _check_device_limit(pipeline: Pipeline, source: FileSource) -> None:
 
 
 @contextmanager
-def _progress(source: FileSource) -> Iterator[Callable[[], None]]:
+def _progress(source: Input) -> Iterator[Callable[[], None]]:
     """A bar on a terminal, gone when the file is read."""
     if not (source.size and sys.stderr.isatty()):
         yield lambda: None

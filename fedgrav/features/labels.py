@@ -7,7 +7,22 @@ NORMAL = "normal"
 UNKNOWN = "unknown"
 NORMAL_WORDS = frozenset({NORMAL, "benign"})
 
-_NO_LABEL = frozenset({"", UNKNOWN, "-", "nan", "n/a", "null", "-99", "-999", "-9999"})
+_NO_LABEL = frozenset(
+    {
+        "",
+        UNKNOWN,
+        "-",
+        "nan",
+        "n/a",
+        "null",
+        "-99",
+        "-999",
+        "-9999",
+        "no label",
+        "needmanuallabel",
+        "<none>",
+    }
+)
 
 
 def tidy(text: str) -> str:

@@ -154,6 +154,7 @@ class Config(_Section):
     state: Path
     site: Name = Field(default_factory=socket.gethostname)
     follow: list[Path] = []
+    interface: list[str] = []
     join: FilePath | None = None
     time: str | None = None
     device: str | None = None
@@ -176,8 +177,9 @@ class Config(_Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for path in filter(Path.is_dir, self.follow):
-            raise ValueError(f"follow: {path} is a folder; name a file in it")
-        if self.mqtt and not (self.mqtt.topics or self.follow):
+            if not any((path / name).exists() for name in ("current", "conn.log")):
+                raise ValueError(f"follow: {path} is a folder, and not Zeek's; name a file in it")
+        if self.mqtt and not (self.mqtt.topics or self.follow or self.interface):
             raise ValueError("name what to watch with --topic or mqtt.topics, such as 'plant/#'")
         return self
 

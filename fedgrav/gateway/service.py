@@ -150,7 +150,7 @@ class Service:
         return broker
 
     def _readers(self, database: Database) -> dict[str, Callable[[], None]]:
-        """The work of a thread for each followed file and each source, by its name."""
+        """The work of a thread for each followed file, interface and source, by its name."""
         readers: dict[str, Callable[[], None]] = {}
         if self._config.follow:
             from fedgrav.gateway.inputs import files  # see startup.prepare
@@ -158,6 +158,15 @@ class Service:
             for follower in files.followers(self._config, database):
                 name = printable(str(follower.path))
                 readers[name] = partial(files.follow, follower, self._inbox, self._health)
+        if self._config.interface:
+            from fedgrav.gateway.inputs.interfaces import capture
+            from fedgrav.sources.formats.capture import check_installed
+
+            check_installed()
+            for name in self._config.interface:
+                readers[f"interface {printable(name)}"] = partial(
+                    capture, name, self._inbox, self._health
+                )
         for number, source in enumerate(self._sources, 1):
             name = f"source {number}"
             readers[name] = partial(pull, source, name, self._inbox, self._health)
@@ -187,7 +196,7 @@ class Service:
         if broker:
             self._start("broker", broker.run)
         elif not readers:
-            log.info("with no --mqtt and no --follow, readings can only come over gRPC")
+            log.info("with no --mqtt, --follow or --interface, readings can only come over gRPC")
         for name, read in readers.items():
             self._start(name, read)
         self._start("spool", fleet.serve_spool, self._folder.spool, inbox, health)

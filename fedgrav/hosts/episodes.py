@@ -131,9 +131,9 @@ class Episode:
             if tally.is_failing:  # its retries are no visits
                 self.gap = min(self.gap, contact.span / max(tally.flows - 1, 1))
         if contact.known_at > now and contact.n_gaps:
-            span = contact.span + contact.gap
-            self.peaks[FLOWS] = max(self.peaks[FLOWS], contact.tally.flows * HOUR / max(span, 600))
-            self.peaks[SENT] = max(self.peaks[SENT], contact.tally.sent * LONG / max(span, HOUR))
+            span = max(contact.span + contact.gap, MINUTE)
+            self.peaks[FLOWS] = max(self.peaks[FLOWS], contact.tally.flows * HOUR / span)
+            self.peaks[SENT] = max(self.peaks[SENT], contact.tally.sent * LONG / span)
 
     def reason(self) -> Reason:
         if self.measure == REGULARITY or self.seen <= 1 + (self.measure >= PEERS):
@@ -145,7 +145,7 @@ class Episode:
         busiest = sorted(self.top.values(), key=lambda one: (-one.flows, -one.sent))[:SHOWN_PEERS]
         is_regular = self.n_peers == 1 and self._is_regular and behaviour != "flood"
         peaks = self.peaks.copy()
-        peaks[NEW_FLOWS], peaks[NEW_SENT] = peaks[FLOWS], peaks[SENT]
+        peaks[NEW_FLOWS], peaks[NEW_SENT], peaks[ODD] = peaks[FLOWS], peaks[SENT], math.inf
         limits = [max(MARGIN * peak, limit) for peak, limit in zip(peaks, self.limits, strict=True)]
         return Traffic(
             behaviour,

@@ -24,6 +24,7 @@ from fedgrav.hosts.baseline import (
     Baseline,
     share_limits,
 )
+from fedgrav.hosts.churn import LIKE_SIZE
 from fedgrav.hosts.clock import DAY, HOUR, MINUTE
 from fedgrav.hosts.contacts import LONG, Contact, Flow, Tally
 from fedgrav.hosts.episodes import BULK_BYTES, SHOWN_PEERS, Episode
@@ -109,7 +110,7 @@ class Host:
             contact = Contact(Tally.before(flow), network, now, now, now + probation, now)
         assert contact is not None
         pause = now - contact.last
-        contact.add(flow, now, is_odd)
+        contact.add(flow, now, is_odd and self._bears_out(contact, flow, now))
         if now >= service.read_at + HOUR and not (contact.episode or flow.is_reply):
             service.read_at = now
             self.readings.add(reading_of(flow, service, contact))
@@ -186,6 +187,13 @@ class Host:
 
     def _contacts(self) -> list[Contact]:
         return [one for service in self.services.values() for one in service.contacts.values()]
+
+    def _bears_out(self, contact: Contact, flow: Flow, now: float) -> bool:
+        """Whether an odd flow may be so in itself, and not for what else its host is doing."""
+        if self.episodes and not contact.episode:
+            return False
+        is_usual = 1 / LIKE_SIZE < (flow.sent + 1) / (contact.tally.size + 1) < LIKE_SIZE
+        return now < max(contact.known_at, HOUR) or not is_usual
 
     def _permit(self, direction: str, flow: Flow) -> Permit | None:
         """The latest that covers the flow."""
@@ -327,7 +335,8 @@ class Host:
     ) -> Episode:
         """Put a contact that alarms, with its flow, into an episode that it fits or a new one."""
         latest = list(reversed(self.episodes.values()))
-        fitting = [one for one in latest if is_spreading and one.takes(service, flow)]
+        may_join = is_spreading or contact.known_at == math.inf
+        fitting = [one for one in latest if may_join and one.takes(service, flow)]
         if self.address == PROBERS or len(latest) >= MOST_EPISODES:
             fitting += [one for one in latest if one.direction == service.direction]
         if not (episode := next(iter(fitting), None)):

@@ -92,8 +92,7 @@ class HostRows:
             if alerts and alerts[-1].line < flow.line:
                 self._note_alerts(flow.line)
             if (now := site.clock.read(flow.time)) >= network.next_sweep:
-                for key in list(self._unkept):
-                    self._keep(key, log.open[key])
+                self._keep_those_over(site.clock.now)
                 network.sweep(setting.learning, flow.line, log, self._view.first_row + row)
             verdicts.append(
                 verdict := site.observe(flow, source, destination, now, is_odd, setting)
@@ -135,6 +134,11 @@ class HostRows:
             own = self._view.sample(np.array(rows))
             numbers = np.c_[own.numbers, np.array(readings, float)]
             incident.keep(replace(own, numeric=own.numeric + READINGS, numbers=numbers))
+
+    def _keep_those_over(self, now: float) -> None:
+        for key in list(self._unkept):
+            if self._network.hosts[key.device].episodes[key.number].ends_at < now:
+                self._keep(key, self._context.log.open[key])
 
     def _note_alerts(self, before_line: float) -> None:
         while self._alerts and self._alerts[-1].line < before_line:

@@ -9,7 +9,7 @@ from fedgrav.hosts.episodes import Episode
 from fedgrav.hosts.host import Host
 from fedgrav.hosts.permits import Permit, Permits
 from fedgrav.hosts.site import Site
-from fedgrav.hosts.traffic import NEW_HOST, SILENCE, Traffic
+from fedgrav.hosts.traffic import NEW_HOST, PROBERS, SILENCE, Traffic
 from fedgrav.pipeline import records
 from fedgrav.pipeline.host_kinds import HostKinds
 from fedgrav.pipeline.incidents import (
@@ -22,7 +22,7 @@ from fedgrav.pipeline.incidents import (
     Owner,
 )
 from fedgrav.storage.codec import stored_as
-from fedgrav.text import counted
+from fedgrav.text import counted, duration
 
 EPISODE = "episode"  # the topic of its key, beside NEW_HOST and SILENCE
 SWEEP = 5 * MINUTE
@@ -61,6 +61,16 @@ class Network:
         return [
             f"{counted(n, 'flow')} judged only one by one: {why}" for why, n in causes.items() if n
         ]
+
+    def assumptions(self, learning: float) -> list[str]:
+        """How many hosts are watched, and what they have taken on trust."""
+        hosts = [one for one in self.hosts.values() if one.address != PROBERS]
+        lines = [f"{counted(len(hosts), 'inside host')}, each with a baseline of its own"]
+        if not all(one.is_taught for one in hosts):
+            lines[0] += f"; in its first {duration(learning)} only plain attacks alarm"
+        if probers := self.hosts.get(PROBERS):
+            lines.append(f"{counted(probers.unanswered, 'probe')} from outside got no answer")
+        return lines if self.hosts else []
 
     def finish_history(self) -> None:
         self.is_teaching, self.site.is_taught = False, True

@@ -295,7 +295,8 @@ class Pipeline:
         return BatchView(batch, self.n_rows, now, self.settings.timezone)
 
     def _hosts(self, view: BatchView, is_normal: Array | None) -> HostRows | None:
-        has_hosts = view.batch.flows is not None or view.batch.alerts
+        batch = view.batch
+        has_hosts = (batch.flows is not None and batch.times is not None) or batch.alerts
         return HostRows(self.network, view, self._context, is_normal) if has_hosts else None
 
     def _device_of(self, incident: Incident) -> Device | None:

@@ -13,16 +13,19 @@ from fedgrav.sources.schema.roles import Roles
 if TYPE_CHECKING:
     from fedgrav.sources.files import FileSource, open_source
     from fedgrav.sources.gateways import Gateways, read_gateways
+    from fedgrav.sources.joined import JoinedSource, open_sources
 
 __all__ = [
     "Batch",
     "FileSource",
     "Gateways",
+    "JoinedSource",
     "Overrides",
     "Roles",
     "Source",
     "concatenate",
     "open_source",
+    "open_sources",
     "read_gateways",
 ]
 
@@ -30,6 +33,8 @@ __all__ = [
 _LAZY = {
     "FileSource": "files",
     "open_source": "files",
+    "JoinedSource": "joined",
+    "open_sources": "joined",
     "Gateways": "gateways",
     "read_gateways": "gateways",
 }

@@ -34,7 +34,7 @@ class Alert(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows. Every input row is in `lines` or in `unread`, unless its table is long.
+    """Consecutive rows. Each is in `lines`, `unread` or `alerts`, unless its table is long.
 
     `readings` holds float64 and categorical columns; the arrays beside it have one entry for
     each of its rows, and are None if the input has no such column. `lines` count from 1 (rows,

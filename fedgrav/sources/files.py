@@ -6,13 +6,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Self
 
 from fedgrav.sources import sorting
 from fedgrav.sources.batch import Batch
-from fedgrav.sources.formats import parquet
+from fedgrav.sources.flows import SourceActivity
+from fedgrav.sources.formats import capture, nfdump, parquet
 from fedgrav.sources.formats.binary import check_is_readable, workbook_as_csv
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.delimited import DelimitedParser
@@ -50,14 +52,16 @@ class FileSource:
 
     The readings of a file come in the order of their times, and those of a pipe as they arrive.
     `size` is the file's in bytes, or None for a pipe, and `bytes_read` the progress through it.
-    From its first batch on, a timed file has the `span` of its times in seconds.
+    One that `is_converted` is read from a copy in another format, and `notes` are about the file.
     """
 
-    def __init__(self, path: str, overrides: Overrides, like: Roles | None) -> None:
+    def __init__(
+        self, path: str, overrides: Overrides, like: Roles | None, is_alone: bool = True
+    ) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else printable(path)
         self._file, self._overrides = _open(path), overrides
-        self._notes: list[str] = []
-        self.span: float | None = None
+        self.notes: list[str] = []
+        self._is_alone = is_alone
         try:
             with self._naming_errors():
                 self._start(like)
@@ -69,13 +73,36 @@ class FileSource:
     def bytes_read(self) -> int:
         return self._reader.bytes_read
 
+    @cached_property
+    def survey(self) -> sorting.Survey:
+        """What a first pass over a sample of a file's times shows."""
+        roles = self.roles
+        if not (self.size and roles.time):
+            return sorting.Survey()
+        converter = Converter(deepcopy(roles), self._overrides)
+        part_rows = 2 * MAX_BATCH_CELLS // (8 + (0 if roles.long else len(roles.readings)))
+        stride = min(self.size // BLOCK_BYTES + 1, _LONGEST_STRIDE)
+        if not isinstance(self._reader, LineReader) or (self._layout and self._layout.is_influxdb):
+            stride = 1  # their rows cannot be read out of context
+        with self._reading_again(stride) as again:
+            return sorting.survey(map(converter.times_and_devices, again), stride, part_rows)
+
+    @property
+    def span(self) -> float | None:
+        """The seconds that a file's rows cover."""
+        return self.survey.latest - self.survey.earliest if self.size else None
+
+    def count_activity_in(self, activity: SourceActivity) -> None:
+        """So that the sources of flows keep their rates from one file to the next."""
+        self._converter.activity = activity
+
     def describe(self) -> list[str]:
         """A few short lines that say what each column was taken for."""
-        return self.roles.describe() + self._notes
+        return self.roles.describe() + self.notes
 
     def __iter__(self) -> Iterator[Batch]:
         with self._naming_errors(), self._file:
-            filled = (cells for cells in self._cells if len(cells.lines) or cells.unread)
+            filled = (one for one in self._cells if len(one.lines) or one.unread or one.alerts)
             batches = self._sorted(map(self._converter.convert, filled))
             yield from widen(batches) if self.roles.long else batches
             self._check_has_readings()
@@ -90,15 +117,22 @@ class FileSource:
         self.close()
 
     def _start(self, like: Roles | None) -> None:
-        if converted := workbook_as_csv(self._file):
+        converted = _converted(self._file)
+        self.is_converted = bool(converted)
+        if converted:
             self._file.close()
             self._file, note = converted
-            self._notes += filter(None, [note])
+            self.notes += filter(None, [note])
         self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
         self._origin = self._file.tell() if self.size else 0
         self._reader, rest, parser = _read_cells(self._file)
         self._layout = layout = parser.layout if parser else None
         first = _first_rows(rest)
+        if first.alerts and not len(first.lines) and self._is_alone:
+            raise ValueError(
+                "it has Suricata's alerts, but no flows; turn on its flow events,"
+                " or give a log of flows beside it"
+            )
         self._cells = chain([first], rest)
         self.roles = Roles()
         if first.columns:
@@ -136,22 +170,9 @@ class FileSource:
             raise
 
     def _sorted(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """The batches as they are, unless a first pass over the times finds them out of order."""
-        roles = self.roles
-        if not (self.size and roles.time):
+        if (plan := self.survey.plan) is None:
             return batches
-        survey = Converter(deepcopy(roles), self._overrides)
-        part_rows = 2 * MAX_BATCH_CELLS // (8 + (0 if roles.long else len(roles.readings)))
-        stride = min(self.size // BLOCK_BYTES + 1, _LONGEST_STRIDE)
-        if not isinstance(self._reader, LineReader) or (self._layout and self._layout.is_influxdb):
-            stride = 1  # their rows cannot be read out of context
-        with self._reading_again(stride) as again:
-            self.span, plan = sorting.survey(
-                map(survey.times_and_devices, again), stride, part_rows
-            )
-        if plan is None:
-            return batches
-        self._notes.append("its rows were out of order, and were sorted by time")
+        self.notes.append("its rows were out of order, and were sorted by time")
         return sorting.in_time_order(batches, plan)
 
     @contextmanager
@@ -183,6 +204,19 @@ class FileSource:
             ) from None
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
+
+
+def cells_of(path: Path) -> Iterator[Cells]:
+    """A file's rows as it holds them."""
+    with path.open("rb") as file:
+        yield from _read_cells(file)[1]
+
+
+def _converted(file: io.BufferedReader) -> tuple[io.BufferedReader, str] | None:
+    """A copy of the file as text, with a note or none, if it is in a format that needs that."""
+    if capture.is_capture(start := file.peek(512)):
+        return capture.capture_as_lines(file)
+    return nfdump.array_as_lines(file) if nfdump.is_array(start) else workbook_as_csv(file)
 
 
 def _open(path: str) -> io.BufferedReader:
@@ -218,11 +252,17 @@ def _first_rows(stream: Iterator[Cells]) -> Cells:
     """The first cells that hold a row, with whatever was unread before them."""
     first = Cells.empty()
     for cells in stream:
-        first = Cells(cells.columns, cells.lines, first.unread + cells.unread)
+        first.unread += cells.unread
+        first.alerts += cells.alerts
+        first.names += cells.names
+        first.columns, first.lines = cells.columns, cells.lines
         if len(first.lines):
             return first
         if len(first.unread) > _MOST_UNREAD_AT_START:
             break
+    else:
+        if first.alerts:
+            return first
     if first.unread:
         row = first.unread[0]
         raise ValueError(f"no row can be read (line {row.line}: {row.cause})")

@@ -53,7 +53,7 @@ def read_gateways(path: str | os.PathLike[str], overrides: Overrides | None = No
     _check_count(len(members), root)
     names = Counter(map(_stem, members))
     for member in members:
-        files = _files_in(member) if member.is_dir() else [member]
+        files = files_in(member) if member.is_dir() else [member]
         if files:
             name = _stem(member) if names[_stem(member)] == 1 else member.name
             fleet.batches[name] = reader.read(files, may_name_classes=member.is_dir())
@@ -125,8 +125,9 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(entries, key=lambda e: re.sub(r"\d+", lambda m: m[0].zfill(20), e.name))
 
 
-def _files_in(folder: Path) -> list[Path]:
-    return [f for e in _entries(folder) for f in (_files_in(e) if e.is_dir() else [e])]
+def files_in(folder: Path) -> list[Path]:
+    """All that may hold data, at any depth."""
+    return [f for e in _entries(folder) for f in (files_in(e) if e.is_dir() else [e])]
 
 
 def _stem(path: Path) -> str:

@@ -21,12 +21,13 @@ class BadCells:
 
 @dataclass
 class Problems:
-    """Bad lines, bad cells and rows passed over, so far."""
+    """Bad lines, bad cells, rows passed over and Suricata's alerts, so far."""
 
     bad_lines: int = 0
     first_bad_lines: list[Unread] = field(default_factory=list)
     bad_cells: dict[str, BadCells] = field(default_factory=dict)
     passed_over: Counter[str] = field(default_factory=Counter)
+    n_alerts: int = 0
 
     def count_rows(self, unread: Iterable[Unread]) -> None:
         for row in unread:
@@ -39,6 +40,18 @@ class Problems:
 
     def count_cells(self, column: str, count: int, line: int, value: str) -> None:
         self.bad_cells.setdefault(column, BadCells(0, line, value[:40])).count += count
+
+    def absorb(self, other: "Problems", name: str) -> None:
+        """Add those of one more file."""
+        named = [row._replace(cause=f"{row.cause}, in {name}") for row in other.first_bad_lines]
+        self.first_bad_lines = (self.first_bad_lines + named)[:_SHOWN]
+        self.bad_lines, self.n_alerts = (
+            self.bad_lines + other.bad_lines,
+            self.n_alerts + other.n_alerts,
+        )
+        self.passed_over += other.passed_over
+        for column, cells in other.bad_cells.items():
+            self.count_cells(column, cells.count, cells.line, cells.value)
 
     def describe(self) -> list[str]:
         """A few lines for the user; none if everything was read."""
@@ -59,4 +72,8 @@ class Problems:
             f"{counted(count, 'row')} passed over: {cause}"
             for cause, count in self.passed_over.items()
         ]
+        if self.n_alerts:
+            lines.append(
+                f"{counted(self.n_alerts, 'Suricata alert')} kept as their hosts' evidence"
+            )
         return lines

@@ -39,10 +39,11 @@ class SortPlan(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """`span` is the seconds that the rows cover. There is no `plan` if they are in order."""
+    """The times that the rows cover, or 0 for none. There is no `plan` if they are in order."""
 
-    span: float
-    plan: SortPlan | None
+    earliest: float = 0.0
+    latest: float = 0.0
+    plan: SortPlan | None = None
 
 
 def survey(batches: Iterable[Batch], stride: int, part_rows: int) -> Survey:
@@ -62,12 +63,12 @@ def survey(batches: Iterable[Batch], stride: int, part_rows: int) -> Survey:
         n_late += late * stride
         samples.append(np.sort(batch.times[np.isfinite(batch.times)])[::_SAMPLE_STEP].copy())
     times = np.sort(np.concatenate(samples))
-    span = float(times[-1] - times[0]) if len(times) else 0.0
+    found = Survey(*times[[0, -1]].tolist()) if len(times) else Survey()
     if n_late < fewest or np.abs(times).max() < _LONGEST_RUN:
-        return Survey(span, None)
+        return found
     low, high = times[len(times) // 10], times[-1 - len(times) // 10]
     margin, step = max(10 * (high - low), _YEAR / 2), max(part_rows // stride // _SAMPLE_STEP, 1)
-    return Survey(span, SortPlan(np.unique(times[step::step]), low - margin, high + margin))
+    return found._replace(plan=SortPlan(np.unique(times[step::step]), low - margin, high + margin))
 
 
 def in_time_order(batches: Iterable[Batch], plan: SortPlan) -> Iterator[Batch]:

@@ -194,3 +194,20 @@ def attack(log, start):
         *found,
         *(Attack(host, "silence", "", start) for host in ("192.168.3.5", "fd12:3456::6")),
     ]
+
+
+def home(days, seed=0):
+    """Three dull devices, from 10.0.0.1 on."""
+    log = Log(days, seed)
+    for n in range(1, 4):
+        log.device(f"10.0.0.{n}", "192.0.2.1", 600)
+    return log
+
+
+def sweep(log, start, host="10.0.0.1", subnet="10.9.0", port=23, n_hosts=100, pause=1.0):
+    peers = [f"{subnet}.{n + 1}" for n in range(n_hosts)]
+    log.add(start + pause * np.arange(n_hosts), host, peers, port, fail=1)
+
+
+def told(incidents):
+    return [(one.device, one.traffic.behaviour) for one in incidents]

@@ -199,7 +199,7 @@ def database():
         (lzma.compress(b"a,b\n1,2\n"), "xz.*xzcat"),
         (database(), "SQLite.*sqlite3"),
         (pickle.dumps([1]), "pickle"),
-        (bytes.fromhex("d4c3b2a1020004") + bytes(20), "packet capture.*zeek"),
+        (bytes.fromhex("0ca50200") + bytes(20), "nfcapd.*nfdump -r"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

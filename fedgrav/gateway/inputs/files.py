@@ -10,6 +10,7 @@ from fedgrav.gateway.inputs.inbox import Inbox, Rows
 from fedgrav.gateway.inputs.sources import with_devices
 from fedgrav.gateway.store.database import Database
 from fedgrav.sources.follow import Bookmark, Follower
+from fedgrav.sources.zeek import live_log
 from fedgrav.storage import codec
 from fedgrav.text import printable
 
@@ -19,7 +20,7 @@ POLL, RETRY = 0.02, 1.0  # seconds
 def followers(config: Config, database: Database) -> Iterator[Follower]:
     """One for each file, at its bookmark. Raises VersionError for that of a newer fedgrav."""
     bookmarks = dict(database.ask("SELECT * FROM bookmarks"))
-    for path in dict.fromkeys(path.absolute() for path in config.follow):
+    for path in dict.fromkeys(live_log(path.absolute()) for path in config.follow):
         stored = bookmarks.get(printable(str(path)))
         try:
             bookmark = codec.decode(stored, Bookmark) if stored else None

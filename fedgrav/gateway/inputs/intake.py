@@ -161,8 +161,13 @@ class Intake:
             return cause
 
     def _add_rows(self, rows: Rows, group: Group) -> None:
-        if batch := rows.batch:
-            group.batches.append(replace(batch, lines=self.line + 1 + np.arange(len(batch))))
+        if (batch := rows.batch) is not None and (len(batch) or batch.alerts):
+            places = self.line + np.searchsorted(batch.lines, [one.line for one in batch.alerts])
+            alerts = [
+                one._replace(line=n) for one, n in zip(batch.alerts, places.tolist(), strict=True)
+            ]
+            lines = self.line + 1 + np.arange(len(batch))
+            group.batches.append(replace(batch, lines=lines, alerts=alerts))
             self._reader.line += len(batch)
         if rows.bookmark:
             self._database.put("bookmarks", [(rows.origin, rows.bookmark)])

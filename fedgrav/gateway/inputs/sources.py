@@ -16,16 +16,22 @@ def pull(source: Source, name: str, inbox: Inbox, health: Health) -> None:
     """Until the source ends or fails. It is asked for a batch once the last one is durable."""
     try:
         for batch in source:
-            are_bad = [row.bad for row in batch.unread]
-            batch = with_devices(_plain(batch), name)
-            rows = Rows(name, batch, Future(), are_bad.count(True), are_bad.count(False))
-            inbox.put(rows, len(batch))
-            inbox.wait_for(rows.stored)
+            hand_over(_plain(batch), name, inbox)
     except InterruptedError:
         return
     except Exception as error:  # to start it again might repeat its readings
         log.exception("%s has failed", name)
         health.report(name, f"it failed with {type(error).__name__} and is not read any more")
+
+
+def hand_over(batch: Batch, name: str, inbox: Inbox) -> None:
+    """Wait until the batch is durable. Raises InterruptedError if the gateway stops first."""
+    are_bad = [row.bad for row in batch.unread]
+    rows = Rows(
+        name, with_devices(batch, name), Future(), are_bad.count(True), are_bad.count(False)
+    )
+    inbox.put(rows, len(batch))
+    inbox.wait_for(rows.stored)
 
 
 def with_devices(batch: Batch, default: str) -> Batch:

@@ -20,9 +20,13 @@ _REFUSED = {
     rb"7z\xbc\xaf": ("a 7-Zip archive", _UNPACK.format("7z e -so")),
     rb".{257}ustar[\0 ]": ("a tar archive", _UNPACK.format("tar -xOf")),
     rb"\xff\xfe|\xfe\xff": ("UTF-16, not UTF-8", "convert it with `iconv -f UTF-16 -t UTF-8`"),
-    rb"[\xd4\x4d][\xc3\x3c]\xb2\xa1|\xa1\xb2[\xc3\x3c]|\n\r\r\n.{4}[\x4d\x1a]": (
-        "a packet capture",
-        "make a conn.log of it with `zeek -r FILE`",
+    rb"\x0c\xa5[\x01\x02]\0": (
+        "a file of nfcapd",
+        "pipe it in with `nfdump -r FILE -o csv | fedgrav detect -`",
+    ),
+    rb"(Date first seen|Date flow start|Event time) +(Dur|Event)": (
+        "nfdump's table for people",
+        "give nfdump `-o csv` or `-o json`",
     ),
     rb"SQLite format 3\0": ("an SQLite database", "export a query with `sqlite3 -header -csv`"),
     rb"ARROW1\0": ("an Arrow or Feather file", _PANDAS.format("read_feather")),

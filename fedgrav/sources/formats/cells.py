@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from fedgrav.sources.batch import Integers, Unread
+from fedgrav.sources.batch import Alert, Integers, Unread
+from fedgrav.sources.server_names import Named
 
 
 @dataclass
@@ -15,6 +16,8 @@ class Cells:
     columns: dict[str, pa.Array]
     lines: Integers
     unread: list[Unread] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    names: list[Named] = field(default_factory=list)  # each since its line
 
     @classmethod
     def empty(cls) -> "Cells":

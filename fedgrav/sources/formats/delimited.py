@@ -13,6 +13,7 @@ from fedgrav.sources.batch import Integers, Unread
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.layout import ANNOTATION, Layout, unique_names
 from fedgrav.sources.formats.lines import Block
+from fedgrav.sources.formats.nfdump import without_summary
 from fedgrav.text import counted
 
 _MOST_LINES_IN_A_ROW = 50
@@ -90,7 +91,7 @@ class DelimitedParser:
 
     def _regular(self, block: Block) -> str:
         """The text with its preamble blanked and one separator throughout."""
-        text, layout = block.text, self.layout
+        text, layout = without_summary(block.text), self.layout
         if (preamble := layout.preamble - block.first_line + 1) > 0:
             *skipped, rest = text.split("\n", preamble)
             text = "\n" * len(skipped) + rest

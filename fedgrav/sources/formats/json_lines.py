@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from fedgrav.sources.batch import Unread
+from fedgrav.sources.formats import nfdump, suricata
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.json_records import Record, parse_record
 from fedgrav.sources.formats.lines import Block
 from fedgrav.sources.limits import MAX_COLUMNS, TOO_WIDE
+from fedgrav.sources.server_names import Named
 
 _OBJECT = re.compile(r'\s*\{\s*["}]')
 _DOCUMENT = re.compile(r"\s*(\[\s*[\[{]|\{\s*\n)")
@@ -29,6 +31,7 @@ def is_json_lines(text: str) -> bool:
 def parse_lines(block: Block) -> Cells:
     """The records of a block of JSON Lines."""
     records, lines, unread = [], [], list(block.unread)
+    alerts, names = [], list[Named]()
     for line, raw in enumerate(block.text.split("\n"), block.first_line):
         text = raw.strip(" \t,\ufeff")
         if not text or text.startswith(("//", "```")):
@@ -38,19 +41,18 @@ def parse_lines(block: Block) -> Cells:
         except ValueError as error:
             unread.append(Unread(line, str(error)))
             continue
-        if _is_other_suricata_event(record):
-            unread.append(Unread(line, "a Suricata event other than a flow", bad=False))
-        else:
-            records.append(record)
+        if not suricata.is_other_event(record):
+            records.append(nfdump.with_one_address(record))
             lines.append(line)
-    return Cells(to_columns(records), np.array(lines, dtype=np.int64), sorted(unread))
-
-
-def _is_other_suricata_event(record: Record) -> bool:
-    """Whether this is an alert, a protocol event or statistics, which eve.json mixes with flows."""
-    if record.get("event_type", "flow") == "flow":
-        return False
-    return "flow_id" in record or "stats.uptime" in record or record.keys() >= {"src_ip", "proto"}
+            continue
+        names += suricata.names_of(record, line)
+        if alert := suricata.alert_of(record, line):
+            alerts.append(alert)
+        else:
+            unread.append(Unread(line, "a Suricata event other than a flow", bad=False))
+    return Cells(
+        to_columns(records), np.array(lines, dtype=np.int64), sorted(unread), alerts, names
+    )
 
 
 def to_columns(records: list[Record]) -> dict[str, pa.Array]:

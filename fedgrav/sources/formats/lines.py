@@ -45,7 +45,7 @@ class LineReader:
     def __init__(self, file: io.BufferedReader) -> None:
         self.bytes_read = 0
         self._file = file
-        self._stream = _unpacked(file)
+        self._stream = unpacked(file)
         self._is_pipe = not file.seekable()
         self._decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder("utf-8-sig")("backslashreplace"), translate=True
@@ -116,7 +116,7 @@ class LineReader:
 
 def excerpts(file: io.BufferedReader, stride: int) -> Iterator[Block]:
     """One part in `stride` of a file's lines, in short runs. Their line numbers mean nothing."""
-    stream, runs = _unpacked(file), []
+    stream, runs = unpacked(file), []
     with suppress(EOFError, zlib.error, gzip.BadGzipFile):  # the full reading reports these
         while run := stream.read(_EXCERPT_BYTES) + stream.readline(MAX_LINE_LENGTH):
             runs.append(run)
@@ -132,5 +132,10 @@ def _as_block(runs: list[bytes]) -> Block:
     return Block(b"\n".join([*b"".join(runs).splitlines(), b""]).decode("utf-8-sig", "replace"))
 
 
-def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
+def unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
     return gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
+
+
+def decoded(data: bytes) -> str:
+    """Whole lines as a `Block` holds them."""
+    return data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")

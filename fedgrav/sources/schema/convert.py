@@ -26,6 +26,7 @@ from fedgrav.sources.schema.table_column import TableColumn
 from fedgrav.sources.schema.time_cells import read_times
 from fedgrav.sources.schema.values import to_labels, to_numbers, to_text
 from fedgrav.sources.schema.zones import WallClock
+from fedgrav.sources.server_names import ServerNames
 
 _NO_TAG = r"_|(result|table|column_1)$"
 _DOTTED = r"^\s*(\d\d?)\.(\d\d)\.(\d\d)"
@@ -41,13 +42,15 @@ class Converter:
         self.roles = roles
         self.problems = Problems()
         self._overrides = overrides
-        self._activity = SourceActivity()
+        self.activity = SourceActivity()
+        self._names = ServerNames()
         self._revisions = kinds.Revisions()
         self._wall_clock = WallClock(overrides.zone()) if overrides.timezone else None
 
     def convert(self, cells: Cells) -> Batch:
         roles = self.roles
         self.problems.count_rows(cells.unread)
+        self.problems.n_alerts += len(cells.alerts)
         self.admit_new_columns(cells)
         batch = self.times_and_devices(cells)
         if batch.times is not None and (is_bad := np.isnan(batch.times)).any():
@@ -57,17 +60,20 @@ class Converter:
             labels=self._labels(cells),
             nodes=to_text(cells[roles.node]) if roles.node else None,
             unread=cells.unread,
+            alerts=cells.alerts,
         )
         if roles.long:
             return self._with_long_readings(batch, cells, roles.long)
         readings = {name: self._reading(name, cells[name], cells.lines) for name in roles.readings}
         if roles.flow and batch.times is not None:
-            activity = self._activity.observe(
+            activity = self.activity.observe(
                 batch.times, *(to_text(cells[name or ""], str) for name in roles.flow)
             )
             readings |= zip(ACTIVITY, activity, strict=True)
             if roles.device_columns == (roles.flow.source,):
-                batch = replace(batch, flows=flow_frame(cells, roles.flow))
+                self._names.expect(cells.names)
+                flows = self._names.fill(flow_frame(cells, roles.flow), cells.lines.astype(float))
+                batch = replace(batch, flows=flows)
         return replace(batch, readings=pd.DataFrame(readings, index=batch.readings.index))
 
     def times_and_devices(self, cells: Cells) -> Batch:

@@ -49,9 +49,13 @@ def why_left_out(column: Column, context: Context | None, is_timed: bool) -> str
         return ADDRESS
     if is_unreadable_time(column):
         return UNREADABLE_TIME
-    if column.is_named(names.SOURCE_PORT) and column.is_discrete:
+    if (
+        column.is_named(names.FLOW_SOURCE_PORT if context is None else names.SOURCE_PORT)
+        and column.is_discrete
+    ):
         return "source port"
-    if device_rank(column) or _is_identifier(column):
+    is_exporter = context is None and column.is_named(names.EXPORTER)
+    if device_rank(column) or _is_identifier(column) or is_exporter:
         return IDENTIFIER
     if _is_row_number(column):
         return ROW_NUMBER

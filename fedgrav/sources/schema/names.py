@@ -8,12 +8,14 @@ _ADDRESS = "(ip|ipv_4|ip_?addr(ess)?|addr(ess)?|h)"
 SOURCE = f"(id_|ipv_4_|ip_)?{_FROM}(_?{_ADDRESS})?|sa|saddr"
 DESTINATION = f"(id_|ipv_4_|ip_)?{_TO}(_?{_ADDRESS})?|da|daddr"
 SOURCE_PORT = f"(id_|l_4_|tcp_|udp_)?{_FROM}_?(port|pt|p)|sport"
+FLOW_SOURCE_PORT = f"{SOURCE_PORT}|sp"  # which elsewhere is a setpoint
 DESTINATION_PORT = f"(id_|l_4_|tcp_|udp_)?{_TO}_?(port|pt|p)|ds?port|dp"
+EXPORTER = r"mpls_\d+|eng|exid|(export_)?sysid|cnt"  # what nfdump says of a flow's router
 SERVER_NAME = "(requested_)?server_name|sni"
 # Hexadecimal, though most values happen to hold digits alone.
 FLAG_BYTES = "tcp_flags(_ts|_tc)?"
 
-FLOW_START = "flow_start|(flow_)?start_?time|stime|first(_seen)?|time_flow_start(_[mn]s)?"
+FLOW_START = "flow_start|(flow_)?start_?time|stime|(t_)?first(_seen)?|time_flow_start(_[mn]s)?"
 TIME_OF_DAY = "time|(uhr)?zeit|hora|heure|ora|tijd|klo"
 TIME = (
     r"(event_|local_|unix_|utc_|epoch_|elapsed_|sample_)?"

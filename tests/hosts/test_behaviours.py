@@ -1,0 +1,139 @@
+"""What hosts tell of, in which words, and what they keep quiet about."""
+
+import json
+
+import numpy as np
+import pytest
+
+from fedgrav.hosts.wording import advice
+from fedgrav.pipeline.wording import as_record, describe, from_record
+from tests.hosts.traffic import (
+    DAY,
+    HOUR,
+    MINUTE,
+    MONDAY,
+    Log,
+    attack,
+    factory,
+    home,
+    outside,
+    sweep,
+    told,
+)
+
+
+def test_each_attack_on_a_factory_is_named_with_its_peer_and_nothing_else_is_told(watch):
+    log = factory(6, seed=7)
+    planted = attack(log, 5.4 * DAY)
+    site = watch(log)
+    assert site.until(5.4 * DAY - HOUR) == []
+    found = site.until()
+
+    for one in planted:
+        peers = [
+            peer.address
+            for incident in found
+            if (incident.device, incident.traffic.behaviour) == one[:2]
+            for peer in incident.traffic.peers
+        ] or [""] * ((one.host, "silence") in told(found))
+        is_in_pool = one.host == "192.168.1.11"  # its beacon is as rare as a call to its own cloud
+        assert is_in_pool or any(peer.startswith(one.peer) for peer in peers), one
+    assert len(found) <= len(planted)
+
+
+def test_the_evidence_is_enough_for_a_firewall_rule(watch):
+    log = home(2)
+    log.add(1.5 * DAY + 120 * np.arange(50), "10.0.0.2", "203.0.113.7", 4444, 300, 200, spread=0)
+    site = watch(log)
+    [incident] = site.until()
+    [peer], rows = incident.traffic.peers, site.batch.flows.port == 4444
+
+    assert peer[:9] == ("203.0.113.7", 4444, "tcp", "outbound", "", 50, 0, 15_000, 10_000)
+    assert (peer.first, peer.last) == (incident.start, incident.end)
+    assert (peer.first, peer.last) == (MONDAY + 1.5 * DAY, MONDAY + 1.5 * DAY + 49 * 120)
+    assert list(peer.ids) == site.batch.flows.id[rows][:3].tolist()
+    assert list(peer.lines) == site.batch.lines[rows][:3].tolist()
+    assert describe(incident)[0] == "beacon to 203.0.113.7:4444/tcp, every 2 min"
+    assert "tcp from 10.0.0.2 to 203.0.113.7 port 4444" in advice("10.0.0.2", incident.traffic)
+    again = from_record(json.loads(json.dumps(as_record(incident))))
+    assert again.traffic == incident.traffic._replace(limits=())
+
+
+def test_unrelated_behaviours_of_one_host_are_separate_incidents(watch):
+    log = home(2)
+    log.add(log.every(300, 1.2 * DAY), "10.0.0.1", "203.0.113.7", 8443)
+    log.add(log.every(300, 1.4 * DAY), "10.0.0.1", "203.0.113.99", 8443, 3e6)
+    sweep(log, 1.6 * DAY)
+    site = watch(log)
+    assert [name for _, name in told(site.until())] == ["beacon", "upload", "scan"]
+    assert [one.traffic.behaviour for _, one in site.events if one.id == 1][:2] == [
+        "new port",
+        "beacon",
+    ]
+
+
+@pytest.mark.parametrize("inside", [(), ("198.51.100.0/24",), ("private", "198.51.100.0/24")])
+def test_inside_is_the_private_ranges_unless_others_are_named(watch, inside):
+    log = home(0.2)
+    log.device("198.51.100.7", "192.0.2.1")
+    site = watch(log, inside=inside)
+    site.until()
+    hosts = site.pipeline.network.hosts
+    assert ("10.0.0.1" in hosts, "198.51.100.7" in hosts) == (len(inside) != 1, bool(inside))
+    assert any("--inside" in line for line in site.pipeline.notices()) == (len(inside) < 2)
+
+
+def test_outside_hosts_that_probe_are_one_device_and_only_a_surge_of_them_is_told(watch):
+    log = home(3)
+    times = np.r_[log.every(200, jitter=1), log.every(0.5, 2.5 * DAY, 2.5 * DAY + 600)]
+    targets = [f"10.0.0.{n % 250}" for n in range(len(times))]
+    log.add(times, outside(np.arange(len(times))), targets, 23, fail=1)
+    site = watch(log)
+    assert told(site.until()) == [("(outside)", "probes")]
+    assert len(site.pipeline.network.hosts) == 5  # with the router
+
+
+def test_a_host_that_is_still_learning_tells_of_plain_attacks_alone(watch):
+    log = home(0.5)
+    sweep(log, 60)
+    log.add(log.every(60, 3 * HOUR), "10.0.0.2", "203.0.113.7", 443)
+    log.add([4 * HOUR], "10.0.0.3", "10.0.9.9", 873, 2e9)
+    assert told(watch(log).until()) == [("10.0.0.1", "scan"), ("10.0.0.2", "beacon")]
+
+
+def test_a_lasting_beacon_is_never_learnt(watch):
+    log = home(8)
+    log.add(log.every(900, 1.5 * DAY), "10.0.0.1", "203.0.113.7", 443)
+    [incident] = watch(log).until()
+    assert incident.is_open and incident.end > MONDAY + 7.9 * DAY
+
+
+def test_a_flood_to_a_known_peer_ends_when_it_does(watch):
+    log = home(2)
+    log.add(log.every(0.1, 1.5 * DAY, 1.5 * DAY + 5 * MINUTE), "10.0.0.1", "192.0.2.1", 443)
+    [incident] = watch(log).until()
+    assert incident.traffic.behaviour == "flood" and not incident.is_open
+    assert incident.end < MONDAY + 1.5 * DAY + 10 * MINUTE
+
+
+def test_a_silence_ends_when_the_host_is_back_and_a_stopped_capture_is_none(watch):
+    log = home(4)
+    log.parts = [part[~part.ts.between(1.5 * DAY, 1.9 * DAY)] for part in log.parts]
+    log.parts[:3] = [part[~part.ts.between(3 * DAY, 3.5 * DAY)] for part in log.parts[:3]]
+    [silence] = watch(log).until()
+    assert (silence.kind, silence.device, silence.is_open) == ("silence", "10.0.0.1", False)
+    assert silence.end - silence.start == pytest.approx(DAY / 2, abs=HOUR / 2)
+
+
+def test_a_scan_in_a_history_is_told_and_left_out(watch):
+    log = Log(1)
+    log.device("10.0.0.1", "192.0.2.1", 60)
+    sweep(log, 3 * HOUR)
+    sweep(log, 20 * HOUR, subnet="10.8.0", n_hosts=20)
+    site = watch(log)
+    site.n_fed = len(site.batch) // 2
+    site.pipeline.teach(site.batch.take(slice(site.n_fed)))
+    assert [(one.kind, one.traffic.n_peers) for one in site.until()] == [
+        ("burst", 100),
+        ("anomaly", 20),
+    ]
