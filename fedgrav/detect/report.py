@@ -115,6 +115,10 @@ class Report:
             clauses.append(f"{missed:,} of the {labelled} labelled anomalous raised no alarm")
         if n_unusable := sum(map(len, self.unusable.values())):
             clauses.append(f"{counted(n_unusable, 'device')} could not be watched")
+        if unwatched := [
+            name for one in self.pipeline.all_devices() for name in one.outline.unwatched
+        ]:
+            clauses.append(f"{listed(unwatched, 3)} came too late to be watched")
         n_cells = max((cells.count for cells in problems.bad_cells.values()), default=0)
         if n_cells > STRAY_SHARE * self.n_rows:
             clauses.append(f"a column had {counted(n_cells, 'bad cell')}")

@@ -41,7 +41,7 @@ def device_view(
 
 
 def _figure(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:,.6g}"
+    return value if isinstance(value, str) else f"{value:,.8g}"
 
 
 def _bounds(trace: Trace) -> str:
@@ -52,17 +52,10 @@ def _bounds(trace: Trace) -> str:
 
 def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
     clock = Clock.of(np.array([trace.start]), clock.timezone, clock.is_utc)
-    (start,), unit = (
-        clock.values(np.array([trace.start]), is_local=True),
-        1 if clock.counts else 1e3,
-    )
+    [start] = clock.values(np.array([trace.start]), is_local=True)
+    grid = {"x0": start, "dx": trace.step * (1 if clock.counts else 1000)}  # dates are in ms
     lowest, highest, *limits = trace.values.T
-    line = {
-        "x0": start,
-        "dx": unit * trace.step,
-        "mode": "lines",
-        "line": {"color": MAIN, "width": 1},
-    }
+    line = {**grid, "mode": "lines", "line": {"color": MAIN, "width": 1}}
     traces = [
         {**line, "y": figures.coarse(values), "name": name, **figures.lone_dots(values)}
         for name, values in [("lowest", lowest), ("highest", highest)]
@@ -72,7 +65,7 @@ def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
         filled = (
             np.interp(range(len(one)), np.flatnonzero(is_known), one[is_known]) for one in limits
         )
-        traces = [*figures.band(*filled, x0=start, dx=unit * trace.step), *traces]
+        traces = [*figures.band(*filled, **grid), *traces]
         key += [("usual", "the detector's present bounds"), ("dots", "expected")]
     shapes = _spans(trace, incidents, clock)
     axes = {"xaxis": clock.axis(), "yaxis": figures.axis(fixedrange=True, nticks=5)}

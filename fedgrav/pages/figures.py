@@ -88,7 +88,7 @@ def span(start: Any, end: Any) -> dict[str, Any]:
 
 def silence(start: Any, end: Any) -> dict[str, Any]:
     """The same for a silence, which has no alarms to show and so must stand out by itself."""
-    words = {"text": "silent", "font": {"color": INK}}
+    words = {"text": "silent", "textposition": "top center", "font": {"color": INK}}
     return span(start, end) | {"fillcolor": "var(--void)", "label": words}
 
 

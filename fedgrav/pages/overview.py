@@ -95,7 +95,9 @@ def score_line(lanes: Lanes, clock: Clock, silences: Iterable[Incident]) -> Char
     if (unscored := (peaks > UNSCORED).argmax() / len(peaks)) > _WORTH_A_WORD:
         left = {"type": "rect", "xref": "paper", "x0": 0, "x1": unscored, "y0": 0, "y1": 1.04}
         looks = {"fillcolor": "var(--quiet)", "line": {"width": 0}, "layer": "below"}
-        shapes.append({**left, **looks, "label": {"text": "learning"}})
+        shapes.append(
+            {**left, **looks, "label": {"text": "learning", "textposition": "top center"}}
+        )
     figure = figures.figure(
         figures.score_lines(clock.values(places), scores),
         190,

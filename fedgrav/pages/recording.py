@@ -77,11 +77,16 @@ class Recording:
         cards = [card(one, clock) for one in incidents]
         cut = excerpts(incidents[:MOST_CHARTS], self._tape)
 
-        verdict, caveats = self._calm(pipeline, findings.caveats), list[str]()
-        if cards:
-            verdict, caveats = trouble(findings.severities, cards[0]), [*findings.caveats]
-        notes = findings.notes
+        notes, caveats = findings.notes, [*findings.caveats]
         warnings = [note.removeprefix("warning: ") for note in notes if note.startswith("warning")]
+        if cards:
+            verdict = trouble(findings.severities, cards[0])
+        elif self._n_scored:
+            detail = f"Nothing in {counted(self._n_scored, 'scored row')} needs your attention."
+            doubts, caveats = caveats or ["there is a warning"] * bool(warnings), []
+            verdict = calm("No incidents", detail, doubts)
+        else:
+            verdict = _unjudged(pipeline)
         if self._tape.is_cut:
             warnings.append("the run was too long to keep, so charts show only its latest rows")
         if shown := some_of(len(cards), findings.severities.total(), "incidents"):
@@ -106,15 +111,6 @@ class Recording:
             notes=[note for note in notes if not note.startswith("warning")],
         )
         return write(page, self._folder)
-
-    def _calm(self, pipeline: Pipeline, caveats: Sequence[str]) -> Verdict:
-        if self._n_scored:
-            detail = f"Nothing in {counted(self._n_scored, 'scored row')} needs your attention."
-            return calm("No incidents", detail, caveats)
-        needed = min(pipeline.warming_up().values(), default=0)
-        more = f"at least {counted(needed, 'more row')}" if needed else "more rows"
-        detail = f"Give it {more}, or name a file of normal rows with --train."
-        return Verdict("waiting", "Still warming up, so nothing was judged", detail)
 
     def _score_line(self, places: Array, incidents: list[Incident], clock: Clock) -> Chart | None:
         if not (self._n_scored and len(places)):
@@ -201,6 +197,13 @@ class Recording:
 
     def _places(self, scored: Scored) -> Array:
         return scored.times if self._is_timed else scored.batch.lines.astype(float)
+
+
+def _unjudged(pipeline: Pipeline) -> Verdict:
+    needed = min(pipeline.warming_up().values(), default=0)
+    more = f"at least {counted(needed, 'more row')}" if needed else "more rows"
+    detail = f"Give it {more}, or name a file of normal rows with --train."
+    return Verdict("waiting", "Still warming up, so nothing was judged", detail)
 
 
 def _lane(name: str, incidents: list[Incident], warm_up: str | None) -> Lane:
