@@ -26,7 +26,8 @@ DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"
 WARM_UP = 600  # readings of each device
 SMALL_ROWS = {3: 3_000, 40: 1_000, 500: 200}  # by columns
-CROWD_WARM_UP, TURNS, CAP_BYTES = 420, 5, 1_000_000_000
+CROWD_WARM_UP, TURNS = 420, 3
+CAP_BYTES = 1_400_000_000  # of writable addresses, which include unused stacks and holes
 
 
 def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
@@ -202,7 +203,11 @@ def _crowded(broker: Mosquitto, gateway: Gateway, n_devices: int, n_keys: int) -
         n_sent += len(readings)
 
     def catch_up(n_behind: int = 0) -> None:
-        until(lambda: gateway.view.status()["rows"] >= n_sent - n_behind, 900, every=0.1)
+        def is_done() -> bool:
+            assert gateway.process.poll() is None, gateway.log
+            return gateway.view.status()["rows"] >= n_sent - n_behind
+
+        until(is_done, 900, every=0.1)
 
     def in_turn(first: int) -> list[tuple[int, int]]:
         return [(n, first + turn) for turn in range(TURNS) for n in range(n_devices)]
@@ -231,7 +236,7 @@ def _crowded(broker: Mosquitto, gateway: Gateway, n_devices: int, n_keys: int) -
     assert (status["rows"], status["refused"]) == (n_sent, {}), status
     files = (path for path in gateway.state.rglob("*") if path.is_file())
     return found | {
-        "MB at most": max(peak, gateway.megabytes("VmHWM")),
+        "MB at most": 1.024 * max(peak, gateway.megabytes("VmHWM")),
         "MB on disk": sum(path.stat().st_size for path in files) / 1e6,
     }
 

@@ -165,10 +165,16 @@ def publish_packet(topic: str, payload: Any, qos: int, retain: bool) -> bytes:
 class Gateway(Child):
     """`fedgrav gateway` on the state folder `folder`/state."""
 
-    def __init__(self, folder: Path, *options: str | Path, before: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *options: str | Path,
+        before: Sequence[str] = (),
+        fedgrav: Sequence[str] = FEDGRAV,
+    ) -> None:
         self.state = folder / "state"
         options = ("gateway", "--state", self.state, "--metrics", "none", *options)
-        super().__init__([*before, *FEDGRAV, *map(str, options)], folder / "gateway.log")
+        super().__init__([*before, *fedgrav, *map(str, options)], folder / "gateway.log")
 
     def is_ready(self) -> bool:
         sign = "watching" if "--topic" in self.command else "running on"

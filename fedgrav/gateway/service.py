@@ -175,7 +175,12 @@ class Service:
     def _serve_calls(self, stack: ExitStack) -> None:
         calls = rpc.Calls(self._inbox, self._view, self.status, self._config.false_alarm_rate)
         server = rpc.serve(stack.enter_context(self._folder.socket_path()), calls)
-        stack.callback(lambda: server.stop(0.5).wait())
+
+        def stop(failure: type[BaseException] | None, *_: object) -> None:
+            # A time of grace takes a new thread, for which there may be no memory.
+            server.stop(None if failure else 0.5).wait()
+
+        stack.push(stop)
 
     def _serve_metrics(self, stack: ExitStack) -> None:
         if (address := self._config.metrics) == NONE:

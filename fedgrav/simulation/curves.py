@@ -61,5 +61,6 @@ def _curve(detector: str, by_seed: pd.DataFrame) -> dict[str, Any]:
         mode="lines+markers" if len(by_seed) <= MOST_MARKERS else "lines",
         line={"color": colour, "width": 2, "dash": dash},
         marker={"color": colour, "symbol": symbol, "size": 7},
+        cliponaxis=False,
         error_y=bars | {"visible": any(deviations)},
     )

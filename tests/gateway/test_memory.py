@@ -1,6 +1,7 @@
 """The memory budget. Most tests pretend what the process uses, so that they need little."""
 
 import errno
+import resource
 from contextlib import closing
 
 import numpy as np
@@ -29,6 +30,7 @@ from fedgrav.pipeline.incidents import ACCEPT, UNDO, Decision
 from fedgrav.pipeline.pipeline import NO_MEMORY
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
+from tests.rig import Gateway, Mosquitto, until
 
 NO_ROOM = Budget(1000, used=lambda: 2000 * MB)
 DEVICES = "abc"
@@ -249,3 +251,28 @@ def test_a_reading_for_which_the_memory_ran_out_is_not_acknowledged(store, monke
     with pytest.raises(MemoryError):
         site.send("a")
     assert site.acknowledged == [1] and not site.view.status()["refused"]
+
+
+@pytest.mark.slow
+def test_a_gateway_that_is_given_less_than_its_budget_stops_and_loses_nothing(tmp_path, program):
+    rng, keys = np.random.default_rng(0), [f"key_{k}" for k in range(300)]
+    messages = [
+        (f"plant/{device}", dict(zip(keys, row, strict=True)))
+        for device in range(30)
+        for row in rng.normal(20, 1, (410, len(keys))).round(1).tolist()
+    ]
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        options = "--mqtt", broker.url, "--topic", "plant/#"
+        with Gateway(tmp_path, *options) as gateway:
+            broker.publish(messages[:1000])
+            gateway.wait_for_rows(1000)
+            cap = int(1024_000 * (gateway.megabytes("VmData") + 50))
+            resource.prlimit(gateway.process.pid, resource.RLIMIT_DATA, (cap, cap))
+            broker.publish(messages[1000:])
+            assert until(lambda: gateway.process.poll() is not None, 300)
+            assert "lower --memory" in gateway.log.splitlines()[-1], gateway.log
+        with Gateway(tmp_path, *options, "--memory", "600") as gateway:
+            gateway.wait_for_rows(len(messages))
+            status = until(lambda: "wait on disk" in str(s := gateway.view.status()) and s)
+            assert (status["rows"], status["refused"]) == (len(messages), {})
+            assert gateway.megabytes("VmHWM") * 1.024 < 600
