@@ -18,7 +18,7 @@ from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
 from fedgrav.numerics.calibration import Calibrator, harmonic_mean, surprise_at
 from fedgrav.numerics.compiled import Array, kernel
-from fedgrav.numerics.internals import borrowed, bound
+from fedgrav.numerics.internals import bound
 from fedgrav.storage.codec import stored_as
 
 
@@ -60,12 +60,11 @@ class Ensemble:
         if self.model is None or self.calibrator is None:
             surprises: Array = np.min([view.surprise(vectors) for view in self.fleet], axis=0)
             return surprises
-        if len(vectors) == 1 and not self.fleet and not self.others:
-            return self._of_one(vectors)
-        own = own_surprise(vectors, self.model)
-        if self.others:
-            rows = self.model.scaling.apply(vectors)
-            own = harmonic_mean([own, *(other.surprise(rows) for other in self.others)])
+        if not self.others:
+            return self._blended(self._own(vectors), vectors)
+        rows = self.model.scaling.apply(vectors)
+        others = (other.surprise(rows) for other in self.others)
+        own = harmonic_mean([own_surprise(vectors, self.model), *others])
         return self._blended(self.calibrator.surprise(own), vectors)
 
     def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Ensemble", Array]:
@@ -94,8 +93,8 @@ class Ensemble:
         return scaling.unscaled(heavy[(heavy**2).sum(axis=1).argmin()])
 
     @cached_property
-    def _of_one(self) -> Callable[[Array], Array]:
-        return bound(_alone, self.model, self.calibrator)
+    def _own(self) -> Callable[[Array], Array]:
+        return bound(_calibrated, self.model, self.calibrator)
 
     def _blended(self, own: Array, vectors: Array) -> Array:
         if not self.fleet:
@@ -109,8 +108,9 @@ class Ensemble:
 
 
 @kernel
-def _alone(vectors: Array, model: Model, calibrator: Calibrator) -> Array:
-    """A lone detector's surprise at one vector, in a single call."""
-    surprises = own_surprise(vectors, borrowed(model))
-    surprises[0] = surprise_at(surprises[0], calibrator.knots)
+def _calibrated(vectors: Array, model: Model, calibrator: Calibrator) -> Array:
+    """The own model's calibrated surprises, in a single call."""
+    surprises = own_surprise(vectors, model)
+    for i in range(len(surprises)):
+        surprises[i] = surprise_at(surprises[i], calibrator.knots)
     return surprises

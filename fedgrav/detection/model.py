@@ -11,6 +11,8 @@ from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.incremental.fusion import IncrementalScorer, fused_score
 from fedgrav.numerics.calibration import surprise_at
 from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.internals import borrowed
+from fedgrav.numerics.products import TILE_ROWS
 
 NEAR, SHAPE, ENVELOPE, FAR, INCREMENTAL = range(5)
 ENVELOPE_SHARE, BULK_SHARE = 0.1, 0.2  # of the false alarms
@@ -45,8 +47,12 @@ class Model(NamedTuple):
 @kernel
 def own_surprise(vectors: Array, model: Model) -> Array:
     """How odd encoded rows are beside the detector's own history."""
-    scores = part_scores(standardise(vectors, model.scaling), model.parts)
-    return fuse(scores, model.curves)
+    (scaling, parts, curves), out = borrowed(model), np.empty(len(vectors))
+    for start in range(0, len(vectors), TILE_ROWS):
+        rows = standardise(vectors[start : start + TILE_ROWS], scaling)
+        for i, surprise in enumerate(fuse(part_scores(rows, parts), curves)):
+            out[start + i] = surprise
+    return out
 
 
 @kernel

@@ -142,7 +142,7 @@ class StreamDetector(OnlineDetector):
         signals = np.concatenate([judged.signals, text], axis=1) if text.size else judged.signals
         steady = encoded = compressed(signals, n_channels)
         if judged.moves[MOVE].any():
-            steady = np.c_[np.arcsinh(judged.signals - judged.moves[MOVE]), text]
+            steady = compressed(np.c_[judged.signals - judged.moves[MOVE], text], n_channels)
         vectors, self.windows = self.windows.slide(steady)
         return encoded, vectors
 

@@ -17,6 +17,7 @@ from pandas.api import types
 
 from fedgrav.features.profile import TEXT_BUCKETS, Columns
 from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.hyperbolic import asinh
 
 NOTED_WORDS = 16
 
@@ -102,7 +103,7 @@ class Table:
         return len(self._numbers)
 
     def rows(self, chosen: slice | Array = slice(None)) -> Rows:
-        values = self._numbers[chosen].take(self._order, axis=1)
+        values = self._numbers[chosen].take(self._order, axis=1, mode="wrap")
         if self._codes:
             values = np.hstack([values, *(_BUCKETS[codes[chosen]] for codes in self._codes)])
         if self.stamps is None:
@@ -117,8 +118,8 @@ class Table:
 def compressed(values: Array, n_numeric: int) -> Array:
     """Raw rows as vectors: with the asinh of their numbers."""
     if n_numeric == values.shape[1]:
-        return np.arcsinh(values)
-    return np.concatenate([np.arcsinh(values[:, :n_numeric]), values[:, n_numeric:]], axis=1)
+        return asinh(np.ascontiguousarray(values))
+    return np.concatenate([asinh(values[:, :n_numeric].copy()), values[:, n_numeric:]], axis=1)
 
 
 def as_record(row: Any) -> dict[str, Any]:

@@ -26,9 +26,18 @@ _UNCACHED = "fedgrav must compile at every start: set NUMBA_CACHE_DIR to a folde
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use and cache it on disk. It runs without the GIL."""
+    return _compiled(function, _FAST_MATH)
+
+
+def exact_kernel(function: Function) -> Function:
+    """The same, but its arithmetic is done as written, in a vector or out of one."""
+    return _compiled(function, False)
+
+
+def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
     function.__qualname__ += f"_{_fingerprint()}"  # which names its files in the cache
     compiled: Any = numba.njit(
-        function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
+        function, nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
     )
     try:
         compiled.enable_caching()

@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, register_model
 
 from fedgrav.numerics.compiled import Array
 
-LANES = 32  # LLVM splits this into whatever registers the processor has
+LANES = 16  # LLVM splits this into registers. Four sums of it fill half of those of AVX2
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ["contract"]
