@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedgrav.detection.online import OnlineDetector, Scored
-from fedgrav.detection.reasons import Reason, as_read, finding_reason
+from fedgrav.detection.reasons import Reason, as_read, finding_reason, relation_reasons
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.encoding import buckets_of
 from fedgrav.features.scaling import standardise
@@ -69,6 +69,8 @@ class Explainer:
             return list(self.of_vector(scored.vectors[position], row, top))
         ratios = np.minimum(judged.ratios[position], 1e12)
         if ratios.max() <= 1:
+            if reasons := relation_reasons(stream, judged, position)[:top]:
+                return [(reason, 1 / len(reasons)) for reason in reasons]
             vector = self._detector.shown(scored, position)
             return list(self.of_vector(vector, row, top, judged.moves[MOVE, position]))
         shares = ratios**2 / (ratios**2).sum()

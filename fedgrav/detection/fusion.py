@@ -4,35 +4,42 @@ import numpy as np
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import USUAL_ALARM
+from fedgrav.streams.relations import Disagreement
 
 RELATIONS = 0.6  # their weight beside the field's, where there are many channels
-FIELD_LEAD = 16.0  # the most that they can take off the field's surprise
 MOST_EXCUSED = 0.94 * USUAL_ALARM
 
 
-def fused(field: Array, relations: Array, n_channels: int) -> Array:
-    """The mean of the two surprises is the surer, yet either can alarm by itself."""
-    if np.isnan(relations[:1]).all():
+def fused(field: Array, disagreement: Disagreement | None) -> Array:
+    """The mean of the two surprises is the surer, yet the relations can alarm by themselves."""
+    if disagreement is None:
         return field
-    weight, lead = RELATIONS * n_channels / (n_channels + 1), relations - USUAL_ALARM
-    alone = field - FIELD_LEAD
-    if n_channels > 1:  # one channel has only its own past to go by
-        alone = np.maximum(alone, USUAL_ALARM + np.minimum(2 * lead, np.log1p(np.abs(lead))))
-    surprises: Array = np.maximum((1 - weight) * field + weight * relations, alone)
-    return surprises
+    relations, n_channels = disagreement.surprises, disagreement.energies.shape[1]
+    weight = RELATIONS * n_channels / (n_channels + 1)
+    mean: Array = (1 - weight) * field + weight * relations
+    # One channel has only its own past to go by.
+    is_alone = (relations > USUAL_ALARM) & (n_channels > 1)
+    return np.where(is_alone, np.maximum(mean, _slight(relations)), mean)
 
 
-def discounted(surprises: Array, is_excused: Array) -> Array:
-    """For rows with hidden readings: in the same order, but lower, and no alarm if excused."""
-    slight = np.minimum(surprises, USUAL_ALARM + 2 * np.log1p(np.abs(surprises - USUAL_ALARM)))
-    return np.where(is_excused, MOST_EXCUSED * np.tanh(surprises / MOST_EXCUSED), slight)
+def excused(surprises: Array) -> Array:
+    """In the same order, but no alarm at the usual false alarm rate."""
+    lowered: Array = MOST_EXCUSED * np.tanh(surprises / MOST_EXCUSED)
+    return lowered
 
 
-def ratio_surprise(ratios: Array) -> Array:
+def with_ratios(surprises: Array, ratios: Array) -> Array:
     """A reading beyond its bounds alarms at the usual false alarm rate; a far one at any."""
-    return np.where(ratios > 1, USUAL_ALARM * (1 + np.log(np.clip(ratios, 1, 1e12))), 0)
+    raised = np.maximum(surprises, USUAL_ALARM) + USUAL_ALARM * np.log(np.clip(ratios, 1, 1e12))
+    return np.where(ratios > 1, raised, surprises)
 
 
 def least_ratio(alarm: float) -> float:
-    """The ratio above which a reading's surprise is above `alarm`."""
+    """The ratio above which a reading's surprise is sure to be above `alarm`."""
     return float(np.exp(max(alarm / USUAL_ALARM - 1, 0)))
+
+
+def _slight(surprises: Array) -> Array:
+    """An alarm of one witness ranks below most of those of two."""
+    slight: Array = USUAL_ALARM + np.log1p(np.abs(surprises - USUAL_ALARM))
+    return slight

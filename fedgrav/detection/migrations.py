@@ -9,6 +9,7 @@ from fedgrav.features.profile import Profile
 from fedgrav.federation.messages.summary import SCORE_BINS, SCORE_RANGE
 from fedgrav.numerics.calibration import Calibrator
 from fedgrav.storage.codec import Document, build
+from fedgrav.streams.decisions import accept
 from fedgrav.streams.past import BUCKETS
 from fedgrav.streams.stream import Stream
 from fedgrav.streams.timeline import DAY, SLOT, Timeline
@@ -65,8 +66,8 @@ def _stream(old: Document, profile: Profile, clock: float, period: float) -> Str
         for centre, spread in zip(np.sinh(centres), np.cosh(centres) * spreads, strict=True):
             sides = np.sign(centre - np.clip(centre, lowest, highest))
             found = centre + [[-3], [3]] * spread
-            stream.accept(
-                found, [(k, sides[k]) for k in np.flatnonzero(np.abs(sides) > 0).tolist()]
+            accept(
+                stream, found, [(k, sides[k]) for k in np.flatnonzero(np.abs(sides) > 0).tolist()]
             )
     return stream
 

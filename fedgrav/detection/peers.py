@@ -5,9 +5,11 @@ import numpy as np
 from fedgrav.detection.fleet import FleetView
 from fedgrav.features.clock import TIME
 from fedgrav.numerics.compiled import Array
+from fedgrav.streams.levels import LASTING
+from fedgrav.streams.masking import EXCUSED
+from fedgrav.streams.state import STAYED, STUCK
 from fedgrav.streams.stream import Judged
 from fedgrav.streams.timeline import DAY
-from fedgrav.streams.tracking import EXCUSED, LASTING, STAYED, STUCK
 
 YOUTH = LASTING + DAY  # seconds, by when a daily routine has recurred
 LONGEST = 3_600.0  # seconds for which an excursion is excused; a fault outlasts a routine

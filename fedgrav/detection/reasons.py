@@ -8,13 +8,16 @@ import numpy as np
 
 from fedgrav.detection.records import ReasonRecord
 from fedgrav.features.clock import OFFSET, TIME
+from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.schedule import EXPECTED
 from fedgrav.streams.signals import ANGLE, TOTAL
+from fedgrav.streams.state import ASPECTS
 from fedgrav.streams.stream import Judged, Stream
 from fedgrav.streams.timeline import DAY, SLOT
-from fedgrav.streams.tracking import ASPECTS
 
+GIVEN = "given the other readings"
+CLEARER = 0.25  # the lead in its ratio, by which one suspect clears another
 OF_VALUES = "value", "level", "stuck", "pattern"  # the other aspects are differences of values
 
 
@@ -45,6 +48,13 @@ class Reason(NamedTuple):
         return beyond / (width + 360 * (width < 0) or max(abs(self.high), 1) / 10)
 
     @property
+    def departure(self) -> float:
+        """How far a number is from the usual one, or 0."""
+        if isinstance(self.seen, float) and isinstance(self.usual, float):
+            return abs(self.seen - self.usual)
+        return 0.0
+
+    @property
     def side(self) -> float:
         """1 if it was high, -1 if it was low, and otherwise 0."""
         if (
@@ -67,6 +77,27 @@ def finding_reason(stream: Stream, judged: Judged, position: int, channel: int) 
             when=_when(stream, judged.stamps[position], channel, found["seen"])
         )
     return as_read(reason, stream, 0.0)
+
+
+def relation_reasons(stream: Stream, judged: Judged, position: int) -> list[Reason]:
+    """If the relations alarm, the readings that are furthest from what the others foretell.
+
+    Of those, one that is also far from what is expected of it alone is the likelier fault.
+    """
+    both, fitted = (judged.unexplained, judged.disagreement), stream.fitted_relations
+    found = next((one for one in both if one and one.surprises[position] > USUAL_ALARM), None)
+    if not (found and fitted and len(stream.names) > 1):
+        return []
+    ratios, reasons = judged.ratios[position], []
+    for k in (suspects := found.suspects(position)).tolist():
+        if ratios[k] >= ratios[suspects].max() - CLEARER:
+            seen, reach = judged.signals.item(position, k), fitted.reach(k)
+            usual = seen - found.excesses.item(position, k)
+            figures = seen, usual, usual - reach, usual + reach
+            reasons.append(
+                as_read(Reason(stream.names[k], "value", *figures, "", GIVEN), stream, 0)
+            )
+    return reasons
 
 
 def as_read(reason: Reason, stream: Stream, move: float) -> Reason:

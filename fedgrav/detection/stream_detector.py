@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedgrav.detection.block import PendingBlock
-from fedgrav.detection.fusion import discounted, fused, ratio_surprise
+from fedgrav.detection.fusion import excused, fused, with_ratios
 from fedgrav.detection.online import Burst, OnlineDetector, Scored
 from fedgrav.detection.peers import YOUTH, excuse_like_peers
 from fedgrav.detection.records import StreamDetectorRecord
@@ -18,12 +18,16 @@ from fedgrav.features.windows import STEPS_PER_WINDOW, Windows
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import MIN_ROWS, USUAL_ALARM, alarm_level
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams.decisions import accept, unlearn
+from fedgrav.streams.history import learn_history
+from fedgrav.streams.masking import EXCUSED, NEW, SHOWN
 from fedgrav.streams.signals import Overrules
 from fedgrav.streams.stream import Judged, Stream
-from fedgrav.streams.tracking import EXCUSED, FAR, LASTING, MOVE, NEW, SHOWN
+from fedgrav.streams.tracking import MOVE
 
 RECURRED = 5.5  # the surprise that one which has recurred is brought down to
-LATEST_ROWS = 16_384  # of a history, in which the field's recurring surprise is measured
+ODD_SHARE = 0.25  # of two windows that alarm, for the rows between to be an excursion
+OUTGROWN = 0.1  # the share of a block beyond the values that were learnt, that calls for a refit
 BURST_ROWS, WILD_RATIO = 4, 10  # an excursion in a history is left out if it reaches either
 
 
@@ -75,10 +79,8 @@ class StreamDetector(OnlineDetector):
         if self.warm_up is not None:
             # Only the fleet can tell so early what must not be learnt.
             is_alarm = (scored.surprises > alarm_level(rate)) & bool(self.ensemble.fleet)
-            values, scored.exclude = (
-                np.where(is_alarm[:, None], np.nan, scored.rows.values),
-                is_alarm,
-            )
+            values = np.where(is_alarm[:, None], np.nan, scored.rows.values)
+            scored.also_exclude(is_alarm)
             self.first_rows.append(np.c_[values, scored.rows.stamps])
         super().take(scored, rate)
 
@@ -96,12 +98,24 @@ class StreamDetector(OnlineDetector):
     def accept_signals(self, values: Array, sides: list[tuple[int, float]], rate: float) -> None:
         """The same for rows whose readings are signals. `sides` is as for `Stream.accept`."""
         n_channels, tracks = len(self.stream.names), self.stream.tracks
-        self.stream.accept(values[:, :n_channels], sides)
+        accept(self.stream, values[:, :n_channels], sides)
         steady = values.copy()
         steady[:, :n_channels] -= tracks["step"] + tracks["offset"]
         vectors, _ = Windows.of(self.profile).slide(compressed(steady, n_channels))
         is_named = np.isin(np.arange(n_channels), [k for k, _ in sides])
         self._accept(self._hiding(vectors, np.tile(is_named, (len(vectors), 1))), rate)
+
+    def unlearn(self, channels: list[int], since: int) -> None:
+        """Unlearn where these channels have gone, after row `since`, that they had not before."""
+        unlearn(self.stream, channels, since)
+        if self.reservoir is None:
+            return
+        rows = Reservoir.join([self.reservoir, *self.queue])
+        signals, is_earlier = self._signals(rows)[:, channels], rows.arrivals <= since
+        if np.count_nonzero(is_earlier & rows.is_training) >= MIN_ROWS:
+            low, high = np.fmin.reduce(signals[is_earlier]), np.fmax.reduce(signals[is_earlier])
+            self.queue, self.fitted_at = [], self.n_seen
+            self.refit_to(rows[~((signals < low) | (signals > high)).any(axis=1)])
 
     def overrule(self, overrules: Overrules) -> None:
         """Take channels for the kinds that the user gives. One that changes is learnt afresh."""
@@ -122,18 +136,17 @@ class StreamDetector(OnlineDetector):
 
     def _surprises(self, vectors: Array, judged: Judged) -> tuple[Array, Array]:
         """Of whole rows, and of what their hidden readings do not account for."""
-        field, relations, n = self.surprise(vectors), judged.disagreement, len(self.stream.names)
-        surprises = unexplained = self.damping * fused(field, relations, n)
+        field = self.surprise(vectors)
+        surprises = unexplained = self.damping * fused(field, judged.disagreement)
         if judged.hidden.any():
             hidden, rest = judged.hidden.max(axis=1), field.copy()
             if (rows := (hidden != SHOWN) & (field > USUAL_ALARM / 2)).any():
                 rest[rows] = self.surprise(self._hiding(vectors[rows], judged.hidden[rows]))
-            # The relations hold a little beyond what they were fitted to, and no further.
-            rest = np.where(hidden <= NEW, fused(rest, relations, n), rest)
-            unexplained = np.minimum(surprises, self.damping * rest)
-            surprises = np.maximum(unexplained, discounted(surprises, hidden == EXCUSED))
+            unexplained = np.minimum(surprises, self.damping * fused(rest, judged.unexplained))
+            is_excused = hidden == EXCUSED
+            surprises = np.where(is_excused, np.maximum(unexplained, excused(surprises)), surprises)
         if (judged.ratios > 1).any():
-            surprises = np.maximum(surprises, ratio_surprise(judged.ratios.max(axis=1)))
+            surprises = with_ratios(surprises, judged.ratios.max(axis=1))
         return surprises, unexplained
 
     def _vectors(self, values: Array, judged: Judged) -> tuple[Array, Array]:
@@ -153,7 +166,7 @@ class StreamDetector(OnlineDetector):
 
     def _learn_history(self, history: Rows, rate: float) -> list[Burst]:
         self.stream, self.windows = self.stream.afresh(), Windows.of(self.profile)
-        parts, vectors, start = self.stream.learn_history(history.values, history.stamps), [], 0
+        parts, vectors, start = learn_history(self.stream, history.values, history.stamps), [], 0
         bursts = _bursts(parts)
         is_chosen, self.n_seen = np.zeros(len(history.values), bool), len(history.values)
         is_chosen[self.rules.sample(self.n_seen, np.random.default_rng(self.seed))] = True
@@ -161,23 +174,11 @@ class StreamDetector(OnlineDetector):
             is_chosen[burst.rows[0] : burst.rows[-1] + self.profile.window] = False
         if not is_chosen.any():
             is_chosen[self.profile.window - 1 :] = True
-        latest, n = [], len(self.stream.names)
         for judged in parts:
             own = slice(start, start := start + len(judged.signals))
-            whole = self._vectors(history.values[own], judged)[1]
-            vectors.append(whole[is_chosen[own]])
-            latest += [whole[~np.any(judged.flags, axis=1)]] * (self.n_seen - start < LATEST_ROWS)
+            vectors.append(self._vectors(history.values[own], judged)[1][is_chosen[own]])
         self._start_from(np.concatenate(vectors), np.flatnonzero(is_chosen) + 1, rate)
-        if self.stream.is_dated and self.n_seen * self.stream.bounds.period > LASTING:
-            self.stream.recall(
-                [self._held(fused(self.surprise(one), np.zeros(len(one)), n)) for one in latest]
-            )
         return bursts
-
-    def _held(self, surprises: Array) -> float:
-        """The highest mean over a few rows."""
-        n_rows = max(self.profile.window // STEPS_PER_WINDOW, 1)
-        return float(np.convolve(np.append(surprises, 0), np.full(n_rows, 1 / n_rows)).max())
 
     def _fit_warm_up(self, vectors: Array, rate: float) -> None:
         rows = np.concatenate(self.first_rows)
@@ -186,14 +187,9 @@ class StreamDetector(OnlineDetector):
 
     def _judge(self, block: PendingBlock, rate: float) -> Array:
         is_normal, window = super()._judge(block, rate), self.profile.window
-        surprises = np.nan_to_num(np.concatenate(block.surprises), posinf=0) / self.damping
-        held = self._held(surprises)
-        is_odd = (
-            np.convolve(surprises * self.damping > USUAL_ALARM, np.ones(2 * window + 1))[
-                window:-window
-            ]
-            > window / 2
-        )
+        surprises = np.nan_to_num(np.concatenate(block.surprises), posinf=0)
+        held = _means_around(surprises, window // STEPS_PER_WINDOW).max() / self.damping
+        is_odd = _means_around(surprises > USUAL_ALARM, 2 * window) > ODD_SHARE
         self._forget(self.stream.end_block(held, is_odd, is_normal))
         return is_normal
 
@@ -203,10 +199,8 @@ class StreamDetector(OnlineDetector):
         if (unknown := self._with_unknown(self.queue)).any():
             first = Reservoir.join(self.queue).arrivals[unknown.argmax()]
             return bool(self.n_seen - first >= max(self.rules.warm_up_rows, stream.bounds.segment))
-        latest = np.sinh(self.vectors(self.queue[-1])[:, : len(stream.names)]) - stream.origin
-        latest[np.isinf(latest)] = np.nan
-        low, high = stream.known.T
-        is_outgrown = np.maximum(low - latest, latest - high) > FAR * np.abs(high - low)
+        latest, (low, high) = self._signals(self.queue[-1]), stream.known.T
+        is_outgrown = ((latest < low) | (latest > high)).mean(axis=0) > OUTGROWN
         has_waited = self.n_seen - self.fitted_at >= stream.bounds.segment
         return (bool(is_outgrown.any()) and has_waited) or super()._is_refit_due(rate)
 
@@ -221,19 +215,20 @@ class StreamDetector(OnlineDetector):
     ) -> Reservoir:
         """The field starts afresh for a new signal, since it cannot relate that to older rows."""
         if np.count_nonzero(rows := self._with_unknown([new])) >= MIN_ROWS:
-            return replace(new[rows], is_training=np.ones(np.count_nonzero(rows), bool))
+            folds = self.rules.folds(new.arrivals[rows], 0, self.seed)
+            return replace(new[rows], folds=folds, is_training=np.ones(len(folds), bool))
         return super()._merged(old, new, alarm, rng)
 
     def _fit_model(self, reservoir: Reservoir, first_new: int, rng: np.random.Generator) -> Array:
         surprises = super()._fit_model(reservoir, first_new, rng)
-        signals = np.sinh(self.vectors(reservoir)[:, : len(self.stream.names)]) - self.stream.origin
-        signals[np.isinf(signals)] = np.nan
-        low, high = np.fmin.reduce(signals), np.fmax.reduce(signals)
-        margin = 1e-5 * (np.abs(self.stream.origin + high) + 1)
-        known = np.c_[low - margin, high + margin]
-        self.stream.known = np.where(np.isnan(known), (np.inf, -np.inf), known)
         self.stream.fit_relations()
+        self.stream.note_learnt(self._signals(reservoir))
         return surprises
+
+    def _signals(self, reservoir: Reservoir) -> Array:
+        """Of remembered rows, counted from the stream's origin. NaN where not finite."""
+        signals = np.sinh(self.vectors(reservoir)[:, : len(self.stream.names)]) - self.stream.origin
+        return np.where(np.isinf(signals), np.nan, signals)
 
     def _forget(self, channels: Array) -> None:
         """Have the field learn these channels afresh, since their signals have changed."""
@@ -243,6 +238,11 @@ class StreamDetector(OnlineDetector):
             for part in self.reservoir, *self.queue:
                 part.offsets[:] = self._hiding(part.offsets, np.tile(channels, (len(part), 1)))
             self._fit_model(self.reservoir, self.fitted_at, self._rng())
+
+
+def _means_around(values: Array, n_rows: int) -> Array:
+    """Of so many rows around each, with zeros beyond the ends."""
+    return np.convolve(values, np.full(n_rows, 1 / n_rows))[n_rows // 2 :][: len(values)]
 
 
 def _bursts(parts: list[Judged]) -> list[Burst]:

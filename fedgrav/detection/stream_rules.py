@@ -12,7 +12,7 @@ from fedgrav.features.scaling import Scaling
 from fedgrav.numerics.calibration import FOLDS
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
-from fedgrav.numerics.sampling import sampling_keys
+from fedgrav.numerics.sampling import stream_keys
 
 PARTICLES = 64
 WARM_UP_ROWS = 400
@@ -24,7 +24,7 @@ GROWTH_RANGE = 1 / 4, 3  # the wait for a refit, in ages of the stream: under dr
 
 # These are counted in windows.
 WARM_UP_WINDOWS = 8
-WAIT_RANGE = 64, 2048  # what those two waits grow to
+WAIT_RANGE = 64, 8192  # what those two waits grow to
 HORIZON = 2**17  # the age at which a reading is 1/e as likely to be remembered
 
 
@@ -48,20 +48,18 @@ class StreamRules(RowRules):
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         whole = np.arange(self.profile.window - 1, n_rows)
-        return whole[sampling_keys(whole + 1) < self.capacity / len(whole)]
+        return whole[stream_keys(whole + 1) < self.capacity / len(whole)]
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
         wait = self._wait(fitted_at)  # rows past its share of the reservoir would only be dropped
-        return (
-            sampling_keys(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
-        )
+        return stream_keys(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
 
     def retained(
         self, rivals: Reservoir, rows: Array, since: int, limit: int, rng: np.random.Generator
     ) -> Array:
         """Evenly over time, so that all of a cycle stays known, until old rows fade."""
         ages = (rivals.arrivals[-1] - rivals.arrivals) / (HORIZON * self.profile.window)
-        return np.argsort(np.log(sampling_keys(rivals.arrivals)) + ages)[:limit]
+        return np.argsort(np.log(stream_keys(rivals.arrivals)) + ages)[:limit]
 
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
         if fitted_at:

@@ -6,7 +6,8 @@ import numpy as np
 
 from fedgrav.features.profile import WINDOW_FEATURES, Profile
 from fedgrav.features.window_kernels import SCRATCH_LINES, describe
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array, inlined, kernel
+from fedgrav.numerics.internals import borrowed
 
 STEPS_PER_WINDOW = 4
 _SOURCES = (*WINDOW_FEATURES, "reading", "change", "level")
@@ -52,6 +53,11 @@ class Windows(NamedTuple):
         return vectors, Windows(*state, self.sources, self.step)
 
 
+def reach_of(length: int) -> float:
+    """The rows in whose features one reading shows, with windows of this length."""
+    return length * (1 + 1 / STEPS_PER_WINDOW)
+
+
 @kernel
 def _slide(
     rows: Array, readings: Array, counts: Array, latest: Array, sources: Array, step: int
@@ -76,10 +82,11 @@ def _slide(
                 continue
             line[end], end, due = value, end + 1, due - 1
             if due == 0:
-                describe(line[end - length : end], wanted, scratch, features)
+                window, spare, out = borrowed((line[end - length : end], scratch, features))
+                describe(window, wanted, spare, out)
                 due = step
             features[_READING], features[_CHANGE] = value, value - line[end - 2]
-            features[_LEVEL] = _recent_mean(line[end - length : end])
+            features[_LEVEL] = _recent_mean(line, end, length)
             for k in range(len(sources)):
                 vectors[i, k * channels + channel] = features[sources[k]]
         counts[channel] += end - length
@@ -91,11 +98,11 @@ def _slide(
     return vectors
 
 
-@kernel
-def _recent_mean(window: Array) -> float:
+@inlined
+def _recent_mean(line: Array, end: int, n: int) -> float:
     """Weights fall in a line from the latest reading, so it is quick to rise and to recover."""
-    n, total = len(window), 0.0
-    for k in range(n):
-        total += (k + 1) * (window[k] - window[n - 1])
-    mean: float = window[n - 1] + total / (n * (n + 1) / 2)
+    start, total = np.uintp(end - n), 0.0
+    for k in range(np.uintp(n)):
+        total += (np.int32(k) + 1.0) * (line[start + k] - line[end - 1])
+    mean: float = line[end - 1] + total / (n * (n + 1) / 2)
     return mean

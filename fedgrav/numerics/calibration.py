@@ -23,8 +23,17 @@ class Calibrator(NamedTuple):
     knots: Array  # a line of scores, and a line of their surprises
 
     @classmethod
-    def fit(cls, scores: Array, counts: Array | None = None, caution: float = 1.0) -> "Calibrator":
-        """From held-out normal rows, each seen `counts` times. `caution` widens the tail."""
+    def fit(
+        cls,
+        scores: Array,
+        counts: Array | None = None,
+        caution: float = 1.0,
+        least_scale: float = MIN_TAIL_SCALE,
+    ) -> "Calibrator":
+        """From held-out normal rows, each seen `counts` times.
+
+        The tail's scale is measured, but no less than `least_scale`, and then widened by `caution`.
+        """
         values, positions = np.unique(-scores.astype(float), return_inverse=True)
         values, counts = -values, np.bincount(positions, counts)
         ranks = np.cumsum(counts)  # how many rows score as high as each value
@@ -37,7 +46,7 @@ class Calibrator(NamedTuple):
         chosen = np.append(len(values) - 1, at_rank(total * (top / total) ** _STEPS))
         tail_rows = min(max(TAIL_SHARE * total, MIN_TAIL_ROWS), total / 2)
         excess = np.maximum(values - values[at_rank(tail_rows + 1)], 0)
-        tail_scale = max(float(excess @ counts / tail_rows), MIN_TAIL_SCALE)
+        tail_scale = max(float(excess @ counts / tail_rows), least_scale)
         knots = np.array([values[chosen], np.log((total + 1) / ranks[chosen])])
         return cls(np.column_stack([knots, knots[:, -1] + (caution * tail_scale, 1)]))
 

@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+from fedgrav.features.windows import reach_of
 from fedgrav.numerics.levels import alarm_level, review_level
+from fedgrav.streams.timeline import DAY, HOUR
 
-HOUR, DAY = 3_600.0, 86_400.0
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
 
@@ -47,7 +48,7 @@ class Cusum(NamedTuple):
         enough = window * max(5 / slowness**0.28, 1)
         patience = int(min(max(2 * HOUR / period, 8), 4 * window))
         together = max(min(32 * period, HOUR), 3 * period)
-        fewest = min(1.25 * window, max(6 * HOUR / period, 6))
+        fewest = min(reach_of(window), max(6 * HOUR / period, 6))
         return cls(alarm, alarm, alarm - 1, 1.5, enough, math.inf, patience, together, fewest)
 
     def bearable(self, alarms: int) -> int:

@@ -26,6 +26,7 @@ def drift_notices(device: str, block: StreamBlock, told: list[str]) -> list[Inci
     latest = timeline[-LATEST_BUCKETS:]
     level = Ranked(latest.values[:, MEAN]).quantile(0.5)
     is_far = np.abs(level - (low + high) / 2) > FAR * (high - low) + stream.bounds.floors[:, 0]
+    is_far[stream.accepted[:, 0].astype(int)] = False
     stamp, notices = block.judged.stamps[0], []
     time, line = stamp.item(TIME) if block.view.timed else None, int(stamp[LINE])
     for k in np.flatnonzero(is_far & (latest.flags == CALM).all(axis=0)):

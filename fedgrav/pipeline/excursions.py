@@ -16,7 +16,10 @@ from fedgrav.pipeline.reasons import MOST_REASONS
 from fedgrav.pipeline.routines import Routines
 from fedgrav.pipeline.stream_block import SURE_ROWS, StreamBlock
 from fedgrav.storage.codec import stored_as
-from fedgrav.streams.tracking import AWAY, LASTING, MOST_HELD, STUCK
+from fedgrav.streams.levels import LASTING
+from fedgrav.streams.means import MOST_HELD
+from fedgrav.streams.state import STUCK
+from fedgrav.streams.tracking import AWAY
 
 WORSE = 3  # times the ratio that was last told
 MOST_NAMED = 32  # readings in an incident
@@ -72,11 +75,6 @@ class Excursions:
     def end(self, number: int, log: IncidentLog, row: int) -> None:
         if not self.open.pop(number).draft:
             log.finish(self.key(number), row)
-
-    def end_all(self, log: IncidentLog, row: int) -> None:
-        """For a monitor that no longer has a stream."""
-        for number in list(self.open):
-            self.end(number, log, row)
 
     def _incident(self, number: int, log: IncidentLog) -> Incident:
         return self.open[number].draft or log.open[self.key(number)]
@@ -224,8 +222,10 @@ class Excursions:
                 one.idle, start = 0, start + held.item(-1) + 1
                 _reach(incident, block, start - 1)
         if one.draft:
-            left = int(one.evidence / rule.leak) + 1
-            one.evidence -= rule.leak * (span.stop - start)
+            # A row is not calm while the field still alarms on the readings that are hidden.
+            spent = rule.leak * np.cumsum(block.surprises[span] <= rule.alarm)
+            left = int(np.searchsorted(spent, one.evidence, "right")) + 1
+            one.evidence -= float(spent[-1])
         else:
             left = max(rule.bearable(incident.alarms) - one.idle, 1)
         one.idle += span.stop - start

@@ -7,7 +7,6 @@ import numpy as np
 from fedgrav.features.clock import OFFSET, TIME
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.incidents import Band, Incident
-from fedgrav.streams.schedule import ABOVE, BELOW, BOTTOM, EXPECTED, TOP
 from fedgrav.streams.signals import ANGLE, TOTAL
 from fedgrav.streams.stream import Stream
 from fedgrav.streams.timeline import DAY, HIGH, LOW, SLOT
@@ -45,7 +44,11 @@ def note_bands(incident: Incident, stream: Stream, stamp: Array) -> None:
 
 def traces(stream: Stream, n_stretches: int, shift: float = 0.0) -> list[Trace]:
     """Each reading's last days, by the stream's local time less `shift`, against today's bounds."""
-    times, lowest, highest = _recent(stream)
+    past = stream.past.rows()
+    times, (lowest, highest) = (
+        past.times,
+        (past.values[:, end] + stream.origin for end in (LOW, HIGH)),
+    )
     if not len(times):
         return []
     is_shown = (times <= times[-1]) & (times > times[-1] - RECENT_DAYS * DAY)
@@ -78,22 +81,6 @@ def on_grid(times: Array, values: Array, most: int) -> tuple[float, float, Array
 
 def _expected(stream: Stream, local_times: Array) -> Array:
     """The low bound, expected value and high bound (n_times, n_channels, 3) of single readings."""
-    bounds = stream.bounds
-    days, slots = (local_times // DAY + 3).astype(int), (local_times // SLOT).astype(int)
-    now = bounds.schedule[days % len(bounds.schedule), slots % bounds.schedule.shape[1]]
-    down, up = np.moveaxis(now[..., BELOW : ABOVE + 1] * bounds.limits[:, 0], -1, 0)
-    least = bounds.floors[:, 0]
-    low, high = now[..., BOTTOM] - np.maximum(down, least), now[..., TOP] + np.maximum(up, least)
-    limits: Array = np.stack([low, now[..., EXPECTED], high], -1)
-    limits = limits + (stream.origin + stream.tracks["step"])[:, None]
+    limits = stream.band(local_times)
     limits[:, stream.channels["kind"] == ANGLE] = np.nan  # its signal is not on the sensor's scale
     return limits
-
-
-def _recent(stream: Stream) -> tuple[Array, Array, Array]:
-    timeline, n = stream.past.timeline, len(stream.names)
-    pending = np.concatenate([np.empty((0, 1 + 3 * n)), *stream.past.pending])
-    lowest, highest = (
-        np.r_[timeline.values[:, end], pending[:, 1 : 1 + n]] + stream.origin for end in (LOW, HIGH)
-    )
-    return np.r_[timeline.times, pending[:, 0]], lowest, highest

@@ -31,6 +31,7 @@ from fedgrav.pipeline.settings import Settings
 from fedgrav.pipeline.stream_block import StreamBlock
 from fedgrav.pipeline.warm_up import WarmUp, well_filled
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams import decisions
 
 MOST_BURSTS = 20  # that are told of one history
 UNUSABLE = (
@@ -189,7 +190,9 @@ class Monitor:
     def bar(self, incident: Incident) -> None:
         """Let no excursion of the incident's readings be routine, past or future."""
         if isinstance(detector := self.detector, StreamDetector):
-            detector.stream.bar([k for k, _ in _sides(incident, detector)])
+            decisions.bar(detector.stream, channels := [k for k, _ in _sides(incident, detector)])
+            if incident.kind == "routine":
+                detector.unlearn(channels, incident.accepted_at)
 
     def unbar(self, incident: Incident, others: list[Incident]) -> None:
         """Let them become routine again, but for those that the `others` bar."""
@@ -219,8 +222,9 @@ class Monitor:
         since, incident.accepted_at = incident.accepted_at, 0
         forget_accepted(detector)
         if isinstance(detector, StreamDetector):
-            detector.stream.accepted = detector.stream.accepted[:0]
-            detector.stream.slack = np.zeros_like(detector.stream.slack)
+            channels = [k for k, _ in _sides(incident, detector)]
+            decisions.forget_accepted(detector.stream, channels)
+            detector.unlearn(channels, since or detector.n_seen)
         elif since and incident.samples:
             rows = Sample.join(incident.samples).table(detector.profile.columns).rows()
             unlearn_like(detector, rows, since, context.settings.false_alarm_rate)
@@ -306,7 +310,8 @@ class Monitor:
                 self.excursions.weigh(block, context.log)
                 scores = block.rule.score(block.surprises)
             else:
-                self.excursions.end_all(context.log, view.first_row + own.item(0))
+                for number in list(self.excursions.open):  # a drift notice of version 1
+                    self.excursions.end(number, context.log, view.first_row + own.item(0))
                 rows_block = ScoredBlock.of(view, own, detector, scored, rate, opinion)
                 scores = self.evidence.weigh(self.device, rows_block, context.log)
             view.scores[own] = np.fmax(view.scores[own], scores)

@@ -139,7 +139,7 @@ class ExcursionRecord:
 
 @dataclass
 class RoutinesRecord:
-    ends: dict[tuple[str, float], list[int]]
+    ends: dict[tuple[str, str, float], list[tuple[int, float]]]
 
 
 @dataclass

@@ -12,24 +12,26 @@ from fedgrav.streams.stream import Stream
 @stored_as(records.RoutinesRecord)
 @dataclass
 class Routines:
-    """For each reading and way of being off, the stream's rows at which its incidents ended."""
+    """For each reading and way of being off, its incidents: the row at which each ended, and
+    how far off it was.
+    """
 
-    ends: dict[tuple[str, float], list[int]] = field(default_factory=dict)
+    ends: dict[tuple[str, str, float], list[tuple[int, float]]] = field(default_factory=dict)
 
     def note(self, incident: Incident, stream: Stream, log: IncidentLog, row: int) -> None:
         """Count an incident that has just closed, and give notice if it makes a routine."""
         if not incident.reasons or (reason := incident.reasons[0]).column not in stream.names:
             return
         now, remembered = stream.past.n_rows, stream.past.timeline.counts.sum()
-        kind = reason.column, reason.side
-        ends = [end for end in self.ends.pop(kind, []) if now - end < remembered]
-        if not ends or now - ends[-1] >= stream.bounds.segment / 2:
-            ends.append(now)
-        if len(ends) < RECURRENCES:
+        kind, size = (reason.column, reason.aspect, reason.side), reason.departure
+        ends = [(end, was) for end, was in self.ends.pop(kind, []) if now - end < remembered]
+        if not ends or now - ends[-1][0] >= stream.bounds.segment / 2:
+            ends.append((now, size))
+        if sum(was >= size / 2 for _, was in ends) < RECURRENCES:
             self.ends[kind] = ends
         elif not stream.tracks["is_barred"][stream.names.index(reason.column)]:
             span = incident.start, incident.end, incident.first_line, incident.last_line
             notice = Incident("routine", incident.device, *span, (reason,))
             notice.samples, notice.sides = incident.samples, incident.sides  # for a label
-            notice.bands = incident.bands
+            notice.bands, notice.accepted_at = incident.bands, now
             log.tell(IncidentKey("routine", incident.device, incident.owner), notice, row)

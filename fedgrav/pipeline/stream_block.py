@@ -7,15 +7,16 @@ import numpy as np
 
 from fedgrav.detection.fusion import least_ratio
 from fedgrav.detection.online import Scored
-from fedgrav.detection.reasons import Reason, finding_reason
+from fedgrav.detection.reasons import Reason, finding_reason, relation_reasons
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import AttackPrediction
 from fedgrav.pipeline.cusum import Cusum
-from fedgrav.pipeline.reasons import plain, reasons_of
+from fedgrav.pipeline.reasons import MOST_REASONS, plain, reasons_of
 from fedgrav.pipeline.rows import BatchView, Sample
+from fedgrav.streams.state import STAYED, VALUE
 from fedgrav.streams.stream import Judged, Stream
-from fedgrav.streams.tracking import MOVE, STAYED, VALUE
+from fedgrav.streams.tracking import MOVE
 
 SURE_ROWS = 3  # are enough: of a known attack, or of a usual value at an unusual time
 
@@ -85,7 +86,9 @@ class StreamBlock:
         return plain(finding_reason(self.stream, self.judged, position, channel))
 
     def explain(self, position: int) -> tuple[Reason, ...]:
-        """The field's reasons."""
+        """The relations' reasons, or else the field's."""
+        if reasons := relation_reasons(self.stream, self.judged, position):
+            return tuple(map(plain, reasons[:MOST_REASONS]))
         vector, moves = (
             self.detector.shown(self.scored, position),
             self.judged.moves[MOVE, position],

@@ -14,21 +14,24 @@ from fedgrav.streams.ranks import RECURRENCES, Ranked, recurring, segment_peaks
 from fedgrav.streams.schedule import (
     ABOVE,
     BELOW,
+    BOTTOM,
     EXPECTED,
     SPREAD,
+    TOP,
     fit_overall,
     fit_schedule,
     residuals,
 )
 from fedgrav.streams.signals import LEVEL, STATE, TOTAL
 from fedgrav.streams.state import SPANS
-from fedgrav.streams.timeline import CALM, DAY, HIGH, LEFT_OUT, LOW, MEAN, Timeline
+from fedgrav.streams.timeline import CALM, DAY, HIGH, HOUR, LEFT_OUT, LOW, MEAN, SLOT, Timeline
 from fedgrav.streams.wander import wander
+from fedgrav.streams.weekdays import weekday
 
 MARGIN, FEW_MARGIN = 1.3, 8.0  # times what has recurred; the second over the root of its sample
 UNEVEN_MARGIN = 4.0  # times the lead of the third most extreme day over a typical one
 MOST_MARGIN = 3.5  # unless the sample is small
-DOUBT, LEAST_DOUBT = 10.0, 0.1  # the share of those two margins, by how far the top days differ
+DOUBT, LEAST_DOUBT = 10.0, 0.2  # the share of the margins, by how far the top days differ
 JUMP = 2.0  # times the largest change that has recurred
 LEAST_PEAK = 0.7  # scales
 OTHER_SIDE = 0.3  # the least limit of a mean, as a share of that on its other side
@@ -44,20 +47,22 @@ class Bounds(NamedTuple):
     schedule: Array  # see `fit_schedule`
     limits: Array  # (n_channels, 1 + len(SPANS), 2): of a reading and of each mean, down and up
     floors: Array  # (n_channels, 1 + len(SPANS)): the least residuals that count, in its units
-    stillness: Array  # (n_channels, 5): see STILL in tracking.py
+    stillness: Array  # (n_channels, 6): see STILL in state.py
     ranges: Array  # (n_channels, 2): the lowest and the highest value that it has had
     recurred: Array  # (n_channels, 2): the same of what has recurred, and where it may yet wander
     noise: Array  # (n_channels,): how far its readings usually stray
     is_state: Array  # (n_channels,)
     surprise: float = 0.0  # the field's, that has recurred
+    youth: float = 1.0  # it falls from 1 once a daily cycle has had time to recur
     period: float = 1.0  # seconds from one row to the next
+    bucket: float = 1.0  # rows
     segment: float = 0.0  # rows
     longest: float = np.inf  # the rows of an excursion that are learnt
 
     @classmethod
     def unknown(cls, n: int) -> "Bounds":
         schedule = np.full((1, 1, n, SPREAD + 1), np.nan, np.float32)
-        shapes = (n, 1 + len(SPANS), 2), (n, 1 + len(SPANS)), (n, 5), (n, 2)
+        shapes = (n, 1 + len(SPANS), 2), (n, 1 + len(SPANS)), (n, 6), (n, 2)
         limits, floors, stillness, ranges = (np.full(shape, np.inf) for shape in shapes)
         return cls(
             schedule,
@@ -70,9 +75,29 @@ class Bounds(NamedTuple):
             np.zeros(n, bool),
         )
 
+    def band(self, local_times: Array) -> Array:
+        """The low bound, expected value and high bound (n_times, n_channels, 3) of one reading."""
+        (n_days, n_slots), slots = self.schedule.shape[:2], (local_times // SLOT).astype(int)
+        now = self.schedule[weekday(local_times) % n_days, slots % n_slots]
+        reaches = np.maximum(now[..., BELOW : ABOVE + 1] * self.limits[:, 0], self.floors[:, :1])
+        low, high = now[..., BOTTOM] - reaches[..., 0], now[..., TOP] + reaches[..., 1]
+        return np.stack([low, now[..., EXPECTED], high], -1)
+
+    def updated(self, chosen: Array, newer: "Bounds") -> "Bounds | None":
+        """With the `chosen` channels from `newer`; None if only one of the two knows the hours."""
+        old, new = self.schedule, newer.schedule
+        if old.shape[1] != new.shape[1]:
+            return None
+        schedule = old.repeat(max(len(new) // len(old), 1), axis=0)
+        schedule[:, :, chosen], merged = new, {}
+        for name in "limits", "floors", "stillness", "ranges", "recurred", "noise", "is_state":
+            merged[name] = getattr(self, name).copy()
+            merged[name][chosen] = getattr(newer, name)
+        return newer._replace(schedule=schedule, **merged)
+
 
 def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bounds:
-    """From a stream's past, and its CHANNELs. With no dates there are no hours to average over."""
+    """From a stream's past, and its CHANNELs. Running means wait until it has seen an hour."""
     if len(past.timeline) < FEWEST_BUCKETS:
         return Bounds.unknown(len(origin))
     is_left_out = past.timeline.flags == LEFT_OUT
@@ -93,31 +118,39 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     for table in schedule, expected:
         table[..., BELOW:] = np.maximum(table[..., BELOW:], floors[:, -1:] / 3)
     scales = Ranked(expected[..., BELOW : ABOVE + 1]).quantile(0.5)
+    noise = np.nan_to_num(scales.min(axis=1, keepdims=True)).astype(float)
+    floors[:, 1:] = np.maximum(floors[:, 1:], LEAST_PEAK * noise / np.sqrt(SPANS))
     outside = residuals(separate, expected)
-    limits, mean = _limits(outside, expected, n_segments), outside[:, MEAN]
+    limits, mean = (
+        _limits(outside, expected, n_segments, np.ptp(timeline.times) / DAY * is_dated),
+        outside[:, MEAN],
+    )
     calm = np.where(timeline.flags == CALM, mean, np.nan)
-    allowance = wander(calm, calm[16:], len(calm) / 16)[:, None]
+    youth = min(RECURRENCES * DAY / max(np.ptp(timeline.times), 1), 1) if is_dated else 1.0
+    allowance = youth * wander(calm, calm[16:], len(calm) / 16)[:, None]
     limits[:, 0] += np.nan_to_num(allowance / scales)
-    reach = overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]
+    reach = MARGIN * overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]
 
     still, idle, frozen, change = past.recurring_standstills(n_segments)
     longest = STILL_MARGIN * np.c_[still, np.fmax(still, idle), frozen] + STILL_ROWS
-    stillness = np.c_[longest, -origin, np.where(change > 0, JUMP * change, np.inf)]
-    stillness[is_state | ~is_varying | np.isnan(still) | (not is_dated), :3] = np.inf
-    limits[:, 1:] = limits[:, 1:] if is_dated else np.inf
-
-    periods = np.diff(timeline.times) / timeline.counts[:-1]
-    period = float(np.median(periods[periods > 0])) if (periods > 0).any() else 1.0
     ranges = np.c_[
         np.fmin.reduce(timeline.values[:, LOW]), np.fmax.reduce(timeline.values[:, HIGH])
     ]
+    stillness = np.c_[longest, -origin, ranges[:, 1], np.where(change > 0, JUMP * change, np.inf)]
+    stillness[is_state | ~is_varying | np.isnan(still) | (not is_dated), :3] = np.inf
+    limits[:, 1:] = limits[:, 1:] if is_dated and np.ptp(timeline.times) >= HOUR else np.inf
+
+    periods = np.diff(timeline.times) / timeline.counts[:-1]
+    period = float(np.median(periods[periods > 0])) if (periods > 0).any() else 1.0
     return Bounds(
         *(np.ascontiguousarray(schedule, np.float32), limits, floors, stillness, ranges),
         recurred=overall[:, EXPECTED, None] + reach * [-1, 1],
-        noise=np.nan_to_num(scales.min(axis=1)).astype(float),
+        noise=noise[:, 0],
         is_state=is_state,
         surprise=past.recurring_surprise(n_rows / n_segments),
+        youth=youth,
         period=period,
+        bucket=float(timeline.counts.mean()),
         segment=float(n_rows / n_segments),
         longest=float(min(n_rows / 4, RECURRENCES * DAY / period)),
     )
@@ -148,7 +181,7 @@ def _floors(
     return floors * steps[:, None], is_state, is_varying
 
 
-def _limits(outside: Array, expected: Array, n_segments: int) -> Array:
+def _limits(outside: Array, expected: Array, n_segments: int, n_days: float) -> Array:
     """From the buckets' residuals. The margin grows where days differ, or there are few of them."""
     low, mean, high = np.moveaxis(outside, 1, 0)
     means = running_means(mean / expected[..., SPREAD])
@@ -157,7 +190,9 @@ def _limits(outside: Array, expected: Array, n_segments: int) -> Array:
     peaks = segment_peaks(np.stack([downs, ups], -1), n_segments)
     least = LEAST_PEAK / np.sqrt([[1], *zip(SPANS)])
     third, typical = np.fmax([peaks.highest(RECURRENCES), peaks.quantile(0.5)], least)
-    few = FEW_MARGIN / np.sqrt(_n_independent(means)[:, [0, *range(len(SPANS))], None])
+    few = FEW_MARGIN / np.sqrt(
+        np.maximum(_n_independent(means), n_days)[:, [0, *range(len(SPANS))], None]
+    )
     extra = np.minimum(
         few * third + UNEVEN_MARGIN * (third - typical),
         np.maximum(few, MOST_MARGIN - MARGIN) * third,
@@ -166,8 +201,11 @@ def _limits(outside: Array, expected: Array, n_segments: int) -> Array:
     doubt = np.minimum(
         DOUBT * (peaks.highest(2) - peaks.highest(2 * RECURRENCES - 1)) / third + LEAST_DOUBT, 1
     )
+    extra += (MARGIN - 1) * third
     extra[:, 0] *= doubt[:, 0]
-    limits = MARGIN * third + extra
+    limits = third + extra
+    # A margin is meant in the signal's units, and a mean is of the residuals' asinh.
+    limits[:, 1:] = 2 * np.arcsinh(np.sinh(np.minimum(third, 20) / 2) * limits / third)[:, 1:]
     limits[:, 1:] = np.maximum(limits, OTHER_SIDE * limits[..., ::-1])[:, 1:]
     return np.nan_to_num(limits, nan=np.inf)
 

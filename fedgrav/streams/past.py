@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.sampling import sampling_keys
+from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.sampling import stream_keys
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import recurring
 from fedgrav.streams.records import PastRecord
 from fedgrav.streams.relations import RUN
-from fedgrav.streams.timeline import ALARMED, HIGH, Timeline, finite
+from fedgrav.streams.timeline import ALARMED, HIGH, Timeline
 
 BUCKETS, BLOCKS = 1536, 128
 RUNS_PER_CHANNEL, RUN_RANGE = 6, (64, 256)
@@ -18,6 +18,9 @@ HORIZON = 2**21  # rows: the age at which a run is 1/e as likely to be kept
 LATEST_SEGMENTS = 7
 N_PEAKS = 4  # for each channel
 _MOST_PARTS = 16
+
+# Local times (n_rows,), and (3, n_rows, n_channels): signals, those less their moves, and flags.
+Pending = tuple[Array, Array]
 
 
 @stored_as(PastRecord)
@@ -31,30 +34,44 @@ class Past:
     run_starts: Array  # (n_runs,): the number of each one's first row
     n_rows: int = 0
     n_history: int = 0  # the rows that it was first fitted to
-    pending: list[Array] = field(default_factory=list)  # local time, signals, their moves, flags
+    pending: list[Pending] = field(default_factory=list)
 
     @classmethod
     def empty(cls, n_channels: int) -> "Past":
         timelines = Timeline.empty(n_channels), Timeline.empty(N_PEAKS * n_channels + 1)
         return cls(*timelines, np.empty((0, RUN, n_channels), np.float32), np.empty(0, np.int64))
 
-    def add(self, times: Array, signals: Array, moves: Array, flags: Array) -> None:
+    def of(self, channels: Array) -> "Past":
+        """The timelines of these channels alone, given as a mask."""
+        peaks = self.peaks.of(np.append(np.tile(channels, N_PEAKS), True))
+        return replace(self, timeline=self.timeline.of(channels), peaks=peaks)
+
+    def add(self, times: Array, signals: Array, steady: Array, flags: Array) -> None:
         if len(self.pending) == _MOST_PARTS:
-            self.pending = [np.concatenate(self.pending)]
-        self.pending.append(np.concatenate([times[:, None], signals, moves, flags], axis=1))
+            self.pending = [self.waiting()]
+        self.pending.append((times, _cells(signals, steady, flags)))
+
+    def waiting(self) -> Pending:
+        """All the pending rows, of which there must be some."""
+        times, cells = zip(*self.pending, strict=True)
+        return np.concatenate(times), np.concatenate(cells, axis=1)
+
+    def rows(self) -> Timeline:
+        """The timeline with the pending rows, each in a bucket of its own."""
+        if not self.pending:
+            return self.timeline
+        times, (signals, _, flags) = self.waiting()
+        return self.timeline.joined(Timeline.of_rows(times, signals, flags))
 
     def end_block(self, peaks: Array, is_odd: Array, is_normal: Array) -> int:
         """Take in the pending rows, of which the field found some normal. Returns their number."""
-        rows, self.pending = np.concatenate(self.pending), []
-        signals, moves, flags = np.split(rows[:, 1:], 3, axis=1)
-        flags = np.maximum(flags, ALARMED * is_odd[:, None])
-        self.timeline = self.timeline.extended(
-            Timeline.of_rows(rows[:, 0], signals, flags), BUCKETS
-        )
-        self._add_peaks(peaks, bool(flags.any()), len(rows))
-        self._add_runs(finite(signals - moves), is_normal)
-        self.n_rows += len(rows)
-        return len(rows)
+        (times, (signals, steady, flags)), self.pending = self.waiting(), []
+        flags[is_odd] = np.maximum(flags[is_odd], ALARMED)
+        self.timeline = self.timeline.extended(Timeline.of_rows(times, signals, flags), BUCKETS)
+        self._add_peaks(peaks, bool(flags.any()), len(times))
+        self._add_runs(steady, is_normal)
+        self.n_rows += len(times)
+        return len(times)
 
     def recurring_standstills(self, n_segments: int) -> Array:
         """The longest of each sort that has recurred, or NaN: (N_PEAKS, n_channels)."""
@@ -76,7 +93,12 @@ class Past:
         """Drop the values of these channels, given as a mask."""
         self.timeline = self.timeline.without(channels)
         self.peaks = self.peaks.without(np.append(np.tile(channels, N_PEAKS), False))
-        self.runs = np.where(channels, np.nan, self.runs)
+        self.drop_runs()
+
+    def drop_runs(self, since: int = 0) -> None:
+        """Those from this row on. A run is of all signals, and so cannot lose just one."""
+        is_kept = self.run_starts < since
+        self.runs, self.run_starts = self.runs[is_kept], self.run_starts[is_kept]
 
     def _add_peaks(self, peaks: Array, is_odd: bool, n_rows: int) -> None:
         flags = np.append(np.zeros(len(peaks) - 1), is_odd)
@@ -85,20 +107,30 @@ class Past:
         self.peaks = both[both.ages - both.counts < self.timeline.counts.sum()]
 
     def _add_runs(self, signals: Array, is_normal: Array) -> None:
-        # The runs must be in step with no cycle, and a short block has no rows to spare.
-        first = int(RUN * sampling_keys(np.array(self.n_rows))) * (len(signals) > 4 * RUN)
-        n_channels, starts = signals.shape[1], np.arange(first, len(signals) - RUN + 1, RUN)
+        n_channels, starts = signals.shape[1], np.arange(0, len(signals) - RUN + 1, RUN)
         starts = starts[is_normal[starts[:, None] + np.arange(RUN)].all(axis=1)]
         numbers = np.concatenate([self.run_starts, self.n_rows + starts])
         # Past the history, runs are ever less likely to stay, so that a flood cannot flush it.
         lateness = np.maximum(numbers / max(self.n_history, 1024), 1) ** 0.75
-        keys = np.log(sampling_keys(numbers + 1) * lateness) - numbers / HORIZON
+        keys = np.log(stream_keys(numbers + 1) * lateness) - numbers / HORIZON
         most = min(max(RUNS_PER_CHANNEL * n_channels, RUN_RANGE[0]), RUN_RANGE[1])
         kept, n_old = np.sort(np.argsort(keys)[:most]), len(self.runs)
         if len(new := starts[kept[kept >= n_old] - n_old]):
             runs = signals[new[:, None] + np.arange(RUN)]
             self.runs = np.concatenate([self.runs[kept[kept < n_old]], runs], dtype=np.float32)
             self.run_starts = numbers[kept]
+
+
+@kernel
+def _cells(signals: Array, steady: Array, flags: Array) -> Array:
+    """Stacked in float32, with NaN for any value that it cannot hold."""
+    cells = np.empty((3, *signals.shape), np.float32)
+    for i in range(len(signals)):
+        for k in range(signals.shape[1]):
+            cells[0, i, k] = signals[i, k] if abs(signals[i, k]) < 1e37 else np.nan
+            cells[1, i, k] = steady[i, k] if abs(steady[i, k]) < 1e37 else np.nan
+            cells[2, i, k] = flags[i, k]
+    return cells
 
 
 def _recurring(peaks: Timeline, n_segments: int) -> Array:

@@ -22,7 +22,7 @@ class PastRecord:
     run_starts: Array
     n_rows: int
     n_history: int
-    pending: list[Array]
+    pending: list[tuple[Array, Array]]
 
 
 @dataclass

@@ -9,21 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.numerics.calibration import FOLDS, Calibrator, held_out_scores
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array, inlined, kernel
+from fedgrav.numerics.internals import borrowed
 from fedgrav.streams.ranks import recurring
 from fedgrav.streams.timeline import FEWEST_SEGMENTS
 from fedgrav.streams.wander import wander
 
-RUN = 16  # consecutive rows, as they are kept for fitting
+RUN = 17  # consecutive rows, as they are kept for fitting: a prime, to be in step with no cycle
 GROUP = 64  # the most channels that foretell each other, so that cost grows in line with width
-SPAN = 4.0  # rows, over which the energy is averaged
-SOFT = 16.0  # an energy beyond this counts by its root, so that one wild value soon fades
-RECURRED = 6.0  # the surprise that one which has recurred in the runs is brought down to
+SPAN = 6.0  # rows, over which the energy is averaged
+MOST_ENERGY = 64.0  # of one residual, so that a wild value soon fades
 LEAST_ENERGY = 0.25  # of all the residuals, that can alarm
+LEAST_SCALE, CAUTION = 0.025, 2.0  # of the tail of that energy's log, which clipping has shortened
 LEAST_FILLED = 0.75  # of the runs' rows, for a signal to be related to the others
-STEP = 2.0  # deviations: the most by which a residual can exceed the last
-RIDGE = 0.1  # over the root of the number of channels, among which close partners are likelier
+REACH = 2.0  # residual deviations, within which a reading is said to be usual
+RIDGE = 0.02  # over the root of the number of channels, among which close partners are likelier
 FEWEST_RUNS = 2 * FOLDS
+LEAST_LEEWAY = 0.5  # residual deviations; a smaller one is not worth its cost
+SWEEPS = 3  # over the masked signals, each of which is foretold from all the rest
+FURTHEST = 100.0  # residual deviations from its centre, for a signal that is foretold for long
+
+# The lines of a state: each signal's last value, as seen and as taken, and its running energy.
+LAST_SEEN, LAST_TAKEN, ENERGY = range(3)
 
 
 class Regression(NamedTuple):
@@ -31,49 +38,74 @@ class Regression(NamedTuple):
     weights: Array  # (n_channels, 2, group size): of its group's values, and of their last ones
 
 
+class Disagreement(NamedTuple):
+    """Of consecutive rows."""
+
+    surprises: Array  # (n_rows,)
+    energies: Array  # (n_rows, n_channels): each signal's running energy,
+    excesses: Array  # and how far it is above what the others foretell
+
+    def suspects(self, position: int) -> Array:
+        """The signals that might account for a row's energy, worst first."""
+        energies = self.energies[position]
+        return np.argsort(-energies)[: np.count_nonzero(energies >= energies.max() / 2)]
+
+
 class Relations(NamedTuple):
     regression: Regression
     calibrator: Calibrator
     resolutions: Array  # (n_channels,): the least changes in the runs
-    damping: float  # which keeps a surprise that has recurred in the runs below an alarm
+    is_switch: Array  # (n_channels,): it is 0 or one other value, and so is not rounded
+    ranges: Array  # (n_channels, 3): the lowest and highest value and largest change that recur
+
+    def rounding(self, resolutions: Array) -> Array:
+        """How far signals may be off for their rounding, given their `resolutions` of late."""
+        steps: Array = np.maximum(resolutions, self.resolutions) * ~self.is_switch
+        return steps
+
+    def judge(self, signals: Array, leeway: Array, state: Array) -> Disagreement:
+        """As `disagreements` does."""
+        scores, *by_signal = disagreements(signals, leeway, self.regression, state, 0)
+        return Disagreement(self.calibrator.surprise(scores), *by_signal)
+
+    def reach(self, channel: int) -> float:
+        """How far a signal usually is from what the others foretell, at most."""
+        return float(REACH / max(self.regression.weights[channel, 0, channel % GROUP], 1e-30))
 
 
-def fit_relations(runs: Array, n_rows: float) -> Relations | None:
+def fit_relations(runs: Array, origin: Array, n_rows: float, youth: float) -> Relations | None:
     """From `runs` (n_runs, RUN, n_channels) of a stream that has had `n_rows`; None if too few."""
     if len(runs) < FEWEST_RUNS:
         return None
     runs = np.where(np.isfinite(runs).mean(axis=(0, 1)) >= LEAST_FILLED, runs, np.nan)
     rows = runs.reshape(-1, runs.shape[2]).astype(float)
-    changes = np.abs(np.diff(runs, axis=1)).reshape(-1, runs.shape[2])
+    changes = np.abs(np.diff(runs, axis=1))
     resolutions = np.nan_to_num(
-        np.fmin.reduce(np.where(changes > 0, changes, np.nan)), nan=0
+        np.fmin.reduce(np.where(changes > 0, changes, np.nan), axis=(0, 1)), nan=0
     ).astype(float)
-    slack = np.tile(resolutions, (len(rows), 1)), np.zeros(rows.shape[1])
+    lowest, highest = np.fmin.reduce(rows) + origin, np.fmax.reduce(rows) + origin
+    is_switch = (np.abs(lowest) < resolutions / 1000) & np.isclose(highest, resolutions)
+    leeway = np.tile(resolutions * ~is_switch, (len(rows), 1))
     # A signal whose range still grows says ever less about the others.
-    drift = wander(runs[:, 0], runs[:, -1], n_rows / RUN)
+    drift = youth**4 * wander(runs[:, 0], runs[:, -1], n_rows / RUN)
     folds = np.repeat(np.arange(len(runs)) * 2 * FOLDS // len(runs) % FOLDS, RUN)
     is_settled = np.arange(len(rows)) % RUN >= RUN // 2
 
     def score_fold(held: Array) -> Array:
-        regression = _regression(runs[~held[::RUN]], drift)
-        return log_energies(
-            rows[held], slack[0], slack[1], regression, fresh_state(rows.shape[1]), RUN
-        )
+        model, state = _regression(runs[~held[::RUN]], drift), fresh_state(rows.shape[1])
+        found: Array = disagreements(rows[held], leeway, model, state, RUN)[0]
+        return found
 
     scores = held_out_scores(folds, score_fold)
-    # What has not recurred widens nothing, and what has is no alarm.
-    peak = recurring(scores[:, None], FEWEST_SEGMENTS)
-    is_usual = np.repeat(scores.reshape(-1, RUN).max(axis=1) <= peak, RUN)
-    calibrator = Calibrator.fit(scores[is_settled & is_usual])
-    recurred = calibrator.surprise(np.fmax(peak, np.log(LEAST_ENERGY / rows.shape[1]))).item()
-    return Relations(
-        _regression(runs, drift), calibrator, resolutions, RECURRED / max(recurred, RECURRED)
-    )
+    peak = recurring(scores[:, None], FEWEST_SEGMENTS)  # what has not recurred widens nothing
+    calibrator = Calibrator.fit(np.minimum(scores[is_settled], peak), None, CAUTION, LEAST_SCALE)
+    extremes = np.stack([-runs[:, 1:], runs[:, 1:], changes], -1).reshape(-1, rows.shape[1], 3)
+    ranges = recurring(extremes, FEWEST_SEGMENTS) * [-1, 1, 1]
+    return Relations(_regression(runs, drift), calibrator, leeway[0], is_switch, ranges)
 
 
 def fresh_state(n_channels: int) -> Array:
-    """Each channel's last value, its running energy, and its last residual."""
-    return np.array([np.full(n_channels, np.nan), *np.zeros((2, n_channels))])
+    return np.repeat([[np.nan], [np.nan], [0]], n_channels, axis=1)
 
 
 def _regression(runs: Array, drift: Array) -> Regression:
@@ -100,43 +132,55 @@ def _regression(runs: Array, drift: Array) -> Regression:
 
 
 @kernel
-def log_energies(
-    signals: Array, resolutions: Array, slack: Array, model: Regression, state: Array, restart: int
-) -> Array:
-    """The log of the mean running energy after each row. `state` is moved on.
+def disagreements(
+    signals: Array, leeway: Array, model: Regression, state: Array, run: int
+) -> tuple[Array, Array, Array]:
+    """The log of each row's summed energy; each signal's running energy; and by how much each
+    exceeds what the rest foretell. `state` is moved on.
 
-    A residual counts only beyond its signal's resolution, and beyond the `slack` that accepted
-    rows have given it. A missing value counts as the last one. Every `restart` rows, a new run
-    begins.
+    A signal is first moved toward what the others foretell, by at most its `leeway`, which is
+    (n_rows, n_channels). With an infinite one, or with no value, it is masked, and the others are
+    still judged. If `run` is not 0, the last values are forgotten every so many rows.
     """
-    centre, weights = model
-    (n_rows, n_channels), size = signals.shape, weights.shape[2]
-    now, last = np.zeros((2, n_channels + size), np.float32)
-    out = np.empty(n_rows)
+    (centre, weights), (n_rows, n_channels) = borrowed(model), signals.shape
+    scores, (energies, excesses) = np.empty(n_rows), np.empty((2, *signals.shape), np.float32)
+    seen, free, now, last = np.zeros((4, n_channels + weights.shape[2]), np.float32)
     for i in range(n_rows):
+        has_last, n_free = not (run and i % run == 0), 0
         for k in range(n_channels):
-            before = state[0, k] if i % restart or restart > RUN else np.nan
-            value = signals[i, k] - centre[k] if abs(signals[i, k]) < np.inf else before
-            now[k] = 0 if np.isnan(value) else min(max(value, -1e15), 1e15)
-            last[k], state[0, k] = now[k] if np.isnan(before) else before, now[k]
+            value, own = signals[i, k] - centre[k], weights[k, 0, k % GROUP]
+            is_known = abs(value) < np.inf
+            free[k] = (
+                np.inf if not is_known else 0 if leeway[i, k] * own < LEAST_LEEWAY else leeway[i, k]
+            )
+            before = state[LAST_TAKEN if free[k] else LAST_SEEN, k] if has_last else np.nan
+            seen[k] = min(max(value, -1e15), 1e15) if is_known else 0
+            now[k] = seen[k] if free[k] < np.inf else 0 if np.isnan(before) else before
+            last[k], n_free = now[k] if np.isnan(before) else before, n_free + (free[k] > 0)
+            state[LAST_SEEN, k] = seen[k] if is_known else np.nan
+        for _ in range(SWEEPS if n_free else 0):
+            for k in range(n_channels):
+                own = weights[k, 0, k % GROUP]
+                if free[k] > 0 and own > 0:
+                    foretold = now[k] - _residual(weights, now, last, k) / own
+                    foretold = min(max(foretold, -FURTHEST / own), FURTHEST / own)
+                    now[k] = min(max(foretold, seen[k] - free[k]), seen[k] + free[k])
         total = 0.0
         for k in range(n_channels):
-            first, residual = k - k % GROUP, np.float32(0)
-            for j in range(size):
-                residual += weights[k, 0, j] * now[first + j] + weights[k, 1, j] * last[first + j]
-            rounding = resolutions[i, k] * abs(weights[k, 0, k - first])
-            beyond = abs(residual) - slack[k] - (rounding if rounding > 1 else 0)
-            if abs(signals[i, k]) < np.inf:
-                # A step is one odd row, and so counts for little.
-                energy, state[2, k] = max(min(beyond, max(state[2, k], 0) + STEP), 0.0) ** 2, beyond
-                state[1, k] += (energy / np.sqrt(1 + energy / SOFT) - state[1, k]) / SPAN
-            total += state[1, k]
-        out[i] = np.log(total / n_channels + 1e-3)
-    return out
+            residual = _residual(weights, now, last, k) if free[k] < np.inf else 0.0
+            energy = residual**2 / (1 + residual**2 / MOST_ENERGY)
+            running = state[ENERGY, k] + (energy - state[ENERGY, k]) / SPAN * has_last
+            state[LAST_TAKEN, k], state[ENERGY, k] = now[k], running * (free[k] < np.inf)
+            total += state[ENERGY, k]
+            energies[i, k] = state[ENERGY, k]
+            excesses[i, k] = residual / weights[k, 0, k % GROUP] + seen[k] - now[k]
+        scores[i] = np.log(np.float32(total + LEAST_ENERGY))
+    return scores, energies, excesses
 
 
-def residuals(state: Array) -> Array:
-    """The size of residual that each channel's running energy stands for."""
-    squares = state[1] ** 2 / (2 * SOFT)
-    sizes: Array = np.sqrt(squares + np.hypot(squares, state[1]))
-    return sizes
+@inlined
+def _residual(weights: Array, now: Array, last: Array, k: int) -> float:
+    first, residual = np.uintp(k - k % GROUP), np.float32(0)
+    for j in range(np.uintp(weights.shape[2])):
+        residual += weights[k, 0, j] * now[first + j] + weights[k, 1, j] * last[first + j]
+    return float(residual)

@@ -8,12 +8,13 @@ from fedgrav.streams.timeline import CALM, DAY, FEWEST_SEGMENTS, HIGH, LOW, MEAN
 from fedgrav.streams.weekdays import like_weekdays, weekday
 
 SPREAD_QUANTILE = 0.8
-LEAST_SPREAD = 0.3  # of the reach, for a signal that mostly stands still
+LEAST_SPREAD = 0.1  # of the reach, for a signal that mostly stands still
 LEAST_REACH = 1.6  # spreads
 MATTERS = 0.9  # the most that a schedule's errors may be, of those of a constant
 POOLED, POOLED_POWER = 3.0, 0.75  # the whole day's share in a slot's scale falls with the days
 UNEVEN = 3.0  # with no schedule, slots share one scale unless some scale is so many times that
 FEW_DAYS = 2.0  # scales are wider by this over the number of days
+WEEK = 7
 SLOTS = int(DAY // SLOT)
 
 # An expectation is six numbers. A schedule may come a slot early or late, so all from BOTTOM to TOP
@@ -34,7 +35,8 @@ def fit_schedule(timeline: Timeline, overall: Array) -> tuple[Array, Array]:
     slots = timeline.at_width(2**62)
     grid = np.full((len(days), SLOTS, *slots.values.shape[1:]), np.nan, np.float32)
     grid[np.searchsorted(days, slots.times // DAY), _slot(slots.times)] = slots.values
-    weekdays = weekday(days * DAY)
+    weekdays, trend = weekday(days * DAY), _trend(grid[:, :, MEAN])
+    grid -= trend[:-1, None, None]
     masks = like_weekdays(grid[:, :, MEAN], weekdays)
     if not masks.any():
         return overall[None, None], overall[None]
@@ -49,6 +51,8 @@ def fit_schedule(timeline: Timeline, overall: Array) -> tuple[Array, Array]:
         day, others = _like_days(grid[like], overall)
         week = np.where(is_for, day, week)
         held_out[like] = np.where(is_for[weekdays[like]], others, held_out[like])
+    week[..., :BELOW] += trend[-1, :, None]
+    held_out[..., :BELOW] += trend[:-1, None, :, None]
     own = held_out[day_of, _slot(timeline.times)]
     return week[:1] if (week == week[0]).all() else week, own
 
@@ -76,6 +80,21 @@ def fit_overall(timeline: Timeline, n_segments: int) -> Array:
     spread = Ranked(np.abs(mean)).quantile(SPREAD_QUANTILE)
     spread = np.where(spread > 0, spread, LEAST_SPREAD * np.fmax(below, above))
     return np.stack([median] * 3 + [np.fmax(below, spread), np.fmax(above, spread), spread], 1)
+
+
+def _trend(means: Array) -> Array:
+    """The level of the week before each day, and before the next: (n_days + 1, n_channels).
+
+    `means` is (n_days, SLOTS, n_channels). It is 0 unless it foretells the days' own levels.
+    """
+    levels = Ranked(np.moveaxis(means - Ranked(means).quantile(0.5), 1, 0)).quantile(0.5)
+    weeks = (
+        np.maximum(np.arange(len(levels) + 1) - WEEK, 0)
+        + np.arange(min(WEEK, len(levels)))[:, None]
+    )
+    trend = np.nan_to_num(Ranked(levels[weeks]).quantile(0.5))
+    errors = np.nansum(np.abs([levels - trend[:-1], levels])[:, WEEK:], axis=1)
+    return np.where(errors[0] < MATTERS * errors[1], trend, 0)
 
 
 def _like_days(grid: Array, overall: Array) -> tuple[Array, Array]:

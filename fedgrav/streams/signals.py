@@ -6,6 +6,7 @@ Values decide what a column is, its name hints, and the choice is revised as val
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,7 @@ def overrule(state: Array, names: Sequence[str], overrules: Overrules) -> Array:
 
 def revise(state: Array, names: Sequence[str]) -> Array:
     """Decide each channel's kind from all its values so far. Returns which ones changed."""
-    c, words = fields(state, CHANNEL), [_words(name) for name in names]
-    is_named_total = np.array([bool(_TOTAL.search(name)) for name in words], bool)
-    is_named_angle = np.array([bool(_ANGLE.search(name)) for name in words], bool)
+    c, (is_named_total, is_named_angle) = fields(state, CHANNEL), _hints(tuple(names))
     falls = c["rises"] / RISES_PER_FALL
     # A total that is known as one may be corrected now and then.
     only_rises = c["falls"] <= np.where(
@@ -80,6 +79,12 @@ def revise(state: Array, names: Sequence[str]) -> Array:
     is_changed: Array = (kinds != c["kind"]) & (c["is_overruled"] == 0)
     c["kind"][is_changed] = kinds[is_changed]
     return is_changed
+
+
+@lru_cache(maxsize=256)
+def _hints(names: tuple[str, ...]) -> Array:
+    """Which names are those of totals, and which those of angles: (2, n_channels)."""
+    return np.array([[bool(kind.search(_words(n))) for n in names] for kind in (_TOTAL, _ANGLE)])
 
 
 def _words(name: str) -> str:

@@ -1,30 +1,28 @@
 """One device's readings as a stream: their signals, their past, and what is expected of them."""
 
-from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.features.clock import EARLIEST_DATE, OFFSET, TIME
+from fedgrav.features.clock import OFFSET, TIME
+from fedgrav.features.windows import reach_of
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import Derived, stored_as
 from fedgrav.streams import relations, signals
 from fedgrav.streams.bounds import Bounds, fit_bounds
+from fedgrav.streams.levels import LASTING
+from fedgrav.streams.masking import SHOWN
 from fedgrav.streams.past import Past
-from fedgrav.streams.ranks import Ranked
 from fedgrav.streams.records import PastRecord, TrackerRecord
-from fedgrav.streams.relations import Relations, fit_relations, log_energies
-from fedgrav.streams.state import CHANNEL, FINDING, TRACK, blank, fields
-from fedgrav.streams.timeline import ALARMED, CALM, DAY, LEFT_OUT
-from fedgrav.streams.tracking import LASTING, MOVE, RESOLUTION, STUCK, track
+from fedgrav.streams.relations import Disagreement, Relations, fit_relations
+from fedgrav.streams.state import CHANNEL, FINDING, STUCK, TRACK, blank, fields
+from fedgrav.streams.timeline import CALM, DAY, HOUR, LEFT_OUT
+from fedgrav.streams.tracking import MOVE, RESOLUTION, track
 
-BLOCK_RANGE = 32, 512  # rows
+BLOCK_RANGE = 2 * relations.RUN, 2048  # rows
 QUIET_SEGMENTS = 6  # from one fit to the next, while nothing comes near a bound
-NEAR = 0.75  # a ratio
-MOST_ACCEPTED = 256
-HOUR = 3_600.0
 _PEAKS = "longest_still", "longest_idle", "longest_frozen", "largest_change"
 
 
@@ -36,9 +34,10 @@ class Judged(NamedTuple):
     ratios: Array  # above 1 is an alarm
     findings: Array  # FINDING, where a ratio is notable; values count from the stream's origin
     flags: Array
-    hidden: Array  # SHOWN, HIDDEN or EXCUSED
+    hidden: Array  # as in masking.py
     moves: Array  # (3, n_rows, n_channels)
-    disagreement: Array  # (n_rows,): the surprise of the signals' relations, or NaN
+    disagreement: Disagreement | None  # among all signals, once their relations are known,
+    unexplained: Disagreement | None  # and among those that are not masked
 
     def sides(self) -> list[tuple[int, float]]:
         """Each channel that alarmed, with 1 if it was high, -1 if low, or 0 if it was stuck."""
@@ -55,13 +54,14 @@ class Tracker:
 
     channels: Array  # CHANNEL
     tracks: Array  # TRACK
-    energies: Array
+    energies: Array  # two states of the relations: of all signals, and with the hidden ones masked
     bucket: Array = field(default_factory=lambda: np.zeros(6))
     last_stamp: Array = field(default_factory=lambda: np.zeros(3))
 
     @classmethod
     def of(cls, channels: Array) -> "Tracker":
-        return cls(channels, blank(TRACK, len(channels)), relations.fresh_state(len(channels)))
+        energies = np.stack([relations.fresh_state(len(channels))] * 2)
+        return cls(channels, blank(TRACK, len(channels)), energies)
 
     def copy(self) -> "Tracker":
         return Tracker(*(part.copy() for part in vars(self).values()))
@@ -79,7 +79,7 @@ class StreamRecord:
     accepted: Array
     is_dated: bool
     n_unfitted: int
-    is_near_bounds: bool
+    n_waited: int
     fitted_bounds: Derived[Bounds]
     fitted_relations: Derived[Relations]
 
@@ -95,11 +95,11 @@ class Stream:
     past: Past
     origin: Array  # a usual value of each signal, from which it is kept in float32
     known: Array  # (n_channels, 2): the values that the field has learnt
-    slack: Array  # (n_channels,): the disagreement that has been accepted, in deviations
+    slack: Array  # (n_channels,): the disagreement that has been accepted, in its units
     accepted: Array = field(default_factory=lambda: np.empty((0, 4)))  # channel, side, low, high
     is_dated: bool = False
-    n_unfitted: int = 0
-    is_near_bounds: bool = False  # since the last fit
+    n_unfitted: int = 0  # rows since the bounds of all channels were fitted,
+    n_waited: int = 0  # and since those of any were
     fitted_bounds: Bounds | None = None
     fitted_relations: Relations | None = None
 
@@ -137,6 +137,11 @@ class Stream:
         """How often it learns: soon enough for a routine's third day to count on its fourth."""
         return int(min(max(0.7 * self.bounds.segment, BLOCK_RANGE[0]), BLOCK_RANGE[1]))
 
+    def band(self, local_times: Array) -> Array:
+        """The low bound, expected value and high bound (n_times, n_channels, 3) of one reading."""
+        levels: Array = self.bounds.band(local_times) + (self.origin + self.tracks["step"])[:, None]
+        return levels
+
     def fork(self, afresh: bool = False) -> "Stream":
         """A copy that can judge rows without moving this one on; `afresh`, from any other time."""
         fork = copy(self)
@@ -168,78 +173,53 @@ class Stream:
         tracker.last_stamp, unit = stamps[-1].copy(), HOUR if self.is_dated else bounds.period
         found = signals.convert(values, stamps[:, TIME].copy(), self.channels, unit)
         relative, findings = found - self.origin, np.empty(found.shape, FINDING)
-        is_flat = np.full((len(self.names), 1), bounds.schedule.shape[1] == 1)
-        limits, state = (
-            (*bounds[:4], np.concatenate([self.known, bounds.recurred, is_flat], axis=1)),
-            (tracker.bucket, self.tracks),
-        )
-        rules = (
-            self.accepted,
-            self.origin,
-            float(self.past.timeline.width),
-            float(self.window),
-            bounds.longest,
-        )
-        ratios, flags, hidden, moves = track(relative, stamps, limits, rules, state, findings)
-        self.past.add(stamps[:, TIME] + stamps[:, OFFSET], relative, moves[MOVE], flags)
-        self.is_near_bounds = self.is_near_bounds or bool(ratios.max(initial=0) > NEAR)
-        disagreement = self._disagreement(relative - moves[MOVE], moves[RESOLUTION], tracker)
-        return Judged(stamps, found, ratios, findings, flags, hidden, moves, disagreement)
+        state = tracker.bucket, self.tracks
+        ratios, flags, hidden, moves = track(relative, stamps, *self._limits(), state, findings)
+        steady = relative - moves[MOVE]
+        self.past.add(stamps[:, TIME] + stamps[:, OFFSET], relative, steady, flags)
+        disagreement = self._disagreement(steady, hidden != SHOWN, moves[RESOLUTION])
+        return Judged(stamps, found, ratios, findings, flags, hidden, moves, *disagreement)
 
     def end_block(self, surprise: float, is_odd: Array, is_normal: Array) -> Array:
         """Learn the rows since the last block, of which the field found some odd, up to `surprise`.
 
         Returns which channels have turned out to be of another kind, and so start afresh.
         """
-        self._remember(surprise, is_odd, is_normal)
+        self.remember(surprise, is_odd, is_normal)
         self.past.settle_surprises((LASTING - DAY) / self.bounds.period)
-        self.is_near_bounds = self.is_near_bounds or bool(is_odd.any())
         if (is_revised := signals.revise(self.tracker.channels, self.names)).any():
             self.forget(is_revised)
-        wait = self.bounds.segment * (0.5 if self.is_near_bounds else QUIET_SEGMENTS)
-        if self._keep_new_levels() or self.n_unfitted >= wait:
+        is_near, segment = self.tracks["is_near"] > 0, self.bounds.segment
+        if self._keep_new_levels() or self.n_unfitted >= QUIET_SEGMENTS * segment:
             self.fit()
+        elif self.n_waited >= segment / 2 and (is_near.any() or is_odd.any()):
+            self.fit(is_near)
         return is_revised
 
-    def learn_history(self, values: Array, stamps: Array) -> list[Judged]:
-        """Learn a whole history, but for what has not recurred in it. Returns it as judged."""
-        self.past.n_history = len(values)
-        times = stamps[np.isfinite(stamps[:, TIME]), TIME]
-        self.is_dated = bool(len(times) and np.median(times) > EARLIEST_DATE)
-        counted, start = self.tracker.channels.copy(), self.channels
-        signals.convert(values, np.arange(len(values), dtype=float), fields(counted, CHANNEL), 1.0)
-        signals.revise(counted, self.names)
-        for name in "kind", "reference":
-            start[name] = fields(counted, CHANNEL)[name]
-        first = self.fork().judge(values[:1024], stamps[:1024]).signals
-        self.origin = np.nan_to_num(Ranked(np.where(np.isinf(first), np.nan, first)).quantile(0.5))
-        # With no time of day, all of the history fits one timeline, and a burst is one episode.
-        rough = self.fork()
-        rough._replay(values, np.c_[stamps[:, TIME], -stamps[:, TIME], stamps[:, -1]])
-        self.fitted_bounds = fit_bounds(rough.past, self.origin, rough.channels, is_dated=False)
-        judged = self._replay(values, stamps)
-        tracks = self.tracks
-        tracks["home"] = tracks["step"] + tracks["offset"]
-        self.fit()
-        self.fit_relations()
-        return judged
-
-    def recall(self, surprises: list[float]) -> None:
-        """Note the field's surprise at each of the last parts of the history."""
-        surprises = surprises[-len(self.past.peaks) :]
-        self.past.peaks.values[-len(surprises) :, :, -1] = np.array(surprises)[:, None]
-        self.fit()
-
-    def fit(self) -> None:
-        """Fit the bounds again."""
-        before, self.fitted_bounds = self.bounds.limits[:, 1:].sum(axis=2), None
-        after = self.bounds.limits[:, 1:].sum(axis=2)
+    def fit(self, chosen: Array | None = None) -> None:
+        """Fit the bounds again, or only those of the `chosen` channels, given as a mask."""
+        before, self.fitted_bounds = self.bounds, None
+        if chosen is not None and chosen.mean() < 0.5:
+            chosen[0] |= not chosen.any()  # the figures of the whole stream come with any channel's
+            own = self.origin[chosen], self.channels[chosen], self.is_dated
+            self.fitted_bounds = before.updated(chosen, fit_bounds(self.past.of(chosen), *own))
+        if self.fitted_bounds is None:
+            self.n_unfitted = 0
+        limits = (bounds.limits[:, 1:].sum(axis=2) for bounds in (self.bounds, before))
         with np.errstate(invalid="ignore"):  # the running means keep their ratios
-            self.tracks["means"] *= np.nan_to_num(after / before, posinf=0)
-        self.n_unfitted, self.is_near_bounds = 0, False
+            self.tracks["means"] *= np.nan_to_num(np.divide(*limits), posinf=0)
+        self.tracks["is_near"] = self.n_waited = 0
 
     def fit_relations(self) -> None:
-        self.fitted_relations = fit_relations(self.past.runs, self.past.n_rows)
+        self.fitted_relations = fit_relations(
+            self.past.runs, self.origin, self.past.n_rows, self.bounds.youth
+        )
+
+    def note_learnt(self, signals: Array) -> None:
+        """Note the range of the signals (n_rows, n_channels) that the field has learnt."""
+        known = np.c_[np.fmin.reduce(signals), np.fmax.reduce(signals)]
+        known += 1e-5 * (np.abs(self.origin[:, None] + known) + 1) * [-1, 1]
+        self.known = np.where(np.isnan(known), (np.inf, -np.inf), known)
 
     def move_clock(self, seconds: float) -> None:
         """Date its past later by so much, since local time is now that of another zone."""
@@ -256,69 +236,45 @@ class Stream:
         self.fit()
         self.fit_relations()
 
-    def accept(self, found: Array, sides: Iterable[tuple[int, float]]) -> None:
-        """Take signals like those `found` (n_rows, n_channels) for normal from now on.
-
-        `sides` has each channel that was at fault, with 1 for high, -1 for low or 0 for stuck.
-        """
-        relative, tracks, is_named = (
-            found - self.origin,
-            self.tracks,
-            np.zeros(len(self.names), bool),
+    def _limits(self) -> tuple[tuple, tuple]:
+        """The `bounds` and the `rules` that `track` takes."""
+        bounds, fitted, n = self.bounds, self.fitted_relations, len(self.names)
+        related = fitted.ranges if fitted else np.full((n, 3), np.nan)
+        ranges = self.known, bounds.recurred, np.full(n, bounds.schedule.shape[1] == 1), related
+        rows = (
+            self.past.timeline.width,
+            bounds.bucket,
+            self.window,
+            reach_of(self.window) + 2,
+            bounds.longest,
         )
-        for k, side in sides:
-            if len(values := found[~np.isnan(found[:, k]), k]):
-                low, high, is_named[k] = values.min(), values.max(), True
-                finite = values[np.isfinite(values)]
-                noise = self.bounds.noise[k] + (finite.std() if len(finite) else 0)
-                also_stuck = [0.0] * bool(side and len(values) > 1 and low == high)
-                ranges = [[k, one, low - noise, high + noise] for one in (side, *also_stuck)]
-                self.accepted = np.concatenate([self.accepted, ranges])[-MOST_ACCEPTED:]
-                tracks["home"][k] = tracks["step"][k] + tracks["offset"][k]
-        if self.fitted_relations and not is_named.any():
-            tracker = replace(self.tracker, energies=relations.fresh_state(len(self.names)))
-            steady, worst = relative - tracks["step"] - tracks["offset"], np.zeros(len(self.names))
-            for row in steady[-BLOCK_RANGE[1] :, None]:
-                self._disagreement(row, 0 * row, tracker)
-                worst = np.maximum(worst, relations.residuals(tracker.energies))
-            self.slack = self.slack + np.where(worst > 2, worst, 0)
+        return (*bounds[:4], np.column_stack(ranges)), (
+            self.accepted,
+            self.origin,
+            *map(float, rows),
+        )
 
-    def bar(self, channels: list[int]) -> None:
-        """Let no excursion of these channels become routine, past or future."""
-        self.tracks["is_barred"][channels] = 1
-        flags = self.past.timeline.flags
-        flags[:, channels] = np.where(flags[:, channels] == ALARMED, LEFT_OUT, flags[:, channels])
-        self.fit()
+    def _disagreement(
+        self, steady: Array, is_masked: Array, resolutions: Array
+    ) -> tuple[Disagreement | None, Disagreement | None]:
+        if (fitted := self.fitted_relations) is None:
+            return None, None
+        (whole, rest), leeway = self.tracker.energies, fitted.rounding(resolutions) + self.slack
+        is_same = not is_masked.any() and whole.tobytes() == rest.tobytes()
+        found = fitted.judge(steady, leeway, whole)
+        if is_same:
+            rest[:] = whole
+            return found, found
+        return found, fitted.judge(steady, np.where(is_masked, np.inf, leeway), rest)
 
-    def leave_out(self, channel: int, low: float, high: float) -> None:
-        """Unlearn the times at which a signal was outside this range, and `bar` it."""
-        timeline = self.past.timeline
-        values = timeline.values[:, :, channel] + self.origin[channel]
-        timeline.flags[((values < low) | (values > high)).any(axis=1), channel] = LEFT_OUT
-        self.bar([channel])
-
-    def _disagreement(self, steady: Array, resolutions: Array, tracker: Tracker) -> Array:
-        if self.fitted_relations is None:
-            return np.full(len(steady), np.nan)
-        regression, calibrator, fitted, damping = self.fitted_relations
-        resolutions = np.maximum(resolutions, fitted)
-        scores = log_energies(steady, resolutions, self.slack, regression, tracker.energies, 2**62)
-        return damping * calibrator.surprise(scores)
-
-    def _replay(self, values: Array, stamps: Array) -> list[Judged]:
-        size, parts = relations.RUN * -(-len(values) // (relations.RUN * 64)), []
-        for at in range(0, len(values), size):
-            parts.append(self.judge(values[at : at + size], stamps[at : at + size]))
-            is_calm = np.count_nonzero(parts[-1].flags, axis=1) == 0
-            self._remember(0.0, np.zeros_like(is_calm), is_calm)
-        return parts
-
-    def _remember(self, surprise: float, is_odd: Array, is_normal: Array) -> None:
+    def remember(self, surprise: float, is_odd: Array, is_normal: Array) -> None:
+        """Move the rows since the last block into its past. Arguments are as for `end_block`."""
         tracks = self.tracks
         peaks = np.concatenate([*(tracks[name] for name in _PEAKS), [surprise]])
         for name in _PEAKS:
             tracks[name] = 0
-        self.n_unfitted += self.past.end_block(peaks, is_odd, is_normal)
+        n_rows = self.past.end_block(peaks, is_odd, is_normal)
+        self.n_unfitted, self.n_waited = self.n_unfitted + n_rows, self.n_waited + n_rows
 
     def _keep_new_levels(self) -> bool:
         """Move a signal's past to where its level has now stayed for days."""
@@ -334,4 +290,5 @@ class Stream:
             tracks["step"][k] = tracks["n_rows"][k] = 0
             if self.is_dated:  # days have truly passed, and more than its level may have changed
                 self.known[k] = np.inf, -np.inf
+                self.past.drop_runs()
         return bool(has_stayed.any())

@@ -8,7 +8,7 @@ from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.records import TimelineRecord
 
-DAY, SLOT = 86_400.0, 1_800.0  # seconds; no bucket spans two slots
+DAY, HOUR, SLOT = 86_400.0, 3_600.0, 1_800.0  # seconds; no bucket spans two slots
 FEWEST_SEGMENTS = 12
 
 LOW, MEAN, HIGH = range(3)
@@ -30,8 +30,8 @@ class Timeline:
     @classmethod
     def of_rows(cls, times: Array, values: Array, flags: Array) -> "Timeline":
         """A bucket for each row. `values` and `flags` are (n_rows, n_channels)."""
-        cells = finite(values)
-        return cls(1, times, np.ones(len(times)), np.stack([cells] * 3, 1), flags.astype(np.int8))
+        cells = values.astype(np.float32, copy=False)[:, None].repeat(3, axis=1)
+        return cls(1, times, np.ones(len(times)), cells, flags.astype(np.int8))
 
     @classmethod
     def empty(cls, n_channels: int) -> "Timeline":
@@ -55,7 +55,7 @@ class Timeline:
 
     def extended(self, later: "Timeline", capacity: int) -> "Timeline":
         """With the `later` buckets, and at most `capacity` in all."""
-        both = self[:-1]._joined(self[-1:]._joined(later).at_width(self.width))
+        both = self[:-1].joined(self[-1:].joined(later).at_width(self.width))
         while len(both) > capacity and (np.diff(both.times // SLOT) == 0).mean() > 0.01:
             both = both.at_width(2 * both.width)
         return both[max(len(both) - capacity, 0) :]
@@ -73,6 +73,11 @@ class Timeline:
         is_continuing |= places > last_calm[-1]
         return is_continuing
 
+    def of(self, channels: Array) -> "Timeline":
+        """Of these channels alone, given as a mask."""
+        values, flags = (part.compress(channels, axis=-1) for part in (self.values, self.flags))
+        return replace(self, values=values, flags=flags)
+
     def without(self, is_unwanted: Array) -> "Timeline":
         """With no values where `is_unwanted`, which is (n_buckets, n_channels) or (n_channels,)."""
         return replace(self, values=np.where(is_unwanted[..., None, :], np.nan, self.values))
@@ -81,14 +86,9 @@ class Timeline:
     def _parts(self) -> tuple[Array, ...]:
         return self.times, self.counts, self.values, self.flags
 
-    def _joined(self, later: "Timeline") -> "Timeline":
+    def joined(self, later: "Timeline") -> "Timeline":
         pairs = zip(self._parts, later._parts, strict=True)
         return Timeline(self.width, *map(np.concatenate, pairs))
-
-
-def finite(values: Array) -> Array:
-    """In float32, with NaN for any value that it cannot hold."""
-    return np.where(np.abs(values) < 1e37, values, np.nan).astype(np.float32)
 
 
 @kernel

@@ -25,4 +25,4 @@ def wander(values: Array, later: Array, n_windows: float) -> Array:
     pace = Ranked(np.abs(np.diff(levels, axis=0))).quantile(0.5)
     noise = Ranked(np.abs(later - values[: len(later)])).quantile(0.5)
     beyond: Array = np.fmax(np.minimum(missed, 6 * pace) - noise / 2, 0)
-    return (1.5 + SHORT_HISTORY / n_windows) * beyond
+    return (1 + SHORT_HISTORY / n_windows) * beyond

@@ -42,9 +42,9 @@ def like_weekdays(days: Array, weekdays: Array) -> Array:
 
 
 def _mean_gaps(first: Array, second: Array) -> Array:
-    """The mean absolute difference of days over the slots that both have; NaN if those are few."""
-    gaps = np.abs(first - second)
+    """The root mean square difference of days, in the slots that both have; NaN if too few."""
+    gaps = (first - second) ** 2
     shared = np.count_nonzero(~np.isnan(gaps), axis=-2)
     enough = shared > shared.max() / 3
     means: Array = np.nansum(gaps, axis=-2) / np.where(enough, shared, np.nan)
-    return means
+    return np.sqrt(means)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fedgrav.streams import relations, signals, tracking
 from fedgrav.streams.bounds import running_means
-from fedgrav.streams.state import CHANNEL, FINDING, SPANS, TRACK, blank, fields
+from fedgrav.streams.state import CHANNEL, FINDING, SPANS, STUCK, TRACK, VALUE, blank, fields
 from fedgrav.streams.timeline import HIGH, LOW, MEAN, SLOT, Timeline
 
 seeds = st.integers(0, 999)
@@ -114,32 +114,49 @@ def test_running_means_match_their_plain_twin(seed):
     np.testing.assert_allclose(running_means(deviations), means, atol=1e-5)
 
 
-@given(seeds, st.sampled_from([1, 5, relations.GROUP + 6]), st.booleans())
-def test_energies_match_their_plain_twin(seed, width, in_runs):
-    rng, n_rows = np.random.default_rng(seed), 3 * relations.RUN
-    values = with_gaps(rng.normal(5, 1, (n_rows, width)), rng)
-    resolutions, slack = rng.uniform(0, 4, values.shape), rng.uniform(0, 1, width)
-    weights = rng.normal(size=(width, 2, min(width, relations.GROUP))).astype(np.float32)
-    model = relations.Regression(np.full(width, 5.0), weights)
-    restart = relations.RUN if in_runs else 2**62
-
-    runs = np.arange(n_rows) // restart
-    now = pd.DataFrame(values - 5).groupby(runs).ffill().fillna(0)
-    last = now.groupby(runs).shift().fillna(now).to_numpy()
+def plain_disagreements(values, leeway, weights, run):
+    """Row by row, with a full matrix for the signals and one for their last values."""
+    width = values.shape[1]
     matrices = np.zeros((2, width, width + relations.GROUP))
     for k in range(width):
         matrices[:, k, k - k % relations.GROUP + np.arange(weights.shape[2])] = weights[k]
-    own, lagged = matrices[:, :, :width]
-    rounding = resolutions * np.abs(own.diagonal())
-    beyond = np.abs(now.to_numpy() @ own.T + last @ lagged.T) - slack - rounding * (rounding > 1)
-    beyond = np.where(np.isnan(values), np.nan, beyond)
-    before = pd.DataFrame(beyond).ffill().shift().fillna(0).clip(lower=0).to_numpy()
-    energy = np.maximum(np.minimum(beyond, before + relations.STEP), 0) ** 2
-    running = exponential_mean(energy / np.sqrt(1 + energy / relations.SOFT), relations.SPAN)
+    (current, lagged), own = matrices[:, :, :width], matrices[0].diagonal()
+    leeway = np.where(leeway * own < relations.LEAST_LEEWAY, 0, leeway)
+    leeway[np.isnan(values)] = np.inf
+    seen_before = taken = np.full(width, np.nan)
+    energies, found = np.zeros(width), []
+    for i, (seen, free) in enumerate(zip(values, leeway, strict=True)):
+        is_first = bool(run) and i % run == 0
+        before = np.where(free > 0, taken, seen_before) + (np.nan if is_first else 0)
+        now = np.where(np.isinf(free), np.nan_to_num(before), seen)
+        last = np.where(np.isnan(before), now, before)
+        for k in np.tile(np.flatnonzero(free), relations.SWEEPS):
+            foretold = now[k] - (current[k] @ now + lagged[k] @ last) / own[k]
+            middle, furthest = np.nan_to_num(seen[k]), relations.FURTHEST / own[k]
+            now[k] = foretold.clip(-furthest, furthest).clip(middle - free[k], middle + free[k])
+        squares = (current @ now + lagged @ last) ** 2
+        if not is_first:
+            energies += (
+                squares / (1 + squares / relations.MOST_ENERGY) - energies
+            ) / relations.SPAN
+        energies[np.isinf(free)], seen_before, taken = 0, seen, now
+        found.append(energies.copy())
+    return np.array(found)
 
-    state = relations.fresh_state(width)
-    found = relations.log_energies(values, resolutions, slack, model, state, restart)
-    np.testing.assert_allclose(found, np.log(running.mean(axis=1) + 1e-3), atol=1e-3)
+
+@given(seeds, st.sampled_from([1, 5, relations.GROUP + 6]), st.sampled_from([0, relations.RUN]))
+def test_disagreements_match_their_plain_twin(seed, width, run):
+    rng, size = np.random.default_rng(seed), min(width, relations.GROUP)
+    values = with_gaps(rng.normal(size=(3 * relations.RUN, width)), rng)
+    leeway = rng.choice([0, 0.01, 0.7, np.inf], values.shape)
+    weights = rng.normal(0, 1 / size, (width, 2, size)).astype(np.float32)
+    weights[np.arange(width), 0, np.arange(width) % relations.GROUP] = 3
+    model, state = relations.Regression(np.full(width, 5.0), weights), relations.fresh_state(width)
+
+    scores, energies, _ = relations.disagreements(values + 5, leeway, model, state, run)
+    expected = plain_disagreements(values, leeway, weights, run)
+    np.testing.assert_allclose(energies, expected, atol=1e-3)
+    np.testing.assert_allclose(scores, np.log(expected.sum(1) + relations.LEAST_ENERGY), atol=1e-3)
 
 
 def tracked(values, *, fast=(np.inf, np.inf), slow=np.inf, still=np.inf, floor=0.0, width=1):
@@ -151,9 +168,15 @@ def tracked(values, *, fast=(np.inf, np.inf), slow=np.inf, still=np.inf, floor=0
     schedule = np.tile(np.float32([0, -1, 1, 2, 3, 0.5]), (1, 1, n, 1))
     limits, floors = np.full((n, 1 + len(SPANS), 2), slow), np.zeros((n, 1 + len(SPANS)))
     limits[:, 0], floors[:, 0] = fast, floor
-    stillness = np.tile([still, np.inf, np.inf, np.inf, np.inf], (n, 1))
-    bounds = schedule, limits, floors, stillness, np.tile([-np.inf, np.inf] * 2 + [0], (n, 1))
-    rules = np.empty((0, 4)), np.zeros(n), float(width), 16.0, np.inf
+    stillness = np.tile([still, np.inf, np.inf, np.inf, np.inf, np.inf], (n, 1))
+    bounds = (
+        schedule,
+        limits,
+        floors,
+        stillness,
+        np.tile([-np.inf, np.inf] * 2 + [0] + [np.nan] * 3, (n, 1)),
+    )
+    rules = np.empty((0, 4)), np.zeros(n), float(width), 1.0, 16.0, 22.0, np.inf
     stamps = np.arange(float(n_rows))[:, None] * [1, 0, 1]
     state, findings = (np.zeros(6), fields(blank(TRACK, n), TRACK)), np.zeros(values.shape, FINDING)
     return tracking.track(values, stamps, bounds, rules, state, findings)[0], findings
@@ -167,7 +190,7 @@ def test_a_readings_ratio_matches_its_plain_twin(seed, floor):
     down, up = (-1 - values) / max(2 * 1.5, floor), (values - 1) / max(3 * 2.0, floor)
     np.testing.assert_allclose(ratios, np.fmax(np.maximum(down, up), 0))
     np.testing.assert_array_equal(findings["seen"][ratios > 1], values[ratios > 1])
-    assert (findings["aspect"][ratios > 1] == tracking.VALUE).all()
+    assert (findings["aspect"][ratios > 1] == VALUE).all()
 
 
 @given(seeds, st.sampled_from([1, 4]))
@@ -190,4 +213,4 @@ def test_the_ratio_of_a_standstill_matches_its_plain_twin(seed):
     values, rows_still = levels.repeat(lengths), np.concatenate(list(map(np.arange, lengths)))
     ratios, findings = tracked(values[:, None], still=12.0)
     assert ratios[:, 0] == pytest.approx(rows_still / 12, rel=0.05)
-    assert (findings["aspect"][ratios > 1] == tracking.STUCK).all()
+    assert (findings["aspect"][ratios > 1] == STUCK).all()

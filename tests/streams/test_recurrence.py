@@ -5,7 +5,25 @@ import pandas as pd
 import pytest
 
 from fedgrav import Detector
-from tests.streams.plant import ROWS_A_DAY, alarms, assert_found, during, fitted, room
+from tests.streams.plant import ROWS_A_DAY, alarms, assert_found, during, fitted, hours, room
+
+
+def test_a_new_routine_is_learnt_on_its_third_day_and_a_larger_one_still_alarms():
+    frame = room(23)
+    for day in range(14, 23):
+        frame.loc[during(frame, day, 6, 6.5), "pressure"] += 5 if day == 22 else 1
+    raised = alarms(frame, 14)
+    assert raised[during(frame, 14, 6, 6.5)].all()
+    assert not any(raised[during(frame, day, 6, 8)].any() for day in range(17, 22))
+    assert raised[during(frame, 22, 6, 6.5)].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_routine_in_the_history_is_normal(seed):
+    frame = room(14, seed)
+    frame.loc[hours(frame.index) % 8 < 0.5, "temp"] += 15
+    assert alarms(frame, 7).sum() <= 3
+    assert fitted(frame[: 7 * ROWS_A_DAY]).left_out_ == []
 
 
 @pytest.mark.parametrize("code", [-127, 65535, np.inf])
@@ -30,9 +48,7 @@ def test_a_burst_in_a_streams_history_is_left_out_until_it_is_accepted():
 
     detector = fitted(frame, 14)
     (burst,) = detector.left_out_
-    assert (burst.start, burst.stop - 1) == pytest.approx(
-        np.flatnonzero(was_fault)[[0, -1]], abs=10
-    )
+    assert (burst.start, burst.stop - 1) == pytest.approx(np.flatnonzero(was_fault)[[0, -1]], abs=3)
     scores = detector.accept(frame[burst]).watch(frame[14 * ROWS_A_DAY :])
     assert (scores > 0.5).sum() <= 3
 

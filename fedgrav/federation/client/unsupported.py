@@ -15,6 +15,7 @@ from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import MIN_ROWS, alarm_level, review_level
 from fedgrav.numerics.products import nearest
+from fedgrav.streams.decisions import accept, leave_out
 
 LEAST_SHARE = 0.02  # of a detector's rows must alarm; every device has a few oddities
 KEPT_CENTRES = 32
@@ -49,7 +50,7 @@ def set_aside(detector: OnlineDetector, unsupported: Array, rate: float) -> Rese
     detector.sharing = replace(sharing, set_aside=held[-len(reservoir) :])
     if isinstance(detector, StreamDetector):  # its readings' own bounds have learnt them too
         for channel, low, high in _ranges_left(detector, odd, reservoir[~is_odd]):
-            detector.stream.leave_out(channel, low, high)
+            leave_out(detector.stream, channel, low, high)
     detector.refit_to(reservoir[~is_odd])
     return odd
 
@@ -71,7 +72,7 @@ def restore(detector: OnlineDetector) -> None:
             stream.tracks["is_barred"][channel] = 0
             for side, is_out in (-1, signals[:, channel] < low), (1, signals[:, channel] > high):
                 if is_out.any():
-                    stream.accept(signals[is_out], [(channel, side)])
+                    accept(stream, signals[is_out], [(channel, side)])
     both = Reservoir.join([detector.reservoir, sharing.set_aside])
     detector.refit_to(both[np.argsort(both.arrivals)])
 
