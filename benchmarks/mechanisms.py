@@ -12,9 +12,10 @@ from benchmarks.incidents import incidents_of, is_within, overlaps, spans_of
 from benchmarks.patching import Patches, patched
 from fedgrav.sources import Batch, concatenate, open_source
 from fedgrav.streams.bounds import Bounds
+from fedgrav.streams.relations import Disagreement
 from fedgrav.streams.stream import Judged
 
-SEEDS = range(6)
+SEEDS = range(10, 13)  # the defaults were chosen on others
 AFTERMATH = 16  # rows after a fault in which an incident is not false: one window
 EVERY_WEEKDAY = 0b1111111
 
@@ -35,11 +36,11 @@ def _without_standstill(bounds: Bounds) -> Bounds:
 
 
 def _all_shown(judged: Judged) -> Judged:
-    return judged._replace(hidden=np.zeros_like(judged.hidden))
+    return judged._replace(hidden=np.zeros_like(judged.hidden), unexplained=judged.disagreement)
 
 
-def _relations_alone(field: np.ndarray, relations: np.ndarray, n_channels: int) -> np.ndarray:
-    return np.where(np.isnan(relations), field, relations)
+def _relations_alone(field: np.ndarray, found: Disagreement | None) -> np.ndarray:
+    return field if found is None else found.surprises
 
 
 ABLATIONS: dict[str, Patches] = {
@@ -50,6 +51,7 @@ ABLATIONS: dict[str, Patches] = {
     "no kinds of day": {
         "streams.schedule.like_weekdays": _then(lambda masks: np.full_like(masks, EVERY_WEEKDAY))
     },
+    "no trend": {"streams.schedule._trend": _then(np.zeros_like)},
     "no running means": {"streams.stream.fit_bounds": _then(_without_means)},
     "no standstill check": {"streams.stream.fit_bounds": _then(_without_standstill)},
     "no relations": {"streams.stream.fit_relations": lambda _: lambda *_: None},
@@ -57,7 +59,7 @@ ABLATIONS: dict[str, Patches] = {
     "no wander allowance": {
         f"streams.{module}.wander": _then(np.zeros_like) for module in ("bounds", "relations")
     },
-    "no hiding": {"streams.stream.Stream.judge": _then(_all_shown)},
+    "no masking": {"streams.stream.Stream.judge": _then(_all_shown)},
     "no field": {"detection.stream_detector.fused": lambda _: _relations_alone},
 }
 

@@ -71,7 +71,24 @@ def lathe(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(readings, pd.date_range(MONDAY, periods=N_ROWS, freq="2s"))
 
 
-SITES = school, well, lathe
+def dairy(rng: np.random.Generator) -> pd.DataFrame:
+    """Every ten minutes: idle for three days, then milking twice a day, as the weather warms."""
+    times, days = (
+        pd.date_range(MONDAY, periods=N_ROWS, freq="10min"),
+        np.arange(N_ROWS) / ROWS_A_DAY,
+    )
+    is_milking = np.isin(times.hour, [5, 6, 16, 17]) & (days > 3)
+    air = 4 + 0.2 * days + 3 * np.sin(2 * np.pi * (days - 0.35)) + 1.5 * _noise(rng, 0.995)
+    readings = {
+        "vacuum": np.where(is_milking, 42 + 0.5 * _noise(rng, 0.6), 0.5 + 0.05 * _noise(rng)),
+        "tank": 3.5 + 6 * _lagged(1.0 * is_milking, 12) + 0.1 * _noise(rng, 0.8),
+        "chiller": 1 + 0.08 * air + 5 * _lagged(1.0 * is_milking, 12) + 0.1 * _noise(rng),
+        "air": air,
+    }
+    return pd.DataFrame(readings, times)
+
+
+SITES = school, well, lathe, dairy
 
 # From a column's healthy values, the rows of a fault and random numbers, to its faulty values.
 Change = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]

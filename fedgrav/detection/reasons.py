@@ -10,6 +10,7 @@ from fedgrav.detection.records import ReasonRecord
 from fedgrav.features.clock import OFFSET, TIME
 from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams.masking import NEW
 from fedgrav.streams.schedule import EXPECTED
 from fedgrav.streams.signals import ANGLE, TOTAL
 from fedgrav.streams.state import ASPECTS
@@ -84,9 +85,9 @@ def relation_reasons(stream: Stream, judged: Judged, position: int) -> list[Reas
 
     Of those, one that is also far from what is expected of it alone is the likelier fault.
     """
-    both, fitted = (judged.unexplained, judged.disagreement), stream.fitted_relations
-    found = next((one for one in both if one and one.surprises[position] > USUAL_ALARM), None)
-    if not (found and fitted and len(stream.names) > 1):
+    is_explained, fitted = judged.hidden[position].max() > NEW, stream.fitted_relations
+    found = judged.unexplained if is_explained else judged.disagreement
+    if not (found and fitted and len(stream.names) > 1 and found.surprises[position] > USUAL_ALARM):
         return []
     ratios, reasons = judged.ratios[position], []
     for k in (suspects := found.suspects(position)).tolist():
