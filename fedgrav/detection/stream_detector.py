@@ -111,11 +111,20 @@ class StreamDetector(OnlineDetector):
         if self.reservoir is None:
             return
         rows = Reservoir.join([self.reservoir, *self.queue])
-        signals, is_earlier = self._signals(rows)[:, channels], rows.arrivals <= since
-        if np.count_nonzero(is_earlier & rows.is_training) >= MIN_ROWS:
-            low, high = np.fmin.reduce(signals[is_earlier]), np.fmax.reduce(signals[is_earlier])
-            self.queue, self.fitted_at = [], self.n_seen
-            self.refit_to(rows[~((signals < low) | (signals > high)).any(axis=1)])
+        earlier = rows[rows.arrivals <= since]
+        if np.count_nonzero(earlier.is_training) < MIN_ROWS:
+            return
+        known = self._signals(earlier)[:, channels]
+        low, high = np.fmin.reduce(known), np.fmax.reduce(known)
+
+        def within(part: Reservoir) -> Reservoir:
+            signals = self._signals(part)[:, channels]
+            return part[~((signals < low) | (signals > high)).any(axis=1)]
+
+        # `fitted_at` stays, since the block in hand is being sampled by it.
+        self.queue = [part for part in map(within, self.queue) if len(part)]
+        self.block.surprises = [np.full(len(one), np.inf) for one in self.block.surprises]
+        self.refit_to(within(self.reservoir))
 
     def overrule(self, overrules: Overrules) -> None:
         """Take channels for the kinds that the user gives. One that changes is learnt afresh."""

@@ -118,7 +118,7 @@ def _carry_out(decision: Decision, incident: Incident, device: Device, context: 
     elif action == LABEL:
         device.monitors[incident.owner.monitor].label(incident, decision.attack, context.member)
     elif action == UNDO:
-        device.monitors[incident.owner.monitor].bar(incident)
+        device.monitors[incident.owner.monitor].bar(incident, context.member)
     elif action == RETIRE:
         device.end_incidents(log)
     if action != LABEL or incident.kind == "unsupported":

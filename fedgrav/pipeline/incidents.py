@@ -104,7 +104,7 @@ class Incident:
     rank: int = field(default=0, compare=False, repr=False)  # the highest severity told
     timezone: str = field(default="", repr=False)
     bands: tuple[Band, ...] = field(default=(), compare=False, repr=False)
-    accepted_at: int = field(default=0, repr=False)  # the rows that its detector had seen by then
+    accepted_at: int = field(default=0, repr=False)  # its detector's rows, when it became normal
     traffic: Traffic | None = field(default=None, repr=False)
 
     @classmethod

@@ -179,7 +179,7 @@ class Monitor:
             columns = detector.profile.columns
             rows = Sample.join(incident.samples).table(columns).encode()
             member.teach(columns, rows, [name] * len(rows))
-            self.bar(incident)
+            self.bar(incident, member)
 
     def unlabel(self, incident: Incident, name: str, member: FederationClient) -> None:
         """Take those rows back."""
@@ -187,12 +187,14 @@ class Monitor:
             columns = self.detector.profile.columns
             member.retract(columns, Sample.join(incident.samples).table(columns).encode(), name)
 
-    def bar(self, incident: Incident) -> None:
+    def bar(self, incident: Incident, member: FederationClient) -> None:
         """Let no excursion of the incident's readings be routine, past or future."""
         if isinstance(detector := self.detector, StreamDetector):
             decisions.bar(detector.stream, channels := [k for k, _ in _sides(incident, detector)])
             if incident.kind == "routine":
                 detector.unlearn(channels, incident.accepted_at)
+                if detector.sharing.shared > incident.accepted_at:
+                    member.withdraw(detector.profile)
 
     def unbar(self, incident: Incident, others: list[Incident]) -> None:
         """Let them become routine again, but for those that the `others` bar."""
@@ -219,7 +221,8 @@ class Monitor:
         """Forget all that was accepted, and what accepting this incident has let it learn."""
         if not (detector := self.detector):
             return
-        since, incident.accepted_at = incident.accepted_at, 0
+        since = incident.accepted_at
+        incident.accepted_at *= incident.kind == "routine"  # which still counts as one
         forget_accepted(detector)
         if isinstance(detector, StreamDetector):
             channels = [k for k, _ in _sides(incident, detector)]

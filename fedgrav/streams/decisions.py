@@ -69,10 +69,18 @@ def unlearn(stream: Stream, channels: list[int], since: int) -> None:
     past, timeline = stream.past, stream.past.timeline
     is_later = past.n_rows - timeline.ages >= since
     earlier = replace(past, timeline=timeline[~is_later])
-    band = fit_bounds(earlier, stream.origin, stream.channels, stream.is_dated).band(timeline.times)
-    is_out = (timeline.values[:, LOW] < band[..., 0]) | (timeline.values[:, HIGH] > band[..., 2])
-    for k in channels:
-        timeline.flags[is_later & is_out[:, k], k] = LEFT_OUT
+    bounds = fit_bounds(earlier, stream.origin, stream.channels, stream.is_dated)
+    is_chosen = np.isin(np.arange(len(stream.names)), channels)
+
+    def is_out(times: Array, lowest: Array, highest: Array) -> Array:
+        band = bounds.band(times)
+        outside: Array = is_chosen & ((lowest < band[..., 0]) | (highest > band[..., 2]))
+        return outside
+
+    outside = is_out(timeline.times, timeline.values[:, LOW], timeline.values[:, HIGH])
+    timeline.flags[is_later[:, None] & outside] = LEFT_OUT
+    for times, (signals, _, flags) in past.pending:
+        flags[is_out(times, signals, signals)] = LEFT_OUT
     past.drop_runs(since)
     stream.fit()
 

@@ -63,3 +63,14 @@ def test_a_routine_that_no_like_device_has_stops_being_one_unless_it_is_accepted
     if is_accepted:
         odd.accept(incident.id)
     assert len(anomalies(odd.feed(freezer(10 * DAY, 11 * DAY, 0)))) == (0 if is_accepted else 2)
+
+
+def test_undoing_that_accept_lets_the_next_vote_set_the_routine_aside_again():
+    odd, *peers = (taught(freezer(0, 10 * DAY, seed, defrosts=not seed)) for seed in range(4))
+    federate([odd, *peers], rounds=4)
+    (incident,) = (one for _, one in odd.tick(START) if one.kind == "unsupported")
+    odd.accept(incident.id)
+    odd.undo(incident.id)
+    federate([odd, *peers], rounds=4)
+    assert [one.kind for _, one in odd.tick(START)] == ["unsupported"]
+    assert len(anomalies(odd.feed(freezer(10 * DAY, 11 * DAY, 0)))) == 2

@@ -1,7 +1,11 @@
 """What an operator decides, and that each decision can be taken back."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.pipeline import Pipeline, incidents
@@ -55,7 +59,7 @@ def test_undoing_one_accept_leaves_the_others(timed):
     [high], [low] = pump.event(flow=20), pump.event(flow=-20)
     for incident in high, low:
         pump.pipeline.accept(incident.id)
-    assert pump.event(flow=-20) == []
+    assert pump.event(flow=20) == pump.event(flow=-20) == []
     pump.pipeline = restarted(pump.pipeline)
     pump.pipeline.undo(high.id)
     assert (len(pump.event(flow=-20)), len(pump.event(flow=20))) == (0, 1)
@@ -71,6 +75,44 @@ def test_an_accepted_state_that_has_since_been_learnt_alarms_again_once_undone(t
     assert [one.reasons[0].column for one in pump.send(300, bar=20)] == ["bar"]
     pump.send(2000)
     assert not pump.pipeline.log.open
+
+
+@pytest.mark.parametrize("day", [7.5, 9, 14])
+def test_a_level_that_was_accepted_days_ago_alarms_again_once_undone(day):
+    readings, pipeline = plant.site(day + 3), Pipeline()
+    readings.loc[7 : day + 1, "bar"] += 2
+    [step] = plant.incidents_in(plant.dated(readings.loc[:7.2]), pipeline)
+    pipeline.accept(step.id)
+    assert pipeline.feed(plant.dated(readings.loc[7.201:day])).events == []
+    pipeline.undo(step.id)
+    [again] = opened(pipeline.feed(plant.dated(readings.loc[day + 0.001 :])))
+    assert again.reasons[0].column == "bar" and plant.days_of(again)[0] < day + 0.05
+    assert not pipeline.log.open
+
+
+def test_a_routine_is_undone_at_the_gateway_and_in_its_summary_until_it_is_accepted():
+    def days_with_incidents(first, last):
+        outcome = pipeline.feed(plant.dated(readings.loc[first + 0.001 : last]))
+        return [int(plant.days_of(one)[0]) for one in opened(outcome)]
+
+    def highest_flow():
+        rounds.play(1)
+        [part] = rounds.state.summaries["0"].profiles
+        place = part.profile.columns.names.index("flow")
+        return max(np.sinh(groups.limits[1, place]) for groups in part.groups)
+
+    readings, [pipeline] = plant.site(36), (rounds := Rounds([Pipeline()])).pipelines
+    readings.loc[(readings.index >= 5) & (readings.index * 24 // 3 % 8 == 2), "flow"] += 15
+    [routine] = [
+        one
+        for one in plant.incidents_in(plant.dated(readings.loc[:10]), pipeline)
+        if one.kind == "routine"
+    ]
+    assert days_with_incidents(10, 24) == [] and highest_flow() > 40
+    pipeline.undo(routine.id)
+    assert days_with_incidents(24, 33) == list(range(24, 33)) and highest_flow() < 40
+    pipeline.accept(routine.id)
+    assert days_with_incidents(33, 36) == []
 
 
 @pytest.mark.parametrize("times", [0.3, 2.7, 10])
@@ -209,3 +251,23 @@ def test_being_open_and_long_counts_in_the_ranking():
         incident("silence", 86_400, True),
     ]
     assert np.all(np.diff([one.priority for one in ranked]) > 0)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@settings(max_examples=5)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["accept", "label", "undo"]), st.integers(1, 700)),
+        min_size=3,
+        max_size=8,
+    )
+)
+def test_no_run_of_decisions_loses_a_row_or_outlasts_its_undo(timed, steps):
+    pump = Pump(timed)
+    [event] = pump.send(100, bar=20)
+    for action, n_rows in [*steps, ("undo", 1)]:
+        with suppress(ValueError):  # there may be nothing to undo
+            pump.pipeline.decide(Decision(action, event.id, "leak" * (action == "label")))
+        pump.send(n_rows, bar=20)
+    pump.send(1500)
+    assert (len(pump.event(bar=20)), pump.pipeline.refused) == (1, {})
