@@ -47,7 +47,7 @@ def _peers(incident: Incident) -> list[str]:
         )
         lines += [f"  {endpoint(peer)}: {totals(peer)}", f"    {when}; {found}"]
     if traffic and lines and traffic.n_peers > _PEERS:
-        lines.append(f"  all {traffic.n_peers:,}: {totals(traffic)}")
+        lines.append(f"  in all: {totals(traffic)}")
     return lines
 
 

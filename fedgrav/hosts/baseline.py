@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import gt
+from operator import gt, mul
 
 import numpy as np
 
@@ -96,32 +96,27 @@ class Baseline:
         self.peers, self.probes = self.peers * fading + is_new, self.probes * fading + is_probe
         return self.peers * is_new, self.probes * is_probe
 
-    def novelty(self, contact: Contact, now: float) -> list[float]:
-        """The measures from NEW_FLOWS to REGULARITY, of a contact that is not yet known."""
+    def novelty(self, contact: Contact) -> list[float]:
+        """The measures from NEW_FLOWS to REGULARITY, of a contact that is new."""
         values = [contact.hourly, contact.volume, contact.visits, contact.regularity - USUAL_ALARM]
-        if self._networks[contact.network].known_at <= now:
+        if self._networks[contact.network].known_at <= contact.last:
             values[:-1] = 0, 0, 0
-        is_notable = any(map(gt, values, self.peaks[NEW_FLOWS:PEERS]))
-        if is_notable and contact.known_at < math.inf:
-            earlier = [
-                one
-                for one in self.contacts.values()
-                if one.first < contact.first and one.known_at < math.inf
-            ]
-            if is_successor(contact, earlier, now) or is_of_pool(contact, earlier, now):
+        if any(map(gt, values, self.peaks[NEW_FLOWS:PEERS])) and not contact.is_suspect:
+            others = self.contacts.values()
+            earlier = [one for one in others if one.first < contact.first and not one.is_suspect]
+            if is_successor(contact, earlier) or is_of_pool(contact, earlier):
                 return [0, 0, 0, 0]
         return values
 
-    def keep_only(self, contacts: Sequence[Contact]) -> None:
-        kept = set(map(id, contacts))
-        self.contacts = {key: one for key, one in self.contacts.items() if id(one) in kept}
-        self._index()
+    def forget(self, contacts: Sequence[Contact]) -> None:
+        if gone := set(map(id, contacts)):
+            self.contacts = {key: one for key, one in self.contacts.items() if id(one) not in gone}
+            self._index()
 
     def split_off(self, port: int) -> "Baseline":
         """A service of its own for one of its ports, with the contacts so far."""
         own = {key: one for key, one in self.contacts.items() if key[1] == port}
-        if own:
-            self.keep_only([one for key, one in self.contacts.items() if key not in own])
+        self.forget(list(own.values()))
         return Baseline(self.direction, self.protocol, port, own)
 
     def _index(self) -> None:
@@ -131,12 +126,20 @@ class Baseline:
         """From what one day in each week has reached, and at most RECURRENCES days."""
         rank = min(1 + (len(self.history) - 1) // 7, RECURRENCES)
         usual = np.sort(self.history, axis=0)[-rank].tolist()
-        limits = [max(MARGIN * one, floor) for one, floor in zip(usual, FLOORS, strict=True)]
-        for measure in SENT, NEW_FLOWS, NEW_SENT:  # the highest of many contacts is erratic
-            limits[measure] *= max(math.log10(len(self.contacts) + 1), 1)
-        if limits[PEERS] > FLOORS[PEERS]:  # some new peers become favourites, and in an outage fail
-            limits[VISITS], limits[PROBES] = math.inf, max(limits[PROBES], limits[PEERS])
-            limits[NEW_SENT] = limits[SENT]
+        # The highest of many contacts is erratic, and so are the bytes of a few days.
+        margins = [float(MARGIN)] * len(NAMES)
+        for measure in SENT, NEW_FLOWS, NEW_SENT, VISITS:
+            margins[measure] *= max(math.log10(len(self.contacts) + 1), 1)
+        for measure in SENT, NEW_SENT:
+            margins[measure] *= 1 + (usual[measure] > 1.01 * _SLIGHT[measure]) / len(self.history)
+        limits = list(map(max, map(mul, margins, usual), FLOORS))
+        # Where peers churn, some new ones become favourites, and in an outage all of them fail.
+        if limits[PEERS] > FLOORS[PEERS]:
+            limits[VISITS], limits[NEW_SENT] = (
+                max(MARGIN * limits[VISITS], FLOORS[FLOWS]),
+                limits[SENT],
+            )
+            limits[PROBES] = max(limits[PROBES], limits[PEERS])
         if self.port == OTHER_PORTS and usual[PEERS] <= _SLIGHT[PEERS]:
             limits[PEERS] = 0.5
         return limits

@@ -11,15 +11,15 @@ LIKE_SIZE, SAME_SIZE = 10, 1.2  # factors between the bytes of two contacts' flo
 POOL_SHARE = 0.75
 
 
-def is_successor(new: Contact, earlier: Sequence[Contact], now: float) -> bool:
+def is_successor(new: Contact, earlier: Sequence[Contact]) -> bool:
     """Whether it has only taken the place of some of a service's `earlier` contacts.
 
-    Those had flows of its size, about as often, and for a fair part as long. They fell out of use
-    about when it came, and nothing else had taken their place.
+    Those had flows of at least about its size and rate, for a fair part as long. They fell out of
+    use about when it came, and nothing else had taken their place.
     """
-    lost, lost_since, in_use = 0.0, new.first, []
+    now, lost, lost_since, in_use = new.last, 0.0, new.first, []
     for old in earlier:
-        if not (_is_alike(old, new, LIKE_SIZE) and (rate := old.rate)):
+        if new.tally.size + 1 > LIKE_SIZE * (old.tally.size + 1) or not (rate := old.rate):
             continue
         patience = SLACK / rate
         if old.end >= new.first and now - old.end < patience:
@@ -33,14 +33,14 @@ def is_successor(new: Contact, earlier: Sequence[Contact], now: float) -> bool:
     return SLACK * (lost - taken) > new.rate
 
 
-def is_of_pool(new: Contact, earlier: Sequence[Contact], now: float) -> bool:
+def is_of_pool(new: Contact, earlier: Sequence[Contact]) -> bool:
     """Whether the service lately used several networks alike, and it is no busier than those."""
-    recent = [old for old in earlier if now - old.last < DAY]
-    same = [old for old in recent if _is_alike(old, new, SAME_SIZE)]
+    recent = [old for old in earlier if new.last - old.last < DAY]
+    same = [
+        old
+        for old in recent
+        if 1 / SAME_SIZE < (old.tally.size + 1) / (new.tally.size + 1) < SAME_SIZE
+    ]
     if len(same) < POOL_SHARE * len(recent) or len({old.network for old in same}) < RECURRENCES:
         return False
     return new.rate <= SAME_SIZE * max(old.rate for old in same)
-
-
-def _is_alike(one: Contact, other: Contact, factor: float) -> bool:
-    return 1 / factor < (one.tally.size + 1) / (other.tally.size + 1) < factor

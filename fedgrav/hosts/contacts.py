@@ -36,6 +36,11 @@ class Flow:
     time: float
     line: int
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is a reply alone, which shows nothing that its source has done."""
+        return self.is_reply and not self.sent
+
     def turn(self) -> None:
         """Make it as its destination sees it."""
         self.source, self.destination, self.name = self.destination, self.source, ""
@@ -72,6 +77,10 @@ class Tally:
         """The mean bytes sent in a flow."""
         return self.sent / (self.flows or 1)
 
+    @property
+    def sums(self) -> tuple[int, int, int, int]:
+        return self.flows, self.failed, round(self.sent), round(self.received)
+
     def add(self, flow: Flow) -> None:
         self.sent += flow.sent
         self.received += flow.received
@@ -95,14 +104,13 @@ class Tally:
 
     def peer(self, protocol: str, direction: str) -> Peer:
         ends = self.address, self.port, protocol, direction, self.name
-        totals = self.flows, self.failed, round(self.sent), round(self.received)
-        return Peer(*ends, *totals, self.first, self.last, self.lines, self.ids)
+        return Peer(*ends, *self.sums, self.first, self.last, self.lines, self.ids)
 
 
 @stored_as(records.ContactRecord)
 @dataclass(slots=True)
 class Contact:
-    """Its times are by the `Clock`. It is new until `known_at`, or for ever once it alarms.
+    """Its times are by the `Clock`. It is new until it is used at `known_at` or later.
 
     `burst`, `hourly`, `volume` and `odd` are sums that decay: of flows over a minute and over an
     hour, of bytes sent over LONG, and of flows that the detector of single flows found grossly odd.
@@ -125,6 +133,15 @@ class Contact:
     gap_variance: float = 0.0
     has_failed: bool = False  # in its latest flow
     episode: int = 0  # the number of the one that it is part of
+
+    @property
+    def is_new(self) -> bool:
+        return self.last < self.known_at
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it has alarmed while it was new, or was only let through by a permit."""
+        return self.known_at == math.inf
 
     @property
     def visits(self) -> float:
@@ -183,7 +200,7 @@ class Contact:
             self.hourly += hourly
             self.odd += hourly * is_odd
             self.stayed += flow.seconds * (flow.seconds > STAY)
-        elif now < self.known_at:  # retries to a known peer that is down are no attack
+        elif self.is_new:  # retries to a known peer that is down are no attack
             self.hourly += hourly
 
     def _visit(self, now: float) -> None:

@@ -56,9 +56,9 @@ class Episode:
     protocol: str
     total: Tally
     limits: list[float]
-    last: float
     is_new_port: bool
     is_of_youth: bool  # it began while its host was learning
+    last: float = -math.inf
     is_new_peer: bool = False
     n_peers: int = 0
     top: dict[tuple[str, int], Tally] = field(default_factory=dict)
@@ -74,18 +74,29 @@ class Episode:
     told: str = ""  # the behaviour, as of the latest event
 
     @classmethod
-    def of(cls, number: int, service: Baseline, flow: Flow, now: float, young: bool) -> "Episode":
+    def of(cls, number: int, service: Baseline, flow: Flow, is_of_youth: bool) -> "Episode":
         kind, is_new_port = (service.direction, service.protocol), service.port == OTHER_PORTS
-        return cls(number, *kind, Tally.before(flow), service.limits, now, is_new_port, young)
+        return cls(
+            number, *kind, Tally.before(flow), service.limits.copy(), is_new_port, is_of_youth
+        )
 
     @property
     def is_wide(self) -> bool:
         return self.n_peers >= WIDE
 
     @property
+    def is_polling(self) -> bool:
+        """Whether a host has gone round the same inside addresses since it was learning."""
+        is_round = self.is_wide and self.total.flows >= RECURRENCES * self.n_peers
+        return is_round and self.is_of_youth and self.direction == INSIDE
+
+    @property
     def ends_at(self) -> float:
+        if self.is_polling and self.total.last - self.total.first > PATIENCE[0]:
+            return -math.inf
         usual = max(self.gap, (self.total.last - self.total.first) / (self.total.flows or 1))
-        return self.last + min(max((MARGIN + 1) * usual, PATIENCE[0]), PATIENCE[1])
+        least = PATIENCE[self.is_wide and self.is_of_youth]  # its next round may be hours away
+        return self.last + min(max((MARGIN + 1) * usual, least), PATIENCE[1])
 
     def takes(self, service: Baseline, flow: Flow) -> bool:
         """Whether a flow to one more new peer belongs to it. One that repeats itself takes none."""
@@ -94,15 +105,19 @@ class Episode:
         is_open = self.is_wide or self.total.flows <= RECURRENCES * self.n_peers
         return is_open and (flow.port in self.ports or flow.destination in self.addresses)
 
-    def join(self, contact: Contact, with_past: bool) -> None:
-        """Take in a contact, and perhaps the flows that it has had."""
-        contact.episode, self.n_peers, tally = self.number, self.n_peers + 1, contact.tally
-        self.is_new_peer |= contact.known_at == math.inf
-        if with_past:
-            self.total.absorb(tally)
-            self._note_ends(tally.address, tally.port)
-            if len(self.top) < KEPT_PEERS:
-                self.top[tally.address, tally.port] = copy(tally)
+    def take_whole(self, contact: Contact) -> None:
+        """Take in a new contact with all its flows. It will never be known."""
+        contact.known_at, tally = math.inf, contact.tally
+        self._take(contact)
+        self.total.absorb(tally)
+        self._note_ends(tally.address, tally.port)
+        if len(self.top) < KEPT_PEERS:
+            self.top[tally.address, tally.port] = copy(tally)
+
+    def take_from(self, flow: Flow, contact: Contact) -> None:
+        """Take in a contact from this flow on."""
+        self._take(contact)
+        self.add(flow, contact)
 
     def add(self, flow: Flow, contact: Contact) -> None:
         """Count a flow of one of its contacts. A peer that comes late can still reach the top."""
@@ -116,9 +131,9 @@ class Episode:
         if tally:
             tally.add(flow)
 
-    def weigh(self, values: list[float], limits: list[float], contact: Contact, now: float) -> None:
+    def weigh(self, values: list[float], limits: list[float], contact: Contact) -> None:
         """Note the measures of its latest flow."""
-        self.last = max(now, self.last)
+        self.last = max(contact.last, self.last)
         if self.n_peers > 1:
             values = [*values[:PEERS], *(one and max(one, self.n_peers) for one in values[PEERS:])]
         ratios = list(map(truediv, values, limits))
@@ -126,11 +141,11 @@ class Episode:
             self.ratio, self.measure = ratio, (worst := ratios.index(ratio))
             self.seen, self.usual = float(values[worst]), limits[worst] / MARGIN
         self.peaks = list(map(max, self.peaks, values))
-        if contact.known_at > now:
+        if contact.is_new:
             tally, self.jitter, self.gap = contact.tally, contact.jitter, contact.gap
             if tally.is_failing:  # its retries are no visits
                 self.gap = min(self.gap, contact.span / max(tally.flows - 1, 1))
-        if contact.known_at > now and contact.n_gaps:
+        if contact.is_new and contact.n_gaps:
             span = max(contact.span + contact.gap, MINUTE)
             self.peaks[FLOWS] = max(self.peaks[FLOWS], contact.tally.flows * HOUR / span)
             self.peaks[SENT] = max(self.peaks[SENT], contact.tally.sent * LONG / span)
@@ -153,10 +168,7 @@ class Episode:
             self.n_peers,
             covering(self.addresses),
             next(iter(self.ports)) if len(self.ports) == 1 else None,
-            total.flows,
-            total.failed,
-            round(total.sent),
-            round(total.received),
+            *total.sums,
             self.gap if is_regular else None,
             limits=(*limits[:VISITS], *[math.inf] * len(limits[VISITS:])),
         )
@@ -164,6 +176,10 @@ class Episode:
     @property
     def _is_regular(self) -> bool:
         return self.jitter < STEADY and self.total.flows > RECURRENCES
+
+    def _take(self, contact: Contact) -> None:
+        contact.episode, self.n_peers = self.number, self.n_peers + 1
+        self.is_new_peer |= contact.is_suspect
 
     def _note_ends(self, address: str, port: int) -> None:
         if len(self.addresses) >= KEPT_ENDS:  # the lowest and the highest still show the network

@@ -1,5 +1,6 @@
 """The behaviours of a host that the operator has accepted, or that have become routine."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -78,8 +79,15 @@ class Permits:
     def __post_init__(self) -> None:
         barred = self.barred.values()
         routines = (one for key, one in self.habits.items() if key not in barred)
-        self.valid = [*self.accepted.values()]
-        self.valid += (one.permit for one in routines if one.days >= RECURRENCES)
+        self.valid = [one.permit for one in routines if one.days >= RECURRENCES]
+        self.valid += self.accepted.values()
+
+    def covering(self, direction: str, flow: Flow) -> Permit | None:
+        """The latest that covers the flow."""
+        for permit in reversed(self.valid):
+            if permit.covers(direction, flow):
+                return permit
+        return None
 
     def has(self, permit: Permit) -> bool:
         return any(one.key == permit.key for one in self.valid)
@@ -98,8 +106,8 @@ class Permits:
         """Count an occurrence that is over, and say whether that has made it routine."""
         habit = self.habits.pop(permit.key, None)
         if not habit or now - habit.last > DAYS * DAY:
-            habit = Habit(permit, 0, now - APART)
-        is_apart = now - habit.last >= APART
+            habit = Habit(permit, 0, -math.inf)
+        is_apart = now - habit.last >= APART or days >= RECURRENCES
         if is_apart:
             limits = tuple(map(max, permit.limits, habit.permit.limits))
             habit = Habit(permit._replace(limits=limits), habit.days + days, now)

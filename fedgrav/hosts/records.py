@@ -116,9 +116,9 @@ class EpisodeRecord:
     protocol: str
     total: TallyRecord
     limits: list[float]
-    last: float
     is_new_port: bool
     is_of_youth: bool
+    last: float
     is_new_peer: bool
     n_peers: int
     top: dict[tuple[str, int], TallyRecord]

@@ -9,7 +9,8 @@ from fedgrav.hosts.addresses import Place
 from fedgrav.hosts.baseline import DAYS
 from fedgrav.hosts.clock import DAY, HOUR, Clock
 from fedgrav.hosts.contacts import Flow
-from fedgrav.hosts.host import KNOWN, SETTLING, UNHOSTED, UNKNOWN, Host, Setting, Verdict
+from fedgrav.hosts.host import SETTLING, Host
+from fedgrav.hosts.judging import KNOWN, UNHOSTED, UNKNOWN, Terms, Verdict, judge
 from fedgrav.hosts.permits import Permits
 from fedgrav.hosts.presence import Presence
 from fedgrav.hosts.traffic import (
@@ -52,7 +53,7 @@ class Site:
     news: list[tuple[str, Host]] = field(default_factory=list, init=False)
 
     def observe(
-        self, flow: Flow, source: Place, destination: Place, now: float, is_odd: bool, how: Setting
+        self, flow: Flow, source: Place, destination: Place, now: float, is_odd: bool, terms: Terms
     ) -> Verdict:
         """Give a flow to the host that began it, or that was called from outside."""
         if source.is_host:
@@ -73,17 +74,16 @@ class Site:
         else:
             self.n_unhosted += 1
             return UNHOSTED
-        is_bare = flow.is_reply and not flow.sent  # it shows nothing that the host has done
-        if not (host or is_bare or (host := self._admit(flow.source, now))):
+        if not host and flow.is_bare:
+            return UNKNOWN
+        if not (host := host or self._admit(flow.source, now)):
             self.n_refused += 1
             return UNHOSTED
-        if not host:
-            return UNKNOWN
-        verdict = host.observe(flow, direction, network, now, is_odd, how)
+        verdict = judge(host, flow, direction, network, now, is_odd, terms)
         if direction == INBOUND:
             self._hear_answer(host, flow, flow.sent)
-        elif not is_bare:
-            self._hear_call(host, flow, how)
+        elif not flow.is_bare:
+            self._hear_call(host, flow, terms)
         if direction == INSIDE and destination.is_host:
             server = self.hosts.get(flow.destination)
             if not server and verdict is KNOWN and flow.received and not flow.failed:
@@ -143,11 +143,11 @@ class Site:
         self.names[address] = name
         _bound(self.names, MOST_NAMES)
 
-    def _hear_call(self, host: Host, flow: Flow, how: Setting) -> None:
+    def _hear_call(self, host: Host, flow: Flow, terms: Terms) -> None:
         if not host.calls:
             host.calls = Presence.at(self.clock.uptime, flow.time)
-            is_late = self.is_taught or host.born >= max(how.learning, SETTLING)
-            if is_late and not (host.is_taught or how.is_teaching):
+            is_late = self.is_taught or host.born >= max(terms.learning, SETTLING)
+            if is_late and not (host.is_taught or terms.is_teaching):
                 self.news.append((NEW_HOST, host))
         if host.is_missing:
             self._welcome_back(host)

@@ -199,6 +199,8 @@ class Evidence:
         episode, incident = self.episodes[subject], self._incident(subject, log)
         incident.reach(view, row)
         incident.alarms += 1
+        if view.hosts:
+            incident.traffic = view.hosts.tally(incident.traffic, row)
         incident.score = max(incident.score or 0, rule.score(surprise))
         episode.evidence += rule.gain(surprise) - rule.leak * episode.calm
         episode.calm = 0

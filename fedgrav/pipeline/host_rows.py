@@ -11,9 +11,10 @@ from fedgrav.features.profile import Columns
 from fedgrav.hosts.addresses import place_of
 from fedgrav.hosts.contacts import Flow
 from fedgrav.hosts.episodes import Episode
-from fedgrav.hosts.host import KNOWN, UNHOSTED, Setting
+from fedgrav.hosts.judging import KNOWN, UNHOSTED, Terms
 from fedgrav.hosts.readings import READINGS
-from fedgrav.hosts.traffic import NEW_HOST
+from fedgrav.hosts.traffic import NEW_HOST, Traffic
+from fedgrav.hosts.unhosted import with_flow
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.cusum import verdict_cuts
 from fedgrav.pipeline.host_kinds import attack_name, is_unlike_its_kind
@@ -44,9 +45,10 @@ class HostRows:
         network.is_teaching, network.heard = network.is_teaching or is_teaching, view.now
         site.most_hosts, self._is_normal = 0 if context.is_full else settings.max_devices, is_normal
         asking = partial(is_unlike_its_kind, context)
-        self._setting = Setting(settings.learning, is_teaching, asking)
+        self._terms = Terms(settings.learning, is_teaching, asking)
         self._fields = _fields_of(view, site.clock.now + site.clock.offset, settings.inside)
         n_flows = len(self._fields[0])
+        view.hosts = self if n_flows else None
         self._alerts = sorted(view.batch.alerts, key=lambda alert: -alert.line)
         self._n_done, self._columns = 0, list[Columns]()
         self._is_hosted, self._is_known = np.zeros((2, n_flows), bool)
@@ -62,6 +64,10 @@ class HostRows:
             self._take(odd)
         return self._is_hosted[rows], ~np.isnan(self._scores[rows])
 
+    def tally(self, traffic: Traffic | None, row: int) -> Traffic:
+        """The evidence of an incident that is no host's, with one more flow."""
+        return with_flow(traffic, Flow(*(field.item(row) for field in self._fields[:-2])))
+
     def finish(self) -> None:
         """Settle the scores. A host vouches for its usual flows, which are at most in review."""
         self._take(np.zeros(len(self._scores) - self._n_done, bool))
@@ -73,12 +79,14 @@ class HostRows:
                 self._keep(key, network.refresh(key, log.open[key]))
         review, alarm = verdict_cuts(self._context.settings.false_alarm_rate)
         squeezed = review + (scores - review) * (alarm - review) / (1 - review)
+        if not len(self._scores):
+            return
         np.copyto(scores, squeezed, where=self._is_known & (scores > review))
         np.fmax(scores, self._scores, out=scores)
 
     def _take(self, are_odd: Array) -> None:
         """The next rows, one for each of `are_odd`."""
-        network, log, setting = self._network, self._context.log, self._setting
+        network, log, terms = self._network, self._context.log, self._terms
         site, alerts = network.site, self._alerts
         rows = np.arange(self._n_done, self._n_done + len(are_odd))
         self._n_done += len(rows)
@@ -93,10 +101,8 @@ class HostRows:
                 self._note_alerts(flow.line)
             if (now := site.clock.read(flow.time)) >= network.next_sweep:
                 self._keep_those_over(site.clock.now)
-                network.sweep(setting.learning, flow.line, log, self._view.first_row + row)
-            verdicts.append(
-                verdict := site.observe(flow, source, destination, now, is_odd, setting)
-            )
+                network.sweep(terms.learning, flow.line, log, self._view.first_row + row)
+            verdicts.append(verdict := site.observe(flow, source, destination, now, is_odd, terms))
             if site.news:
                 network.take_news(flow.line, log, self._view.first_row + row)
             if verdict.alarm:
@@ -108,7 +114,7 @@ class HostRows:
         """Count a flow in its incident, which is reviewed whenever its flows have doubled."""
         log, line = self._context.log, self._view.lines.item(row)
         key = IncidentKey(EPISODE, host, OWNER, episode.number)
-        kind = "burst" if self._setting.is_teaching else "anomaly"
+        kind = "burst" if self._terms.is_teaching else "anomaly"
         incident = log.open.get(key) or Incident(kind, host, 0, 0, line, line)
         before, incident.alarms = incident.alarms, max(episode.total.flows, 1)
         incident.last_line, self._scores[row] = line, score_of(episode)
@@ -153,7 +159,7 @@ def _fields_of(view: BatchView, latest: float, inside: tuple[str, ...]) -> list[
 
     A flow whose time cannot be read gets that of the one before.
     """
-    if (frame := view.batch.flows) is None:
+    if (frame := view.batch.flows) is None or view.batch.times is None:
         return [np.empty(0)] * (len(Flow.__annotations__) + 2)
     kinds = list(Flow.__annotations__.items())[:-2]
     fields = [np.asarray(frame[name], object if kind is str else kind) for name, kind in kinds]

@@ -22,6 +22,7 @@ from fedgrav.pipeline.incidents import (
     Owner,
 )
 from fedgrav.storage.codec import stored_as
+from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.text import counted, duration
 
 EPISODE = "episode"  # the topic of its key, beside NEW_HOST and SILENCE
@@ -198,15 +199,16 @@ class Network:
         host, incident, n_days = self.hosts[key.device], log.open[key], 1
         if key.topic == EPISODE:
             host.end(episode := host.episodes[key.number])
-            n_days += episode.is_of_youth  # it may only have been the first time that was seen
+            # What is told of a host that is learning may only be its first sight of a habit.
+            n_days = RECURRENCES if episode.is_polling else 1 + episode.is_of_youth
         log.finish(key, row)
         span = incident.start, incident.end, incident.first_line, incident.last_line
         notice = Incident("routine", host.address, *span, incident.reasons)
         notice.samples, notice.traffic = incident.samples, incident.traffic
         permits, permit = self._of(notice)
         began = (incident.start or 0) - self.site.clock.offset
-        is_passing = key.topic != EPISODE or (incident.end or 0) - (incident.start or 0) < DAY
-        if is_passing and permits.note(permit, began, n_days):
+        is_lasting = key.topic == EPISODE and (incident.end or 0) - (incident.start or 0) >= DAY
+        if (n_days == RECURRENCES or not is_lasting) and permits.note(permit, began, n_days):
             log.tell(IncidentKey("routine", host.address, OWNER), notice, row)
 
 

@@ -102,7 +102,7 @@ class Pipeline:
         time, and `tick` then measures silence by it, whatever the devices' own clocks say.
         """
         view, context = self._view(batch, now), self._context
-        view.hosts = hosts = self._hosts(view, None)
+        hosts = self._hosts(view, None)
         for device, rows in self._deal(view):
             try:
                 device.feed(view, rows, context)
@@ -123,7 +123,7 @@ class Pipeline:
         is_normal = np.ones(len(batch), bool)
         if batch.labels is not None:
             is_normal = batch.labels.isna() | (batch.labels == NORMAL)
-        view.hosts = hosts = self._hosts(view, is_normal)
+        hosts = self._hosts(view, is_normal)
         for device, rows in self._deal(view):
             device.teach(view, rows, is_normal, context)
         if hosts:

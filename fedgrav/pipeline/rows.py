@@ -12,6 +12,7 @@ import pandas as pd
 from fedgrav.features.clock import LINE, OFFSET, TIME, utc_offsets
 from fedgrav.features.encoding import Table
 from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Columns
+from fedgrav.hosts.traffic import Traffic
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.sources import Batch
@@ -79,6 +80,9 @@ class Sample:
 class Hosts(Protocol):
     def judge(self, rows: Array, is_odd: Array, columns: Columns) -> tuple[Array, Array]:
         """Which of `rows` are some host's, and which of those are inside its incidents."""
+
+    def tally(self, traffic: Traffic | None, row: int) -> Traffic:
+        """The evidence of an incident that is no host's, with one more flow."""
 
 
 class BatchView:

@@ -6,6 +6,8 @@ import sys
 
 import numpy as np
 
+from fedgrav.gateway.outputs.ecs import as_ecs
+from fedgrav.gateway.store.records import new_event
 from tests.hosts.traffic import DAY, HOUR, MONDAY, home, write_zeek
 from tests.rig import until
 from tests.sources.test_network_inputs import alert_line
@@ -86,4 +88,6 @@ def test_logs_that_zeekctl_archived_meanwhile_are_read_once_with_names_and_alert
     status = site.status(lambda status: status["rows"] >= len(flows))
     assert (status["rows"], status["problems"], status["refused"]) == (len(flows), [], {})
     assert incident["summary"].startswith("beacon to 203.0.113.7:4444/tcp (c2.test)")
+    document = as_ecs(new_event(1, "opened", incident) | {"site": "plant"})
+    assert document["destination"] == {"address": "203.0.113.7", "domain": "c2.test", "port": 4444}
     assert len(site.view.incidents()) == 1 and not site.control.accept(incident["id"])["open"]

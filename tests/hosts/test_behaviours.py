@@ -137,3 +137,32 @@ def test_a_scan_in_a_history_is_told_and_left_out(watch):
         ("burst", 100),
         ("anomaly", 20),
     ]
+
+
+@pytest.mark.parametrize(
+    ("period", "dead", "n_told"), [(900, 0.3, 0), (900, 0.9, 1), (HOUR, 0.9, 1)]
+)
+def test_a_poller_with_many_dead_targets_is_told_once_at_most(watch, period, dead, n_told):
+    log = home(1.5)
+    for n, is_dead in enumerate(log.rng.random(200) < dead):
+        times = np.arange(0, log.end, period) + n / 10
+        log.add(times, "10.0.0.1", f"10.0.3.{n + 1}", 161, 60, 90, "udp", fail=is_dead)
+    found = watch(log).until()
+    assert [one.kind for one in found] == ["anomaly", "routine"] * n_told
+    assert not any(one.is_open for one in found)
+
+
+def test_a_long_connection_that_is_logged_late_makes_no_known_peer_new(watch):
+    log = home(3)
+    log.add(log.every(300, 0.4 * DAY, jitter=1), "10.0.0.1", "192.0.2.9", 1883)
+    log.add([0.7 * DAY], "10.0.0.1", "192.0.2.9", 1883, seconds=0.6 * DAY)
+    assert watch(log).until() == []
+
+
+def test_flows_with_neither_end_inside_have_their_peers_too(watch):
+    log = Log(1)
+    log.device("198.51.100.1", "192.0.2.1", 30)
+    log.add(log.every(5, 0.8 * DAY, 0.81 * DAY), "198.51.100.2", "203.0.113.7", 4444, 9e6)
+    [incident] = [one for one in watch(log).until() if one.device == "198.51.100.2"]
+    assert incident.traffic.peers[0][:2] == ("203.0.113.7", 4444)
+    assert incident.traffic.flows == incident.alarms > 100

@@ -8,6 +8,8 @@ from pydantic_core import to_json
 
 from fedgrav.gateway.config import Ecs
 from fedgrav.gateway.view import Json
+from fedgrav.hosts.addresses import packed
+from fedgrav.hosts.traffic import INBOUND
 
 ECS_VERSION = "8.11.0"
 
@@ -66,7 +68,23 @@ def as_ecs(event: Json) -> Json:
     with suppress(ValueError):
         address = str(ipaddress.ip_address(event["device"]))
         document["host"]["ip"], document["related"] = [address], {"ip": [address]}
+    if (traffic := event.get("traffic")) and traffic["peers"]:
+        _add_traffic(document, traffic)
     return document
+
+
+def _add_traffic(document: Json, traffic: Json) -> None:
+    """The busiest peer is the flow's other end, and all of them are related."""
+    peer, own = traffic["peers"][0], {"address": document["host"]["name"]}
+    other = {"address": peer["address"]} | ({"domain": peer["name"]} if peer["name"] else {})
+    source, destination = (other, own) if peer["direction"] == INBOUND else (own, other)
+    document["source"], document["destination"] = source, destination | {"port": peer["port"]}
+    document["network"] = {"transport": peer["protocol"]}
+    document["event"]["category"] = ["network", "intrusion_detection"]
+    document["fedgrav"]["incident"] |= {key: traffic[key] for key in ("behaviour", "network")}
+    addresses = [one["address"] for one in traffic["peers"] if packed(one["address"])]
+    related = document.setdefault("related", {"ip": []})
+    related["ip"] = list(dict.fromkeys(related["ip"] + addresses))
 
 
 def _for_the_group(path: str, flags: int) -> int:
