@@ -1,6 +1,5 @@
 """The evidence of an incident whose flows are no host's, which has no state but itself."""
 
-
 from fedgrav.hosts.addresses import covering
 from fedgrav.hosts.contacts import Flow, Tally
 from fedgrav.hosts.episodes import SHOWN_PEERS

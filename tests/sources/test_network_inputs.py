@@ -220,3 +220,9 @@ def test_cicflowmeters_placeholders_are_no_label(flows, tmp_path, label):
     flows.assign(Label=label).to_csv(tmp_path / "flows.csv", index=False)
     rows = read(tmp_path / "flows.csv")[1]
     assert rows.labels.isna().all() and "Label" not in rows.readings
+
+
+def test_no_column_of_addresses_or_names_is_a_reading(flows, tmp_path):
+    more = {"http_host": "a.example.com", "dst_net": "192.0.2.0/24", "server_name": "printer"}
+    flows.assign(**more).to_csv(tmp_path / "flows.csv", index=False)
+    assert read(tmp_path / "flows.csv")[0].roles.text == ["proto", "conn_state"]

@@ -21,6 +21,7 @@ UNREADABLE_TIME, EVER_NEW = "a time that cannot be read", "different in every ro
 VALUES_TO_BE_EVER_NEW = 50
 
 _IP = r"\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-fA-F]*:[0-9a-fA-F:]*:[0-9a-fA-F.]*(%\w+)?"
+_DOMAIN_OR_NETWORK = rf"([\w-]+\.)+[a-z]{{2,}}\.?|({_IP})/\d{{1,3}}"
 _MAC = r"([0-9a-fA-F]{2}[:-]){5,7}[0-9a-fA-F]{2}"
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _BASE64 = r"([\w+/]{4})*([\w+/]{4}|[\w+/]{3}=|[\w+/]{2}==)"
@@ -45,7 +46,7 @@ def why_left_out(column: Column, context: Context | None, is_timed: bool) -> str
         return TIME
     if context is not None and (reason := housekeeping(column, context)):
         return reason
-    if is_address(column) or column.is_named(names.SERVER_NAME):
+    if is_address(column) or (context is None and _names_a_server(column)):
         return ADDRESS
     if is_unreadable_time(column):
         return UNREADABLE_TIME
@@ -188,6 +189,11 @@ def _is_elapsed(column: Column) -> bool:
 
 def _rises(column: Column) -> bool:
     return sum(map(str.__le__, column.values, column.values[1:])) >= 0.8 * (len(column.values) - 1)
+
+
+def _names_a_server(column: Column) -> bool:
+    """Or a network. In a flow log that would reach the fleet, if only as a hash."""
+    return column.is_named(names.SERVER_NAME) or column.mostly(_DOMAIN_OR_NETWORK)
 
 
 def _is_identifier(column: Column) -> bool:
