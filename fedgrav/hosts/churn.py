@@ -18,17 +18,18 @@ def is_successor(new: Contact, earlier: Sequence[Contact]) -> bool:
     use about when it came, and nothing else had taken their place.
     """
     now, lost, lost_since, in_use = new.last, 0.0, new.first, []
+    least = (new.tally.size + 1) / LIKE_SIZE - 1
     for old in earlier:
-        if new.tally.size + 1 > LIKE_SIZE * (old.tally.size + 1) or not (rate := old.rate):
+        if not (old.span and old.tally.size >= least and (rate := old.rate)):
             continue
-        patience = SLACK / rate
-        if old.end >= new.first and now - old.end < patience:
+        end, patience = old.end, SLACK / rate
+        if end >= new.first and now - end < patience:
             in_use.append(old)
         elif (
-            -LONG - patience < old.end - new.first < HOUR + patience
+            -LONG - patience < end - new.first < HOUR + patience
             and SLACK * old.span > now - new.first
         ):
-            lost, lost_since = lost + rate, min(lost_since, old.end)
+            lost, lost_since = lost + rate, min(lost_since, end)
     taken = sum(one.rate for one in in_use if lost_since < one.first + HOUR < new.first)
     return SLACK * (lost - taken) > new.rate
 

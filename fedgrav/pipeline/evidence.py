@@ -19,6 +19,7 @@ EXPLAIN_AGAIN = 2.0  # when a row is this many times as surprising as the one ex
 LOOK_AGAIN = frozenset(2**k for k in range(7, 40))  # and at these counts of alarms
 SURE_ROWS = 3  # of a known attack, close together, are enough
 MAX_SUBJECTS = 2_000
+SPELL, SPELLS = 4_096, 8  # hosts repeat themselves, so a full detector learns one spell in so many
 OTHERS = "(other sources)"
 
 
@@ -90,13 +91,7 @@ class Evidence:
     def weigh(self, device: str, block: ScoredBlock, log: IncidentLog) -> Array:
         """Take in a block, and give its scores."""
         rule, scores = block.rule, block.rule.score(block.surprises)
-        is_free = np.ones(len(scores), bool)
-        if hosts := block.view.hosts:
-            is_odd = block.surprises > rule.gross
-            is_odd |= block.opinion.is_sure if block.opinion else False
-            is_hosted, is_inside = hosts.judge(block.rows, is_odd, block.detector.profile.columns)
-            block.scored.also_exclude(is_inside)
-            is_free = ~is_hosted
+        is_free = ~_give_to_hosts(block)
         if not self.episodes and block.surprises[is_free].max(initial=0) <= rule.odd:
             return scores
         if not self.owner.is_flow_log:
@@ -226,3 +221,16 @@ class Evidence:
     ) -> None:
         if positions:
             self._incident(subject, log).keep(block.view.sample(block.rows[positions]))
+
+
+def _give_to_hosts(block: ScoredBlock) -> Array:
+    """Which rows are some host's. It judges those, with the detector as a second witness."""
+    hosts, detector = block.view.hosts, block.detector
+    if not hosts:
+        return np.zeros(len(block.rows), bool)
+    is_odd = block.surprises > block.rule.gross
+    is_odd |= block.opinion.is_sure if block.opinion else False
+    is_hosted, is_inside = hosts.judge(block.rows, is_odd, detector.profile.columns)
+    is_resting = detector.fitted_at > detector.rules.capacity and detector.n_seen // SPELL % SPELLS
+    block.scored.also_exclude(is_hosted if is_resting else is_inside)
+    return is_hosted
