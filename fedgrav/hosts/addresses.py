@@ -48,7 +48,8 @@ def place_of(address: str, inside: tuple[str, ...]) -> Place:
 
 
 def is_within(address: str, network: str) -> bool:
-    return _is_in(packed(address), (network,))
+    """Whether it is in what `covering` gave."""
+    return address == network or ("/" in network and _is_in(packed(address), (network,)))
 
 
 def subnet_of(address: str) -> str:
@@ -61,7 +62,9 @@ def covering(addresses: Iterable[str]) -> str:
     """The one address, or the smallest network that holds them all; or nothing if that is vast."""
     distinct = set(addresses)
     if len(distinct) == 1:
-        return distinct.pop()
+        return distinct.pop().replace(
+            "/", "_"
+        )  # whatever a log holds, it must not pass for a network
     numbers = sorted(map(packed, distinct))
     if len(set(map(len, numbers))) != 1 or not numbers[0]:
         return ""

@@ -8,7 +8,7 @@ from operator import gt, mul
 import numpy as np
 
 from fedgrav.hosts import records
-from fedgrav.hosts.churn import is_of_pool, is_successor
+from fedgrav.hosts.churn import is_innocent
 from fedgrav.hosts.contacts import LONG, Contact, Flow
 from fedgrav.hosts.traffic import OUTBOUND
 from fedgrav.numerics.compiled import Array
@@ -99,13 +99,12 @@ class Baseline:
     def novelty(self, contact: Contact) -> list[float]:
         """The measures from NEW_FLOWS to REGULARITY, of a contact that is new."""
         values = [contact.hourly, contact.volume, contact.visits, contact.regularity - USUAL_ALARM]
-        if self._networks[contact.network].known_at <= contact.last:
+        is_new_network = contact.last < self._networks[contact.network].known_at
+        if not is_new_network:
             values[:-1] = 0, 0, 0
-        if any(map(gt, values, self.peaks[NEW_FLOWS:PEERS])) and not contact.is_suspect:
-            others = self.contacts.values()
-            earlier = [one for one in others if one.first < contact.first and not one.is_suspect]
-            if is_successor(contact, earlier) or is_of_pool(contact, earlier):
-                return [0, 0, 0, 0]
+        is_notable = any(map(gt, values, self.peaks[NEW_FLOWS:PEERS])) and not contact.is_suspect
+        if is_notable and is_innocent(contact, self.contacts.values(), is_new_network):
+            return [0, 0, 0, 0]
         return values
 
     def forget(self, contacts: Sequence[Contact]) -> None:

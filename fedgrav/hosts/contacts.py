@@ -152,18 +152,6 @@ class Contact:
         return max(self.last - self.first, self.stayed)
 
     @property
-    def end(self) -> float:
-        return self.first + self.span
-
-    @property
-    def rate(self) -> float:
-        """Flows a second while it is in use, or 0 after one short flow."""
-        steady = max(self.tally.flows - self.tally.failed - 1 + self.stayed // STAY, 0) / max(
-            self.span, PAUSE
-        )
-        return max(steady, 1 / self.gap if self.gap else 0)
-
-    @property
     def jitter(self) -> float:
         """The gaps' coefficient of variation, which is 1 for visits at random times."""
         return max(math.sqrt(self.gap_variance) / self.gap, LEAST_JITTER) if self.n_gaps > 1 else 1

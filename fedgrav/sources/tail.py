@@ -49,7 +49,7 @@ class Tail:
     def find(self) -> bool:
         """See that the file is open, under whatever name it or its copy has now."""
         place = self.place
-        if self._file and _mark(self._file, place.offset) == place.mark:
+        if self._is_in_place():
             return True
         files = self._files()
         same = [path for path, status in files if status.st_ino == place.inode]
@@ -57,7 +57,7 @@ class Tail:
             with suppress(*_DAMAGE), _reader(path) as file:
                 if _mark(file, place.offset) == place.mark:
                     self._hold(path)
-                    return self.find()
+                    return self._is_in_place()
         return False
 
     def begin(self, path: Path) -> None:
@@ -106,6 +106,9 @@ class Tail:
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+    def _is_in_place(self) -> bool:
+        return self._file is not None and _mark(self._file, self.place.offset) == self.place.mark
 
     def _hold(self, path: Path) -> None:
         file: BinaryIO = path.open("rb", buffering=0)

@@ -166,3 +166,13 @@ def test_flows_with_neither_end_inside_have_their_peers_too(watch):
     [incident] = [one for one in watch(log).until() if one.device == "198.51.100.2"]
     assert incident.traffic.peers[0][:2] == ("203.0.113.7", 4444)
     assert incident.traffic.flows == incident.alarms > 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cloud_of_many_addresses_may_move_but_a_beacon_beside_it_is_told(watch, seed):
+    log = home(4, seed)
+    for times, sent in (log.every(1_200, jitter=0.3), 800), (log.every(3 * HOUR, jitter=1), 5e6):
+        peers = [f"198.19.{time // 90_000:.0f}.{log.rng.integers(1, 9)}" for time in times]
+        log.add(times, "10.0.0.9", peers, 443, sent, spread=0.5)
+    log.add(log.every(900, 3.3 * DAY, jitter=0.4), "10.0.0.9", "203.0.113.7", 443)
+    assert [one.traffic.network for one in watch(log).until()] == ["203.0.113.7"]

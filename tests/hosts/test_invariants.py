@@ -1,5 +1,6 @@
 """What holds of any log: batching, saving, wrong dates and memory."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedgrav.detect.table import table
 from fedgrav.hosts.addresses import covering, domain_of, is_within
 from fedgrav.hosts.contacts import Contact, Flow, Tally
 from fedgrav.hosts.host import MOST_CONTACTS
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.wording import as_record
+from fedgrav.sources import concatenate, open_source
 from fedgrav.storage import codec
-from tests.hosts.traffic import DAY, HOUR, home, sweep, told
+from tests.hosts.traffic import DAY, HOUR, home, sweep, told, write_zeek
 
 
 @pytest.fixture
@@ -121,3 +124,43 @@ def test_a_covering_network_holds_all_the_addresses(addresses):
 )
 def test_a_server_is_known_by_its_domain(name, domain):
     assert domain_of(name) == domain
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nonsense_in_a_log_breaks_nothing_and_whatever_it_raises_can_be_accepted(tmp_path, seed):
+    rng, flows = np.random.default_rng(seed), home(2, seed).frame().astype(str)
+    ends = [
+        "",
+        "a/b",
+        "fe80::1%eth0",
+        "10.0.0.1",
+        "::",
+        "224.0.0.1",
+        "203.0.113.1",
+        "fd00::1",
+        "\x1b",
+    ]
+    numbers = ["-", "-5", "0", "inf", "1e300", "70000", "x", "1e9"]
+    for name, values in {
+        "ts": [*numbers, "1772500000"],
+        **dict.fromkeys(["id.orig_h", "id.resp_h"], ends),
+        **dict.fromkeys(["id.resp_p", "duration", "orig_bytes", "resp_bytes"], numbers),
+        "proto": ["icmp", "-", "47", "\x1b"],
+        "conn_state": ["S0", "OTH", "-"],
+    }.items():
+        rows = 400 + rng.choice(len(flows) - 400, 150)
+        flows.loc[rows, name] = rng.choice(values, len(rows))
+    write_zeek(flows, tmp_path / "conn.log")
+    batch, pipeline = concatenate(list(open_source(tmp_path / "conn.log"))), Pipeline()
+    for start in range(0, len(batch), 100):
+        pipeline.feed(batch.take(slice(start, start + 100)))
+        for incident in pipeline.incidents():
+            assert json.dumps(as_record(incident), allow_nan=False) and "\x1b" not in "".join(
+                table([incident], "host")
+            )
+            pipeline.accept(incident.id)
+    assert pipeline.incidents() and not pipeline.refused
+    assert (
+        codec.decode(codec.encode(pipeline), Pipeline).network.hosts.keys()
+        == pipeline.network.hosts.keys()
+    )

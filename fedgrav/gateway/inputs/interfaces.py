@@ -26,7 +26,10 @@ def capture(name: str, inbox: Inbox, health: Health) -> None:
             try:
                 _capture_once(name, part, inbox, health)
             except ValueError as error:
-                health.report(part, printable(str(error)))
+                advice = "; it must be up, and fedgrav needs CAP_NET_RAW" * (
+                    "activate" in str(error)
+                )
+                health.report(part, printable(str(error)) + advice)
                 inbox.stopping.wait(RETRY)
 
 

@@ -77,7 +77,7 @@ def metered(source: str) -> Generator[bytes, None, None]:
         if meter.wait():
             errors.seek(0)
             cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise ValueError(f"its packets cannot be read ({cause})")
+            raise ValueError(f"its packets cannot be read ({cause.rstrip('.')})")
 
 
 def _copy_packets(stream: io.BufferedIOBase, copy: IO[bytes]) -> tuple[int, str]:
