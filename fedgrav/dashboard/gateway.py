@@ -103,9 +103,11 @@ class GatewayPages:
             plain = plain._replace(decided=f"{words[0].upper()}{words[1:]}.")
         if record["accepted"]:
             plain = plain._replace(advice="Nothing: it was accepted as normal.")
+        if not status["running"]:
+            return plain
         if not (incident.is_open or incident.id in self._view.decidable()):
             return plain._replace(decided=f"{plain.decided} It is too old for a decision now.")
-        return plain._replace(actions=actions(incident, decided) if status["running"] else ())
+        return plain._replace(actions=actions(incident, decided))
 
     def _device(
         self, lane: Lane, is_host: bool, is_at_work: bool, incidents: list[Incident], clock: Clock

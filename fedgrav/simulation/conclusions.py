@@ -10,6 +10,7 @@ from fedgrav.features.labels import NORMAL
 from fedgrav.pages.clock import Clock
 from fedgrav.pages.incidents import card
 from fedgrav.pages.page import Cell, Section, Table, Tone, Verdict, link
+from fedgrav.pipeline import Incident
 from fedgrav.simulation.results import Assessment, Figures, Results, mean_figure
 from fedgrav.simulation.site import Holdings
 from fedgrav.simulation.synthetic import ATTACK
@@ -63,7 +64,8 @@ def conclusion(holdings: Sequence[Holdings], results: Results) -> Verdict:
         lines.append(
             f"Missed even with the fleet, as under half of its rows alarmed: {misses or 'nothing'}."
         )
-    tone: Tone = "doubt" if harmed or mixed or misses else "good" if helped else "waiting"
+    lines += (untold := _untold(holdings, results))
+    tone: Tone = "doubt" if harmed or mixed or misses or untold else "good" if helped else "waiting"
     return Verdict(tone, headline, "\n".join(lines))
 
 
@@ -130,12 +132,8 @@ def planted(stations: Sequence[Holdings], results: Results, clock: Clock) -> Sec
         assert test.times is not None
         for fault, share in _shares(test, found.federated).items():
             own = np.flatnonzero(test.labels == fault)
-            first, last = test.lines[own[[0, -1]]]
-            told = [
-                one for one in found.incidents if one.first_line <= last and first <= one.last_line
-            ]
             said = Cell("nothing: no incident was opened", "bad")
-            if told:
+            if told := _told(test, fault, found):
                 line = card(max(told, key=lambda one: one.alarms), clock, station.name)
                 words = line.what + f"; named {line.attack}" * bool(line.attack)
                 said = Cell(words, None, link=link("incident", line.key))
@@ -169,6 +167,7 @@ def conclusions(stations: Sequence[Holdings], results: Results) -> list[str]:
         f"Only {stations[0].name} had labelled a {ATTACK}. It was named at"
         f" {', '.join(named) or 'no other station'}.",
         f"Missed, even with the fleet: {', '.join(missed) or 'nothing'}.",
+        *_untold(stations, results),
     ]
 
 
@@ -194,11 +193,36 @@ def _misses(holdings: Sequence[Holdings], results: Results) -> str:
     for one in (one for one in holdings if one.name in results.gateways):
         for fault, is_caught in _caught(one.test, results.gateways[one.name].federated).items():
             where[fault] += [one.name] * (not is_caught)
-    worst = sorted((fault for fault in where if where[fault]), key=lambda fault: -len(where[fault]))
-    more = f"; and {counted(len(worst) - MOST_MISSES, 'more kind')}" * (len(worst) > MOST_MISSES)
-    return (
-        "; ".join(f"{fault} at {listed(where[fault], 3)}" for fault in worst[:MOST_MISSES]) + more
-    )
+    return _where(where)
+
+
+def _untold(holdings: Sequence[Holdings], results: Results) -> list[str]:
+    """A sentence on a stream's faults that alarmed and yet reached no operator, if any did."""
+    where: dict[str, list[str]] = defaultdict(list)
+    for one in holdings:
+        found = results.gateways.get(one.name)
+        if found and found.federated.incidents is not None:
+            for fault, is_caught in _caught(one.test, found.federated).items():
+                where[fault] += [one.name] * (is_caught and not _told(one.test, fault, found))
+    return [f"Alarmed, but opened no incident: {words}."] if (words := _where(where)) else []
+
+
+def _told(test: Batch, fault: str, found: Assessment) -> list[Incident]:
+    """The incidents that hold some of the fault's rows."""
+    lines = test.lines[test.labels == fault]
+    return [
+        one
+        for one in found.incidents
+        if ((one.first_line <= lines) & (lines <= one.last_line)).any()
+    ]
+
+
+def _where(gateways: dict[str, list[str]]) -> str:
+    """Each fault with its gateways, the commonest first."""
+    worst = sorted(filter(gateways.get, gateways), key=lambda fault: -len(gateways[fault]))
+    places = [f"{fault} at {listed(gateways[fault], 3)}" for fault in worst[:MOST_MISSES]]
+    more = [f"and {counted(len(worst) - MOST_MISSES, 'more kind')}"] * (len(worst) > MOST_MISSES)
+    return "; ".join(places + more)
 
 
 def _pair(gateways: list[Assessment], figure: str, spec: str) -> str:

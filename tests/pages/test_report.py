@@ -80,6 +80,8 @@ def test_the_demos_report_draws_offline_on_a_phone_and_opens_by_keyboard(visit, 
     assert "Missed even with the fleet" in tab.inner_text("#verdicts")
     assert tab.locator("#the-planted-faults tbody tr").count() == 31
     assert "attack: flood" in tab.inner_text("#incidents")
+    for row in tab.locator("#the-planted-faults tr", has_text="no incident was opened").all():
+        assert f"{row.locator('td').first.inner_text()} at" in tab.inner_text("#verdicts")
     titles = set(tab.locator("figcaption h3").all_inner_texts())
     assert titles >= {
         "AUC",

@@ -10,7 +10,8 @@ const inView = new Set();
 // Only a colour is looked up, so that a device may be called "var(--main)".
 function coloured(key, value) {
   const style = getComputedStyle(document.documentElement);
-  const looked = (colour) => colour.replace(/^var\((.*)\)$/, (_, name) => style.getPropertyValue(name));
+  const looked = (colour) =>
+    colour.replace(/^var\((.*)\)$/, (_, name) => style.getPropertyValue(name));
   if (key === "colorscale") return value.map(([place, colour]) => [place, looked(colour)]);
   return key.endsWith("color") && typeof value === "string" ? looked(value) : value;
 }
@@ -25,7 +26,10 @@ function draw(chart) {
   );
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger must scroll
   layout.width = chart.clientWidth;
-  layout.xaxis = { nticks: Math.max(Math.floor(layout.width / PIXELS_PER_TICK), 3), ...layout.xaxis };
+  layout.xaxis = {
+    nticks: Math.max(Math.floor(layout.width / PIXELS_PER_TICK), 3),
+    ...layout.xaxis,
+  };
   Plotly.react(chart, data, layout, { displayModeBar: false });
 }
 

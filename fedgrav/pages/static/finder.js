@@ -43,7 +43,8 @@ function take(page) {
     else if (rows.get(row.id)?.isConnected) morph(rows.get(row.id), row);
     else rows.set(row.id, row);
   }
-  for (const one of page.querySelectorAll("[data-for]")) contents.set(one.dataset.for, one.textContent);
+  for (const one of page.querySelectorAll("[data-for]"))
+    contents.set(one.dataset.for, one.textContent);
 }
 
 function asked() {
@@ -74,7 +75,9 @@ function isWanted(card, wanted) {
   const { state, lane, start, end } = card.dataset;
   const [from, to] = ["from", "to"].map((name) => wanted.get(name) && placeOf(wanted.get(name)));
   return (
-    ["state", "severity"].every((name) => !wanted.get(name) || wanted.get(name) === card.dataset[name]) &&
+    ["state", "severity"].every(
+      (name) => !wanted.get(name) || wanted.get(name) === card.dataset[name],
+    ) &&
     (!wanted.has("view") || nameOf(lane) === wanted.get("view")) &&
     (!wanted.has("incident") || nameOf(card.id) === wanted.get("incident")) &&
     (!wanted.get("from") || state === "open" || Number(end) >= from) &&
@@ -90,10 +93,17 @@ function matching(wanted) {
     (card) => isWanted(card, wanted) && fits(lists.lanes.rows.get(card.dataset.lane)),
   );
   const incidents = cards.filter((card) => hasWords(card.firstElementChild, wanted));
-  const [troubled, found] = [cards, incidents].map((some) => new Set(some.map((card) => card.dataset.lane)));
-  const isNarrowed = ["state", "severity", "from", "to", "incident"].some((name) => wanted.get(name));
+  const [troubled, found] = [cards, incidents].map(
+    (some) => new Set(some.map((card) => card.dataset.lane)),
+  );
+  const isNarrowed = ["state", "severity", "from", "to", "incident"].some((name) =>
+    wanted.get(name),
+  );
   const lanes = [...lists.lanes.rows.values()].filter(
-    (lane) => fits(lane) && (!isNarrowed || troubled.has(lane.id)) && (found.has(lane.id) || hasWords(lane, wanted)),
+    (lane) =>
+      fits(lane) &&
+      (!isNarrowed || troubled.has(lane.id)) &&
+      (found.has(lane.id) || hasWords(lane, wanted)),
   );
   return { lanes, incidents };
 }
@@ -119,11 +129,15 @@ function showList(list, rows, isNews) {
 
   const [all, noun] = [list.rows.size, pager.dataset.noun];
   const figure = (number) => number.toLocaleString("en");
-  const range = rows.length > pageSize ? `${figure(list.first + 1)} to ${figure(list.first + due.length)} of ` : "";
+  const range =
+    rows.length > pageSize
+      ? `${figure(list.first + 1)} to ${figure(list.first + due.length)} of `
+      : "";
   const rest = rows.length < all ? ` found, of ${figure(all)}` : "";
   const words = `${range}${figure(rows.length)} ${noun}${rows.length === 1 ? "" : "s"}${rest}`;
   if (count.textContent !== words) count.textContent = words;
-  buttons[0].hidden = shown.length === due.length && shown.every((row, place) => row === due[place]);
+  buttons[0].hidden =
+    shown.length === due.length && shown.every((row, place) => row === due[place]);
   buttons[1].hidden = buttons[2].hidden = !lastPage;
   buttons[1].ariaDisabled = String(!list.first);
   buttons[2].ariaDisabled = String(list.first >= lastPage * pageSize);
@@ -133,7 +147,9 @@ function showList(list, rows, isNews) {
 function showFilters(wanted) {
   const rows = Object.values(lists).flatMap((list) => [...list.rows.values()]);
   for (const name of FACETS) {
-    const values = new Set([...rows.map((row) => row.dataset[name]), wanted.get(name)].filter(Boolean));
+    const values = new Set(
+      [...rows.map((row) => row.dataset[name]), wanted.get(name)].filter(Boolean),
+    );
     const options = ["", ...[...values].sort()];
     if (String(options) !== String([...filters[name].options].map((option) => option.value))) {
       filters[name].replaceChildren(...options.map((value) => new Option(value || "any", value)));
@@ -159,13 +175,18 @@ function showContents() {
   const name = asked().get("view");
   const card = lists.incidents.box.querySelector("[open]");
   const isNamed = (id) => id.startsWith("view-") && nameOf(id) === name;
-  const lane = name === null ? null : [...lists.lanes.rows.keys(), ...contents.keys()].find(isNamed);
+  const lane =
+    name === null ? null : [...lists.lanes.rows.keys(), ...contents.keys()].find(isNamed);
   view.hidden = name === null;
-  for (const [id, box] of [[card?.id, card?.lastElementChild], [lane, view.lastElementChild]]) {
+  for (const [id, box] of [
+    [card?.id, card?.lastElementChild],
+    [lane, view.lastElementChild],
+  ]) {
     if (!box || id === null) continue;
     if (box.dataset.id !== id) box.replaceChildren(id ? "Loading…" : "There is none of that name.");
     box.dataset.id = id;
-    if (contents.has(id)) morphChildren(box, document.createRange().createContextualFragment(contents.get(id)));
+    if (contents.has(id))
+      morphChildren(box, document.createRange().createContextualFragment(contents.get(id)));
   }
   drawCharts();
   document.dispatchEvent(new CustomEvent("shown", { detail: [card?.id, lane].filter(Boolean) }));

@@ -6,9 +6,15 @@ const STALE_MS = 8000; // with no answer for so long, the page stops vouching fo
 const PATIENCE_MS = 30000;
 const MESSAGE_MS = 8000;
 const SETTLE_MS = 1000; // after a press, so that a second click cannot land on the next button
-const NO_TOKEN = "It needs its token, which may have changed. Open the link that “fedgrav dashboard” printed.";
+const NO_TOKEN =
+  "It needs its token, which may have changed. Open the link that “fedgrav dashboard” printed.";
 const TOKEN_KEY = `token ${location.pathname}`;
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 const main = document.querySelector("main");
 const outage = document.getElementById("outage");
@@ -52,10 +58,14 @@ function showAges() {
   const waited = Date.now() - answeredAt;
   const isPrompting = !revision && !localStorage.getItem(TOKEN_KEY);
   outage.hidden = !cause && (waited < STALE_MS || isPrompting);
-  const headline = cause === NO_TOKEN ? "The dashboard refuses this page" : "This page is out of date";
-  const why = cause || "The dashboard does not answer: the link to it is down or slow, or it is hung.";
+  const headline =
+    cause === NO_TOKEN ? "The dashboard refuses this page" : "This page is out of date";
+  const why =
+    cause || "The dashboard does not answer: the link to it is down or slow, or it is hung.";
   const words = [headline, why + (revision ? ` What follows is ${ageOf(waited)} old.` : "")];
-  [...outage.children].forEach((line, k) => line.textContent === words[k] || (line.textContent = words[k]));
+  [...outage.children].forEach(
+    (line, k) => line.textContent === words[k] || (line.textContent = words[k]),
+  );
   document.title = outage.hidden ? title : `${headline} · fedgrav`;
 }
 
@@ -66,12 +76,15 @@ async function fetchPage(signal) {
   if (response.status === 401) throw new Error(NO_TOKEN);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (response.ok && page.getElementById("rows")) return page;
-  throw new Error(`The dashboard, or a proxy before it, answers with status ${response.status} and no page.`);
+  throw new Error(
+    `The dashboard, or a proxy before it, answers with status ${response.status} and no page.`,
+  );
 }
 
 function update(page) {
   const focused = document.activeElement;
-  const anchor = main.querySelector(".incident[open]:hover, .rows > :hover") ?? focused.closest(".incident");
+  const anchor =
+    main.querySelector(".incident[open]:hover, .rows > :hover") ?? focused.closest(".incident");
   const top = anchor?.getBoundingClientRect().top;
   const fresh = page.querySelector("main");
   [title, revision] = [page.title, page.getElementById("rows").dataset.revision];
@@ -95,7 +108,10 @@ async function refresh() {
     update(page);
   } catch (error) {
     if (mine !== request) return;
-    const causes = { TypeError: "The dashboard cannot be reached. Check that it is still running.", TimeoutError: "" };
+    const causes = {
+      TypeError: "The dashboard cannot be reached. Check that it is still running.",
+      TimeoutError: "",
+    };
     cause = causes[error.name] ?? error.message;
   }
   showAges();
@@ -120,7 +136,8 @@ async function send(form) {
     });
     if (response.ok) form.reset();
     if (response.status === 401) return `Not done. ${NO_TOKEN}`;
-    if (response.headers.get("Content-Type")?.startsWith("text/plain")) return await response.text();
+    if (response.headers.get("Content-Type")?.startsWith("text/plain"))
+      return await response.text();
   } catch {
     // Its answer was lost, and that is told below.
   }
@@ -146,7 +163,8 @@ async function press(event) {
 function onShown({ detail: ids }) {
   const isNew = ids.some((id) => !wantedIds.includes(id));
   wantedIds = ids;
-  for (const input of main.querySelectorAll("[name=by]")) input.value = localStorage.getItem("by") ?? "";
+  for (const input of main.querySelectorAll("[name=by]"))
+    input.value = localStorage.getItem("by") ?? "";
   showAges();
   if (isNew) setTimeout(refresh);
 }
@@ -154,7 +172,10 @@ function onShown({ detail: ids }) {
 keepToken();
 document.addEventListener("shown", onShown);
 lists.incidents.box.addEventListener("submit", press);
-main.addEventListener("input", ({ target }) => target.name === "by" && localStorage.setItem("by", target.value));
+main.addEventListener(
+  "input",
+  ({ target }) => target.name === "by" && localStorage.setItem("by", target.value),
+);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 begin({ opensFirst: false });
 setInterval(showAges, 1000);
