@@ -126,11 +126,11 @@ class Site:
 
     def forget_idle(self, kept: set[str]) -> None:
         """Forget hosts that are long gone; and if there is no room, those that only passed by."""
-        is_full, now = len(self.hosts) >= self.most_hosts, self.clock.now + self.clock.offset
-        for host in [one for one in self.hosts.values() if now - one.last_heard > DAY]:
-            has_passed = is_full and host.last_heard - self.clock.offset - host.born < DAY
-            is_gone = has_passed or now - host.last_heard > DAYS * DAY
-            if is_gone and host.address not in (*kept, PROBERS):
+        is_full, clock = len(self.hosts) >= self.most_hosts, self.clock
+        for host in list(self.hosts.values()):
+            last = max(host.last_heard - clock.offset, host.period_end - DAY, host.born)
+            patience = DAY if is_full and last - host.born < DAY else DAYS * DAY
+            if clock.now - last > patience and host.address not in kept:
                 del self.hosts[host.address]
 
     def _admit(self, address: str, now: float) -> Host | None:

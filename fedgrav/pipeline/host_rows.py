@@ -27,8 +27,7 @@ from fedgrav.pipeline.rows import BatchView
 class HostRows:
     """The hosts take the rows in order, as far as `judge` is asked, and the rest in `finish`.
 
-    Rows that are not `is_normal` are passed over in a history. `columns` are those of the detector
-    of single flows, whose classifier may know an attack that the hosts' does not.
+    Rows that are not `is_normal` are passed over in a history.
     """
 
     def __init__(
@@ -56,7 +55,10 @@ class HostRows:
         self._unkept: dict[IncidentKey, list[tuple[int, tuple[float, ...]]]] = defaultdict(list)
 
     def judge(self, rows: Array, is_odd: Array, columns: Columns) -> tuple[Array, Array]:
-        """Which of `rows` are some host's, and which of those are inside its incidents."""
+        """Which of `rows` are some host's, and which of those are inside its incidents.
+
+        The classifier for the single flows' `columns` may know an attack that the hosts' does not.
+        """
         self._columns = self._columns or [columns]
         if (end := rows.item(-1) + 1) > self._n_done:
             odd = np.zeros(end - self._n_done, bool)
@@ -77,12 +79,11 @@ class HostRows:
         for key in network.open_keys(log):
             if self._view.batch.alerts or key in self._unkept or key.topic == NEW_HOST:
                 self._keep(key, network.refresh(key, log.open[key]))
-        review, alarm = verdict_cuts(self._context.settings.false_alarm_rate)
-        squeezed = review + (scores - review) * (alarm - review) / (1 - review)
-        if not len(self._scores):
-            return
-        np.copyto(scores, squeezed, where=self._is_known & (scores > review))
-        np.fmax(scores, self._scores, out=scores)
+        if len(self._scores):
+            review, alarm = verdict_cuts(self._context.settings.false_alarm_rate)
+            squeezed = review + (scores - review) * (alarm - review) / (1 - review)
+            np.copyto(scores, squeezed, where=self._is_known & (scores > review))
+            np.fmax(scores, self._scores, out=scores)
 
     def _take(self, are_odd: Array) -> None:
         """The next rows, one for each of `are_odd`."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.host_kinds import PROFILE
 from fedgrav.storage import codec
 from tests.hosts.traffic import DAY, HOUR, Log, sweep, told
@@ -42,6 +43,7 @@ def test_an_attack_labelled_at_one_site_is_named_at_another_and_no_address_leave
     [scan], [], [] = (site.until(1.5 * DAY) for site in sites)
     sites[0].pipeline.label(scan.id, "mirai")
     state = federate([site.pipeline for site in sites])
+    sites[1].pipeline = codec.decode(codec.encode(sites[1].pipeline), Pipeline)
     assert [(one.traffic.behaviour, one.attack) for one in sites[1].until()] == [
         ("scan", "mirai"),
         ("upload", "unknown"),

@@ -164,3 +164,12 @@ def test_nonsense_in_a_log_breaks_nothing_and_whatever_it_raises_can_be_accepted
         codec.decode(codec.encode(pipeline), Pipeline).network.hosts.keys()
         == pipeline.network.hosts.keys()
     )
+
+
+def test_hosts_that_only_passed_by_make_room_for_others(watch):
+    log = home(4)
+    for day in range(4):
+        log.add([day * 1.2 * DAY + 100], f"10.0.{day}.9", "192.0.2.1", 443)
+    site = watch(log, max_devices=6)
+    site.until()
+    assert {"10.0.0.1", "10.0.3.9"} <= site.pipeline.network.hosts.keys()
