@@ -17,6 +17,7 @@ from fedgrav.streams.stream import Judged
 
 SEEDS = range(10, 13)  # the defaults were chosen on others
 AFTERMATH = 16  # rows after a fault in which an incident is not false: one window
+SETTLED = 14 * planted.ROWS_A_DAY  # before that, a routine that has yet to recur rightly alarms
 EVERY_WEEKDAY = 0b1111111
 
 
@@ -55,7 +56,6 @@ ABLATIONS: dict[str, Patches] = {
     "no running means": {"streams.stream.fit_bounds": _then(_without_means)},
     "no standstill check": {"streams.stream.fit_bounds": _then(_without_standstill)},
     "no relations": {"streams.stream.fit_relations": lambda _: lambda *_: None},
-    "no damping": {"detection.stream_detector.StreamDetector.damping": lambda _: 1.0},
     "no wander allowance": {
         f"streams.{module}.wander": _then(np.zeros_like) for module in ("bounds", "relations")
     },
@@ -79,7 +79,8 @@ def _on_planted(frame: pd.DataFrame, faults: list[planted.Fault], seed: int) -> 
         blamed = [names[n] for n in np.flatnonzero(is_met)]
         is_caught = any(fault.column is None or fault.column in own for own in blamed)
         counts.update({"faults": 1, "caught": int(is_caught), fault.name: int(is_caught)})
-    counts["false"] = (~meets.any(axis=1)).sum()
+    is_healthy &= rows >= SETTLED
+    counts["false"] = (~meets.any(axis=1) & (spans[:, 0] >= SETTLED)).sum()
     counts["healthy"], counts["inside"] = is_healthy.sum(), is_within(rows, spans)[is_healthy].sum()
     return counts
 

@@ -14,9 +14,9 @@ from fedgrav.detection.records import StreamDetectorRecord
 from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.rules import most_history
 from fedgrav.features.encoding import Rows, Table, compressed
-from fedgrav.features.windows import STEPS_PER_WINDOW, Windows
+from fedgrav.features.windows import Windows
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.levels import MIN_ROWS, USUAL_ALARM, alarm_level
+from fedgrav.numerics.levels import MIN_ROWS, USUAL_ALARM, alarm_level, review_level
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.decisions import accept, unlearn
 from fedgrav.streams.history import learn_history
@@ -25,8 +25,6 @@ from fedgrav.streams.signals import Overrules
 from fedgrav.streams.stream import Judged, Stream
 from fedgrav.streams.tracking import MOVE
 
-RECURRED = 5.5  # the surprise that one which has recurred is brought down to
-ODD_SHARE = 0.25  # of two windows that alarm, for the rows between to be an excursion
 OUTGROWN = 0.1  # the share of a block beyond the values that were learnt, that calls for a refit
 BURST_ROWS, WILD_RATIO = 4, 10  # an excursion in a history is left out if it reaches either
 
@@ -43,11 +41,6 @@ class StreamDetector(OnlineDetector):
     stream: Stream
     windows: Windows
     first_rows: list[Array] = field(default_factory=list)  # the warm-up's values, and their stamps
-
-    @property
-    def damping(self) -> float:
-        """The factor that keeps a surprise which has recurred below an alarm."""
-        return float(RECURRED / max(self.stream.bounds.surprise, RECURRED))
 
     def fork(self) -> "StreamDetector":
         (fork := copy(self)).stream = self.stream.fork()
@@ -146,12 +139,12 @@ class StreamDetector(OnlineDetector):
     def _surprises(self, vectors: Array, judged: Judged) -> tuple[Array, Array]:
         """Of whole rows, and of what their hidden readings do not account for."""
         field = self.surprise(vectors)
-        surprises = unexplained = self.damping * fused(field, judged.disagreement)
+        surprises = unexplained = fused(field, judged.disagreement)
         if judged.hidden.any():
             hidden, rest = judged.hidden.max(axis=1), field.copy()
             if (rows := (hidden != SHOWN) & (field > USUAL_ALARM / 2)).any():
                 rest[rows] = self.surprise(self._hiding(vectors[rows], judged.hidden[rows]))
-            unexplained = np.minimum(surprises, self.damping * fused(rest, judged.unexplained))
+            unexplained = np.minimum(surprises, fused(rest, judged.unexplained))
             is_excused = hidden == EXCUSED
             surprises = np.where(is_excused, np.maximum(unexplained, excused(surprises)), surprises)
         if (judged.ratios > 1).any():
@@ -196,10 +189,10 @@ class StreamDetector(OnlineDetector):
 
     def _judge(self, block: PendingBlock, rate: float) -> Array:
         is_normal, window = super()._judge(block, rate), self.profile.window
-        surprises = np.nan_to_num(np.concatenate(block.surprises), posinf=0)
-        held = _means_around(surprises, window // STEPS_PER_WINDOW).max() / self.damping
-        is_odd = _means_around(surprises > USUAL_ALARM, 2 * window) > ODD_SHARE
-        self._forget(self.stream.end_block(held, is_odd, is_normal))
+        surprises = np.concatenate(block.surprises)
+        is_alarm = (surprises > USUAL_ALARM) & (surprises < np.inf)
+        n_alarms = np.convolve(is_alarm, np.ones(2 * window + 1))[window:-window]
+        self._forget(self.stream.end_block(n_alarms > window / 2, is_normal))
         return is_normal
 
     def _is_refit_due(self, rate: float) -> bool:
@@ -208,10 +201,17 @@ class StreamDetector(OnlineDetector):
         if (unknown := self._with_unknown(self.queue)).any():
             first = Reservoir.join(self.queue).arrivals[unknown.argmax()]
             return bool(self.n_seen - first >= max(self.rules.warm_up_rows, stream.bounds.segment))
-        latest, (low, high) = self._signals(self.queue[-1]), stream.known.T
-        is_outgrown = ((latest < low) | (latest > high)).mean(axis=0) > OUTGROWN
         has_waited = self.n_seen - self.fitted_at >= stream.bounds.segment
-        return (bool(is_outgrown.any()) and has_waited) or super()._is_refit_due(rate)
+        return (has_waited and self._is_outgrown(self.queue[-1], rate)) or super()._is_refit_due(
+            rate
+        )
+
+    def _is_outgrown(self, latest: Reservoir, rate: float) -> bool:
+        """Whether many of these normal rows are beyond what the field knows, and surprise it."""
+        signals, (low, high) = self._signals(latest), self.stream.known.T
+        if ((signals < low) | (signals > high)).mean(axis=0).max() <= OUTGROWN:
+            return False
+        return bool(np.mean(self.surprise(self.vectors(latest)) > review_level(rate)) > OUTGROWN)
 
     def _with_unknown(self, parts: list[Reservoir]) -> Array:
         """Which rows have a signal of which the field has learnt nothing."""
@@ -247,11 +247,6 @@ class StreamDetector(OnlineDetector):
             for part in self.reservoir, *self.queue:
                 part.offsets[:] = self._hiding(part.offsets, np.tile(channels, (len(part), 1)))
             self._fit_model(self.reservoir, self.fitted_at, self._rng())
-
-
-def _means_around(values: Array, n_rows: int) -> Array:
-    """Of so many rows around each, with zeros beyond the ends."""
-    return np.convolve(values, np.full(n_rows, 1 / n_rows))[n_rows // 2 :][: len(values)]
 
 
 def _bursts(parts: list[Judged]) -> list[Burst]:

@@ -34,8 +34,11 @@ def describe(window: Array, wanted: int, scratch: Array, out: Array) -> None:
         return
     for i in range(n):
         z[i] /= deviation
-    _moments(z, deviation, out)
-    _dynamics(z, deviation, out)
+    _steps(z, deviation, out)
+    if wanted & 0b000_0000_0000_1001:
+        _moments(z, deviation, out)
+    if wanted & 0b000_0001_1000_0000:
+        _course(z, deviation, out)
     if wanted & 0b000_0100_0001_0110:
         _order_statistics(z, deviation, scratch[1], out)
         out[2], out[10] = _deviation_entropy(z), _longest_run(z)
@@ -60,22 +63,26 @@ def _moments(z: Array, deviation: float, out: Array) -> None:
 
 
 @kernel
-def _dynamics(z: Array, deviation: float, out: Array) -> None:
-    n, travel, turns, crossings, memory = len(z), 0.0, 0, 0, 0.0
+def _steps(z: Array, deviation: float, out: Array) -> None:
+    n, travel, turns, crossings = len(z), 0.0, 0, 0
     for i in range(n - 1):
         travel += abs(z[i + 1] - z[i])
         crossings += (z[i + 1] > 1e-9) != (z[i] > 1e-9)
     for i in range(n - 2):
         turns += (z[i + 2] - z[i + 1]) * (z[i + 1] - z[i]) < 0
+    out[5], out[6], out[9] = deviation * travel / (n - 1), turns / (n - 2), crossings / (n - 1)
+
+
+@kernel
+def _course(z: Array, deviation: float, out: Array) -> None:
+    n, memory = len(z), 0.0
     for lag in range(1, LAGS + 1):
         later, product = z[lag:], 0.0
         for i in range(n - lag):
             product += z[i] * later[i]
         memory += product / (1 << lag)
-    out[5], out[6] = deviation * travel / (n - 1), turns / (n - 2)
-    out[7], out[9] = memory / n, crossings / (n - 1)
     first, second = _slope(z[: n // 2]), _slope(z[n // 2 :])
-    out[8] = deviation * max(abs(first), abs(second))
+    out[7], out[8] = memory / n, deviation * max(abs(first), abs(second))
 
 
 @kernel

@@ -10,6 +10,7 @@ from fedgrav.numerics.compiled import Array, inlined, kernel
 from fedgrav.numerics.internals import borrowed
 
 STEPS_PER_WINDOW = 4
+TILE_ROWS = 128  # whose vectors stay in cache from one channel to the next
 _SOURCES = (*WINDOW_FEATURES, "reading", "change", "level")
 _READING, _CHANGE, _LEVEL = range(len(WINDOW_FEATURES), len(_SOURCES))
 
@@ -53,20 +54,28 @@ class Windows(NamedTuple):
         return vectors, Windows(*state, self.sources, self.step)
 
 
-def reach_of(length: int) -> float:
-    """The rows in whose features one reading shows, with windows of this length."""
-    return length * (1 + 1 / STEPS_PER_WINDOW)
-
-
 @kernel
 def _slide(
     rows: Array, readings: Array, counts: Array, latest: Array, sources: Array, step: int
 ) -> Array:
+    added = len(readings) * (len(sources) - 1)
+    vectors = np.empty((len(rows), rows.shape[1] + added))
+    for start in range(0, len(rows), TILE_ROWS):
+        tile = slice(start, start + TILE_ROWS)
+        _fill(vectors[tile], rows[tile], (readings, counts, latest), sources, step)
+    for i in range(len(rows)):
+        for k in range(len(readings), rows.shape[1]):
+            vectors[i, added + k] = rows[i, k]
+    return vectors
+
+
+@kernel
+def _fill(vectors: Array, rows: Array, state: tuple, sources: Array, step: int) -> None:
+    """Write the features of `rows`, one channel after another. `state` is moved on."""
+    readings, counts, latest = borrowed(state)
     (channels, length), wanted = readings.shape, 0
     for source in sources:
         wanted |= 1 << source
-    added = channels * (len(sources) - 1)
-    vectors = np.empty((len(rows), rows.shape[1] + added))
     line, scratch = np.empty(length + len(rows)), np.empty((SCRATCH_LINES, length))
     for channel in range(channels):
         features, end = latest[channel], length
@@ -92,10 +101,6 @@ def _slide(
         counts[channel] += end - length
         for k in range(length):
             readings[channel, k] = line[end - length + k]
-    for i in range(len(rows)):
-        for k in range(channels, rows.shape[1]):
-            vectors[i, added + k] = rows[i, k]
-    return vectors
 
 
 @inlined

@@ -8,7 +8,14 @@ from fedgrav.gravity.feedback import Equilibrium
 from fedgrav.gravity.forces import least, steeply
 from fedgrav.gravity.particles import Particles
 from fedgrav.numerics.compiled import Array, kernel
-from fedgrav.numerics.products import TILE_ROWS, multiply, padded, panel, squared_distances
+from fedgrav.numerics.products import (
+    TILE_ROWS,
+    multiply,
+    padded,
+    panel,
+    squared_distances,
+    triangle,
+)
 
 AGE_WEIGHT = 0.25  # the oldest particle is this many squared radii further from every row
 FILL_SWEEPS = 4
@@ -19,6 +26,7 @@ class Field(NamedTuple):
     """One column of each panel, and one item of each vector, for each particle."""
 
     whitener: Array
+    firsts: Array  # see `triangle`
     centres: Array  # in scaled columns; a row for each particle, and no padding
     positions: Array  # in the coordinates of the metric
     softening: Array  # the squared bandwidth, plus the age term
@@ -59,8 +67,10 @@ class Field(NamedTuple):
         g1: float,
     ) -> "Field":
         near, far = masses * np.sqrt(counts), masses * counts
+        columns, firsts = triangle(whitener)
         return cls(
-            whitener=panel(whitener.T),
+            whitener=columns,
+            firsts=firsts,
             centres=np.ascontiguousarray(centres, np.float32),
             positions=panel(positions),
             softening=padded(softening, _NOWHERE),
@@ -80,10 +90,12 @@ def shortfalls(rows: Array, field: Field) -> tuple[Array, Array]:
     cells of `rows` are filled in place.
     """
     fill_missing(rows, field)
-    whitener, _, positions, softening, blind_spots, _, near, far, exponent = field
+    whitener, firsts, _, positions, softening, blind_spots, _, near, far, exponent = field
     out, homes = np.empty((2, len(rows))), np.empty(len(rows), np.uint32)
     for start in range(0, len(rows), TILE_ROWS):
-        tile = squared_distances(multiply(rows[start : start + TILE_ROWS], whitener), positions)
+        tile = squared_distances(
+            multiply(rows[start : start + TILE_ROWS], whitener, firsts), positions
+        )
         for i in range(len(tile)):
             squared = tile[i]
             for j in range(len(squared)):  # a row of the history must not vouch for itself

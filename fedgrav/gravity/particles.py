@@ -8,7 +8,7 @@ import numpy as np
 from fedgrav.gravity import metric
 from fedgrav.numerics.clustering import gather, kmeans
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.products import multiply, pairwise, panel
+from fedgrav.numerics.products import multiply, pairwise, triangle
 
 PARTICLES = 256
 
@@ -56,7 +56,7 @@ class Particles:
 
 def whiten(rows: Array, whitener: Array) -> Array:
     """Scaled rows in the coordinates of the metric."""
-    whitened = multiply(np.ascontiguousarray(rows, np.float32), panel(whitener.T))
+    whitened = multiply(np.ascontiguousarray(rows, np.float32), *triangle(whitener))
     return np.ascontiguousarray(whitened[:, : len(whitener)])
 
 

@@ -20,6 +20,7 @@ from fedgrav.numerics.internals import (
 )
 
 TILE_ROWS = 32  # rows whose distances stay in the first-level cache
+_WHOLE = np.empty(0, np.int64)
 
 
 def panel(points: Array) -> Array:
@@ -34,35 +35,43 @@ def padded(values: Array, fill: float = 0.0) -> Array:
     return np.concatenate([values, np.full(-len(values) % LANES, fill)], dtype=np.float32)
 
 
+def triangle(matrix: Array) -> tuple[Array, Array]:
+    """An upper triangular matrix for `multiply`: its panel, and each lane's first row in use."""
+    columns = panel(matrix.T)
+    return columns, columns.reshape(len(columns), -1, LANES).any(axis=2).argmax(axis=0)
+
+
 @kernel
-def multiply(rows: Array, columns: Array) -> Array:
-    """`rows @ columns`, for the panel of an upper triangular matrix."""
-    return _sum_terms(rows, columns, add_product, True)
+def multiply(rows: Array, columns: Array, firsts: Array) -> Array:
+    """`rows @ matrix`, given the `triangle` of the matrix."""
+    return _sum_terms(rows, columns, add_product, firsts)
 
 
 @kernel
 def squared_distances(rows: Array, columns: Array) -> Array:
     """From each row to each point of a panel, padding included. `rows` may be padded too."""
-    return _sum_terms(rows, columns, add_squared_gap, False)
+    return _sum_terms(rows, columns, add_squared_gap, _WHOLE)
 
 
 @kernel
 def manhattan_distances(rows: Array, columns: Array) -> Array:
     """From each row to each point of a panel, padding included."""
-    return _sum_terms(rows, columns, add_gap, False)
+    return _sum_terms(rows, columns, add_gap, _WHOLE)
 
 
 @inlined
-def _sum_terms(rows: Array, columns: Array, add: Any, is_triangle: bool) -> Array:
+def _sum_terms(rows: Array, columns: Array, add: Any, firsts: Array) -> Array:
     """Four rows at a time, so that each load from the panel is used four times."""
     out = np.empty((len(rows), columns.shape[1]), np.float32)
     last = len(rows) - 1
     for j in range(0, columns.shape[1], LANES):
-        depth = min(j + LANES, len(columns)) if is_triangle else len(columns)
+        first, depth = 0, len(columns)
+        if len(firsts):
+            first, depth = firsts[j // LANES], min(j + LANES, depth)
         for a in range(0, len(rows), 4):
             b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
             sum_a = sum_b = sum_c = sum_d = zeros()
-            for k in range(depth):
+            for k in range(np.uintp(first), np.uintp(depth)):
                 values = load(columns, k, j)
                 sum_a = add(sum_a, values, rows[np.uintp(a), k])
                 sum_b = add(sum_b, values, rows[np.uintp(b), k])

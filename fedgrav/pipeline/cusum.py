@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-from fedgrav.features.windows import reach_of
 from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.streams.timeline import DAY, HOUR
 
@@ -39,7 +38,7 @@ class Cusum(NamedTuple):
     ) -> "Cusum":
         """For a model that was fitted after `n_learnt` rows, which came every `period` seconds.
 
-        One odd reading shows in every row of its window, so that much is never enough. A
+        One odd reading shows in the rows of over a window, so that much is never enough. A
         device that reports seldom has fewer chances in a week to be odd by luck, and needs fewer
         witnesses once its model has seen a whole daily cycle.
         """
@@ -48,7 +47,7 @@ class Cusum(NamedTuple):
         enough = window * max(5 / slowness**0.28, 1)
         patience = int(min(max(2 * HOUR / period, 8), 4 * window))
         together = max(min(32 * period, HOUR), 3 * period)
-        fewest = min(reach_of(window), max(6 * HOUR / period, 6))
+        fewest = min(2 * window, max(6 * HOUR / period, 6))
         return cls(alarm, alarm, alarm - 1, 1.5, enough, math.inf, patience, together, fewest)
 
     def bearable(self, alarms: int) -> int:

@@ -52,7 +52,6 @@ class Bounds(NamedTuple):
     recurred: Array  # (n_channels, 2): the same of what has recurred, and where it may yet wander
     noise: Array  # (n_channels,): how far its readings usually stray
     is_state: Array  # (n_channels,)
-    surprise: float = 0.0  # the field's, that has recurred
     youth: float = 1.0  # it falls from 1 once a daily cycle has had time to recur
     period: float = 1.0  # seconds from one row to the next
     bucket: float = 1.0  # rows
@@ -129,7 +128,10 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     youth = min(RECURRENCES * DAY / max(np.ptp(timeline.times), 1), 1) if is_dated else 1.0
     allowance = youth * wander(calm, calm[16:], len(calm) / 16)[:, None]
     limits[:, 0] += np.nan_to_num(allowance / scales)
-    reach = MARGIN * overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]
+    reach = overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]
+    recurred = overall[:, EXPECTED, None] + reach * [-1, 1]
+    recurred[:, 0] = np.fmin(recurred[:, 0], schedule[..., BOTTOM].min(axis=(0, 1)))
+    recurred[:, 1] = np.fmax(recurred[:, 1], schedule[..., TOP].max(axis=(0, 1)))
 
     still, idle, frozen, change = past.recurring_standstills(n_segments)
     longest = STILL_MARGIN * np.c_[still, np.fmax(still, idle), frozen] + STILL_ROWS
@@ -144,10 +146,9 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     period = float(np.median(periods[periods > 0])) if (periods > 0).any() else 1.0
     return Bounds(
         *(np.ascontiguousarray(schedule, np.float32), limits, floors, stillness, ranges),
-        recurred=overall[:, EXPECTED, None] + reach * [-1, 1],
+        recurred=recurred,
         noise=noise[:, 0],
         is_state=is_state,
-        surprise=past.recurring_surprise(n_rows / n_segments),
         youth=youth,
         period=period,
         bucket=float(timeline.counts.mean()),

@@ -45,5 +45,5 @@ def _replay(stream: Stream, values: Array, stamps: Array) -> list[Judged]:
     for at in range(0, len(values), size):
         parts.append(stream.judge(values[at : at + size], stamps[at : at + size]))
         is_calm = np.count_nonzero(parts[-1].flags, axis=1) == 0
-        stream.remember(0.0, np.zeros_like(is_calm), is_calm)
+        stream.remember(np.zeros_like(is_calm), is_calm)
     return parts

@@ -24,6 +24,7 @@ from fedgrav.streams.state import (
 # normal though new to them, and so raises no alarm; or is out of bounds, and explains their alarm.
 SHOWN, NEW, EXCUSED, HIDDEN = range(4)
 FAR = 0.5  # of the range that they have learnt, beyond its ends
+ROUTINE = 0.15  # of the range that has recurred, by which a routine may pass it
 EXPECTABLE = 1.5  # times as far as readings have recurrently strayed
 
 
@@ -75,11 +76,12 @@ def _mask_unknown(
     is_far = beyond > FAR * (high - low) + least or low > high
     is_odd = now[BOTTOM] - x > EXPECTABLE * now[BELOW] or x - now[TOP] > EXPECTABLE * now[ABOVE]
     is_next_step = high - low < least / 5 < beyond <= least  # of a signal that has never varied
-    has_recurred = not (x < ranges[LOWEST] or x > ranges[HIGHEST])
-    has_recurred |= ranges[LEARNT_LOW] <= x - t.offset <= ranges[LEARNT_HIGH]
-    if is_next_step or (is_far and has_recurred and not is_odd):
+    lowest, highest = ranges[LOWEST], ranges[HIGHEST]
+    is_learnt = ranges[LEARNT_LOW] <= x - t.offset <= ranges[LEARNT_HIGH]
+    past = 0.0 if is_learnt else max(lowest - x, x - highest)  # beyond what has recurred
+    if is_next_step or (is_far and not is_odd and not past > ROUTINE * (highest - lowest)):
         t.excused = span
-    elif has_recurred:
+    elif not past > 0:
         t.new = span
     else:
         t.new, t.excused = 0, t.excused * (not is_odd)

@@ -15,7 +15,6 @@ from fedgrav.streams.timeline import ALARMED, HIGH, Timeline
 BUCKETS, BLOCKS = 1536, 128
 RUNS_PER_CHANNEL, RUN_RANGE = 6, (64, 256)
 HORIZON = 2**21  # rows: the age at which a run is 1/e as likely to be kept
-LATEST_SEGMENTS = 7
 N_PEAKS = 4  # for each channel
 _MOST_PARTS = 16
 
@@ -29,7 +28,7 @@ class Past:
     """Rows wait in `pending` until their block ends. Signals are counted from their origin."""
 
     timeline: Timeline  # of the signals
-    peaks: Timeline  # of each block: the channels' longest standstills, and the field's surprise
+    peaks: Timeline  # of each block: the channels' longest standstills, and largest changes
     runs: Array  # (n_runs, RUN, n_channels): normal rows, from all of its life
     run_starts: Array  # (n_runs,): the number of each one's first row
     n_rows: int = 0
@@ -38,12 +37,12 @@ class Past:
 
     @classmethod
     def empty(cls, n_channels: int) -> "Past":
-        timelines = Timeline.empty(n_channels), Timeline.empty(N_PEAKS * n_channels + 1)
+        timelines = Timeline.empty(n_channels), Timeline.empty(N_PEAKS * n_channels)
         return cls(*timelines, np.empty((0, RUN, n_channels), np.float32), np.empty(0, np.int64))
 
     def of(self, channels: Array) -> "Past":
         """The timelines of these channels alone, given as a mask."""
-        peaks = self.peaks.of(np.append(np.tile(channels, N_PEAKS), True))
+        peaks = self.peaks.of(np.tile(channels, N_PEAKS))
         return replace(self, timeline=self.timeline.of(channels), peaks=peaks)
 
     def add(self, times: Array, signals: Array, steady: Array, flags: Array) -> None:
@@ -68,31 +67,22 @@ class Past:
         (times, (signals, steady, flags)), self.pending = self.waiting(), []
         flags[is_odd] = np.maximum(flags[is_odd], ALARMED)
         self.timeline = self.timeline.extended(Timeline.of_rows(times, signals, flags), BUCKETS)
-        self._add_peaks(peaks, bool(flags.any()), len(times))
+        self._add_peaks(peaks, len(times))
         self._add_runs(steady, is_normal)
         self.n_rows += len(times)
         return len(times)
 
     def recurring_standstills(self, n_segments: int) -> Array:
         """The longest of each sort that has recurred, or NaN: (N_PEAKS, n_channels)."""
-        longest = _recurring(self.peaks, n_segments)[:-1]
-        return longest.reshape(N_PEAKS, -1)
-
-    def recurring_surprise(self, segment: float) -> float:
-        """The highest that the field has had on three of the last days, of so many rows each."""
-        latest = self.peaks[self.peaks.ages - self.peaks.counts < LATEST_SEGMENTS * segment]
-        return float(np.nan_to_num(_recurring(latest, LATEST_SEGMENTS)[-1]))
-
-    def settle_surprises(self, longest: float) -> None:
-        """Let a run of odd blocks count as having recurred, once it has more rows than this."""
-        first = len(self.peaks) - np.cumprod(self.peaks.flags[::-1, -1]).sum()
-        if self.peaks.counts[first:].sum() > longest:
-            self.peaks.flags[first:, -1] = 0
+        peaks = self.peaks
+        if not (n_parts := min(n_segments, len(peaks))):
+            return np.full(peaks.values.shape[2], np.nan).reshape(N_PEAKS, -1)
+        return recurring(peaks.values[:, HIGH], n_parts, peaks.counts).reshape(N_PEAKS, -1)
 
     def forget(self, channels: Array) -> None:
         """Drop the values of these channels, given as a mask."""
         self.timeline = self.timeline.without(channels)
-        self.peaks = self.peaks.without(np.append(np.tile(channels, N_PEAKS), False))
+        self.peaks = self.peaks.without(np.tile(channels, N_PEAKS))
         self.drop_runs()
 
     def drop_runs(self, since: int = 0) -> None:
@@ -100,9 +90,8 @@ class Past:
         is_kept = self.run_starts < since
         self.runs, self.run_starts = self.runs[is_kept], self.run_starts[is_kept]
 
-    def _add_peaks(self, peaks: Array, is_odd: bool, n_rows: int) -> None:
-        flags = np.append(np.zeros(len(peaks) - 1), is_odd)
-        block = Timeline.of_rows(np.zeros(1), peaks[None], flags[None])
+    def _add_peaks(self, peaks: Array, n_rows: int) -> None:
+        block = Timeline.of_rows(np.zeros(1), peaks[None], np.zeros((1, len(peaks))))
         both = self.peaks.extended(replace(block, counts=np.full(1, float(n_rows))), BLOCKS)
         self.peaks = both[both.ages - both.counts < self.timeline.counts.sum()]
 
@@ -131,10 +120,3 @@ def _cells(signals: Array, steady: Array, flags: Array) -> Array:
             cells[1, i, k] = steady[i, k] if abs(steady[i, k]) < 1e37 else np.nan
             cells[2, i, k] = flags[i, k]
     return cells
-
-
-def _recurring(peaks: Timeline, n_segments: int) -> Array:
-    if not (n_parts := min(n_segments, len(peaks))):
-        return np.full(peaks.values.shape[2], np.nan)
-    separate = peaks.without(peaks.continuing(n_parts))
-    return recurring(separate.values[:, HIGH], n_parts, separate.counts)

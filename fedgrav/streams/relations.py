@@ -17,7 +17,7 @@ from fedgrav.streams.wander import wander
 
 RUN = 17  # consecutive rows, as they are kept for fitting: a prime, to be in step with no cycle
 GROUP = 64  # the most channels that foretell each other, so that cost grows in line with width
-SPAN = 6.0  # rows, over which the energy is averaged
+SPAN = 5.0  # rows, over which the energy is averaged
 MOST_ENERGY = 64.0  # of one residual, so that a wild value soon fades
 LEAST_ENERGY = 0.25  # of all the residuals, that can alarm
 LEAST_SCALE, CAUTION = 0.025, 2.0  # of the tail of that energy's log, which clipping has shortened

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgrav.features.clock import OFFSET, TIME
-from fedgrav.features.windows import reach_of
+from fedgrav.features.windows import STEPS_PER_WINDOW
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import Derived, stored_as
 from fedgrav.streams import relations, signals
@@ -180,19 +180,18 @@ class Stream:
         disagreement = self._disagreement(steady, hidden != SHOWN, moves[RESOLUTION])
         return Judged(stamps, found, ratios, findings, flags, hidden, moves, *disagreement)
 
-    def end_block(self, surprise: float, is_odd: Array, is_normal: Array) -> Array:
-        """Learn the rows since the last block, of which the field found some odd, up to `surprise`.
+    def end_block(self, is_odd: Array, is_normal: Array) -> Array:
+        """Learn the rows since the last block, of which the field found some odd and some normal.
 
         Returns which channels have turned out to be of another kind, and so start afresh.
         """
-        self.remember(surprise, is_odd, is_normal)
-        self.past.settle_surprises((LASTING - DAY) / self.bounds.period)
+        self.remember(is_odd, is_normal)
         if (is_revised := signals.revise(self.tracker.channels, self.names)).any():
             self.forget(is_revised)
         is_near, segment = self.tracks["is_near"] > 0, self.bounds.segment
         if self._keep_new_levels() or self.n_unfitted >= QUIET_SEGMENTS * segment:
             self.fit()
-        elif self.n_waited >= segment / 2 and (is_near.any() or is_odd.any()):
+        elif self.n_waited >= segment / 2 and is_near.any():
             self.fit(is_near)
         return is_revised
 
@@ -200,7 +199,6 @@ class Stream:
         """Fit the bounds again, or only those of the `chosen` channels, given as a mask."""
         before, self.fitted_bounds = self.bounds, None
         if chosen is not None and chosen.mean() < 0.5:
-            chosen[0] |= not chosen.any()  # the figures of the whole stream come with any channel's
             own = self.origin[chosen], self.channels[chosen], self.is_dated
             self.fitted_bounds = before.updated(chosen, fit_bounds(self.past.of(chosen), *own))
         if self.fitted_bounds is None:
@@ -239,13 +237,14 @@ class Stream:
     def _limits(self) -> tuple[tuple, tuple]:
         """The `bounds` and the `rules` that `track` takes."""
         bounds, fitted, n = self.bounds, self.fitted_relations, len(self.names)
+        span = self.window * (1 + 1 / STEPS_PER_WINDOW) + 2  # the rows that one reading shows in
         related = fitted.ranges if fitted else np.full((n, 3), np.nan)
         ranges = self.known, bounds.recurred, np.full(n, bounds.schedule.shape[1] == 1), related
         rows = (
             self.past.timeline.width,
             bounds.bucket,
             self.window,
-            reach_of(self.window) + 2,
+            span,
             bounds.longest,
         )
         return (*bounds[:4], np.column_stack(ranges)), (
@@ -267,10 +266,10 @@ class Stream:
             return found, found
         return found, fitted.judge(steady, np.where(is_masked, np.inf, leeway), rest)
 
-    def remember(self, surprise: float, is_odd: Array, is_normal: Array) -> None:
+    def remember(self, is_odd: Array, is_normal: Array) -> None:
         """Move the rows since the last block into its past. Arguments are as for `end_block`."""
         tracks = self.tracks
-        peaks = np.concatenate([*(tracks[name] for name in _PEAKS), [surprise]])
+        peaks = np.concatenate([tracks[name] for name in _PEAKS])
         for name in _PEAKS:
             tracks[name] = 0
         n_rows = self.past.end_block(peaks, is_odd, is_normal)

@@ -3,7 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedgrav.numerics.clustering import gather, kmeans
-from fedgrav.numerics.products import manhattan_distances, multiply, nearest, pairwise, panel
+from fedgrav.numerics.products import (
+    manhattan_distances,
+    multiply,
+    nearest,
+    pairwise,
+    panel,
+    triangle,
+)
 
 shapes = st.tuples(st.integers(1, 70), st.integers(1, 70), st.integers(1, 40), st.integers(0, 999))
 
@@ -17,9 +24,9 @@ def draw(n_rows, n_points, width, seed):
 def test_kernels_agree_with_numpy(shape):
     rows, points = draw(*shape)
     squared = ((rows[:, None] - points) ** 2).sum(axis=2)
-    triangle = np.triu(points.T)
-    product = multiply(rows, panel(triangle.T))[:, : len(points)]
-    np.testing.assert_allclose(product, rows @ triangle, atol=1e-4)
+    matrix = np.triu(np.tril(points.T, 10))
+    product = multiply(rows, *triangle(matrix))[:, : len(points)]
+    np.testing.assert_allclose(product, rows @ matrix, atol=1e-4)
     np.testing.assert_allclose(pairwise(rows, points), squared, rtol=1e-5)
     gaps = manhattan_distances(rows, panel(points))[:, : len(points)]
     np.testing.assert_allclose(gaps, np.abs(rows[:, None] - points).sum(axis=2), rtol=1e-5)
