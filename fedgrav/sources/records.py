@@ -50,15 +50,15 @@ class RecordReader:
     """Recognises the keys of each device, and gives the readings of its records as batches.
 
     A device is named by its topic, or as "TOPIC/ID" where sensors share one. Rows are numbered on
-    from `line`. While `has_room()` is false, a new device's rows have no values, so that a flood
-    of names costs little. Every ValueError has one of a fixed set of causes.
+    from `line`. While `has_room(name)` is false, a new device's rows have no values, so that a
+    flood of names costs little. Every ValueError has one of a fixed set of causes.
     """
 
     def __init__(
         self,
         overrides: Overrides | None = None,
         line: int = 0,
-        has_room: Callable[[], bool] = lambda: True,
+        has_room: Callable[[str], bool] = lambda _: True,
     ) -> None:
         self.line, self.n_bad_values = line, 0
         self._overrides, self._has_room = overrides or Overrides(), has_room
@@ -151,7 +151,7 @@ class RecordReader:
             record = {key: value for key, value in record.items() if key not in naming}
         if not (device := self._devices.get(name)):
             check_name(name)
-            if not self._has_room():
+            if not self._has_room(name):
                 self.line += 1
                 self._rows.append(Row(self.line, name, time, math.nan, {}, {}))
                 return True

@@ -23,7 +23,7 @@ from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.device_files import DeviceFiles
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.view import View
-from fedgrav.pipeline import Settings
+from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.heartbeat import Heartbeat
 from fedgrav.pipeline.incidents import ACCEPT, UNDO, Decision
@@ -78,7 +78,7 @@ def life():
 
 def whole(journal):
     journal.pager.fetch(list(journal.pipeline.devices.values()))
-    return codec.encode(journal.pipeline)
+    return codec.encode(codec.decode(codec.encode(journal.pipeline), Pipeline))  # 1 becomes 1.0
 
 
 def test_devices_on_disk_and_crashes_change_no_score_incident_or_summary(store, tmp_path):
@@ -228,6 +228,15 @@ def test_at_last_new_devices_are_refused_and_status_says_why(store, monkeypatch,
     used[0] = 0
     assert not site.send("old")["problems"]
     assert site.send("new")["rows"] == 5
+
+
+def test_a_full_gateway_still_takes_a_known_device_whose_keys_it_has_lost(store):
+    Site(store, UNLIMITED).send("old")
+    store.drop("roles", "true", [])
+    store.commit()
+    site = Site(store, NO_ROOM)
+    assert site.send()["problems"]
+    assert site.send("old")["rows"] == 2
 
 
 @pytest.mark.parametrize(

@@ -304,7 +304,7 @@ def test_devices_that_share_no_keys_make_no_huge_batch():
 
 
 def test_nothing_is_kept_of_devices_that_have_no_room_or_are_forgotten():
-    reader = RecordReader(has_room=lambda: False)
+    reader = RecordReader(has_room=lambda _: False)
     assert (publish(reader, {"bar": 1}), reader.changed()) == ([("t", {})], {})
     reader = RecordReader()
     publish(reader, *({"device_id": name, "bar": "E1"} for name in "ab"))

@@ -69,11 +69,11 @@ class Intake:
         self._database, self._pipeline, self._set_aside = database, pipeline, set_aside
         self._own_topic = config.mqtt.incidents_topic if config.mqtt else None
         self._counts, self._skipped = database.counter("counts"), database.counter("skipped")
-        self._receipts = Receipts(database)
+        self._receipts, self._is_full = Receipts(database), is_full
         self._reader = RecordReader(
             config.overrides,
             database.notes.get("lines", pipeline.n_rows),
-            has_room=lambda: len(pipeline.devices) < config.max_devices and not is_full(),
+            has_room=self._has_room,
         )
         for device, roles in database.ask("SELECT * FROM roles"):
             if device in pipeline.devices:
@@ -131,6 +131,11 @@ class Intake:
             if reason != TIME:  # it dates the readings
                 names[reason].append(name)
         return [f"not watched ({reason}): {listed(own, 24)}" for reason, own in names.items()]
+
+    def _has_room(self, name: str) -> bool:
+        """The pipeline may know a device whose keys were lost with the database."""
+        devices, most = self._pipeline.devices, self._pipeline.settings.max_devices
+        return name in devices or (len(devices) < most and not self._is_full())
 
     def _add_messages(self, item: Published, group: Group, now: float) -> None:
         packet_ids = group.packets[item.connection]

@@ -114,7 +114,7 @@ class Pager:
                 give_back_memory(0)
                 if not others or (excess := self._budget.excess(wanted + STEP_BYTES)) <= 0:
                     return ""
-                while others and excess + STEP_BYTES > 0:
+                while others and excess > -STEP_BYTES:
                     excess -= self.save(device := others.pop()).size
                     self._in_memory.pop(device.name).put_away()
         except OSError as error:
