@@ -6,7 +6,7 @@ export FLWR_TELEMETRY_ENABLED := 0
 export FLWR_DISABLE_UPDATE_CHECK := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: demo test test-slow lint bench clean
+.PHONY: demo test test-slow test-arm lint bench clean
 .PRECIOUS: .venv/with-%
 
 demo: .venv/with-nothing
@@ -17,6 +17,9 @@ test: .venv/with-test
 
 test-slow: .venv/with-test
 	$(BIN)/pytest -m slow
+
+test-arm: .venv/with-test .venv/arm64/python
+	$(BIN)/pytest -m slow -s tests/arm
 
 lint: .venv/with-lint
 	$(BIN)/ruff check
@@ -29,6 +32,9 @@ bench: .venv/with-bench
 
 clean:
 	find fedgrav -name __pycache__ -prune -exec rm -r {} +
+
+.venv/arm64/python: pyproject.toml | $(BIN)/uv
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/arm/make_python.sh $(@D)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedgrav needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -23,6 +23,7 @@ PARTS = (
     "interfaces",
     "commands",
     "gateway",
+    "crowd",
     "paper",
 )
 

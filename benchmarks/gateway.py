@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import threading
 import time
 from collections import defaultdict
@@ -26,8 +25,6 @@ DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"
 WARM_UP = 600  # readings of each device
 SMALL_ROWS = {3: 3_000, 40: 1_000, 500: 200}  # by columns
-CROWD_WARM_UP, TURNS = 420, 3
-CAP_BYTES = 1_400_000_000  # of writable addresses, which include unused stacks and holes
 
 
 def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
@@ -39,7 +36,7 @@ def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
 
 
 @contextmanager
-def _site(before: Sequence[str] = ()) -> Iterator[tuple[Mosquitto, Gateway]]:
+def site(before: Sequence[str] = ()) -> Iterator[tuple[Mosquitto, Gateway]]:
     program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
         raise SystemExit("install mosquitto to measure the gateway")
@@ -69,7 +66,7 @@ def _bare_subscriber(broker: Mosquitto, messages: list[tuple[str, bytes]]) -> tu
 
 def rate(data: Path, n_readings: int = 400_000) -> pd.DataFrame:
     """Draining a QoS 1 backlog from 200 devices past their warm-up, to stored verdicts."""
-    with _site() as (broker, gateway):
+    with site() as (broker, gateway):
         readings = plant()
         messages = list(islice(plant(), n_readings))
         seconds = {"bare paho subscriber": _bare_subscriber(broker, messages)}
@@ -89,11 +86,11 @@ def widths(data: Path) -> pd.DataFrame:
     """Readings a second from one device past its warm-up, to stored verdicts."""
     table: dict[tuple[int, int], dict[str, float]] = defaultdict(dict)
     for (n_columns, small), cores in product(SMALL_ROWS.items(), (1, 2)):
-        with _site(on_cores(cores)) as site:
+        with site(on_cores(cores)) as ends:
             for way, send in ("MQTT", _over_mqtt), ("gRPC", _over_grpc):
-                send(*site, _records(WARM_UP, n_columns))
+                send(*ends, _records(WARM_UP, n_columns))
                 for n_rows in small, 10 * small:
-                    seconds = send(*site, _records(n_rows, n_columns))
+                    seconds = send(*ends, _records(n_rows, n_columns))
                     table[n_columns, n_rows][f"{way}, cores: {cores}"] = n_rows / seconds
     return pd.DataFrame(table).T.rename_axis(["columns", "readings"]).sort_index(axis=1)
 
@@ -121,7 +118,7 @@ def _over_grpc(_: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) 
 
 def latency(data: Path, per_second: int = 200) -> pd.DataFrame:
     """From publishing a faulty reading to hearing of its incident, while 200 devices report."""
-    with _site() as (broker, gateway):
+    with site() as (broker, gateway):
         readings, stop = plant(), threading.Event()
         broker.publish(islice(readings, DEVICES * WARM_UP))
         gateway.wait_for_rows(DEVICES * WARM_UP)
@@ -155,7 +152,7 @@ def _time_fault(client: Client, events, device: str) -> float:
 def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.DataFrame:
     """The gateway's process and folder, as readings from 200 devices come over MQTT."""
     records, readings, part = [], plant(), 100_000
-    with _site() as (broker, gateway):
+    with site() as (broker, gateway):
         for done in range(part, n_readings + 1, part):
             broker.publish(islice(readings, part))
             gateway.wait_for_rows(done - part)
@@ -176,75 +173,6 @@ def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.Dat
     return pd.DataFrame(records).set_index("readings")
 
 
-def crowd(data: Path, n_devices: int = 2_000, all_keys: Sequence[int] = (20, 100)) -> pd.DataFrame:
-    """Many wide devices under a cap on memory. Each warms up, and then all report in turn.
-
-    The gateway is killed in the midst of that, and must end with every reading counted once.
-    """
-    records = {}
-    for n_keys in all_keys:
-        with _site(["prlimit", f"--data={CAP_BYTES}"]) as (broker, gateway):
-            records[n_keys] = _crowded(broker, gateway, n_devices, n_keys)
-    return pd.DataFrame(records).T.rename_axis("keys")
-
-
-def _crowded(broker: Mosquitto, gateway: Gateway, n_devices: int, n_keys: int) -> dict[str, float]:
-    rng, keys, n_sent = np.random.default_rng(0), [f"sensor_{k}" for k in range(n_keys)], 0
-    start = time.time() - 60 * (WARM_UP + 2 * TURNS)
-
-    def send(readings: list[tuple[int, int]]) -> None:
-        """Each is a device's number and a minute."""
-        nonlocal n_sent
-        rows = rng.normal(20, 1, (len(readings), n_keys)).round(2).tolist()
-        broker.publish(
-            (f"plant/{n}", to_json(dict(zip(keys, row, strict=True), time=start + 60 * minute)))
-            for (n, minute), row in zip(readings, rows, strict=True)
-        )
-        n_sent += len(readings)
-
-    def catch_up(n_behind: int = 0) -> None:
-        def is_done() -> bool:
-            assert gateway.process.poll() is None, gateway.log
-            return gateway.view.status()["rows"] >= n_sent - n_behind
-
-        until(is_done, 900, every=0.1)
-
-    def in_turn(first: int) -> list[tuple[int, int]]:
-        return [(n, first + turn) for turn in range(TURNS) for n in range(n_devices)]
-
-    for device in range(n_devices):
-        send([(device, minute) for minute in range(CROWD_WARM_UP)])
-        if not device % 20:
-            catch_up(20 * CROWD_WARM_UP)
-    catch_up()
-    cpu, written = gateway.cpu_seconds, _bytes_written(gateway)
-    send(in_turn(CROWD_WARM_UP))
-    catch_up()
-    found = {
-        "ms a reading": 1000 * (gateway.cpu_seconds - cpu) / (TURNS * n_devices),
-        "kB written a reading": (_bytes_written(gateway) - written) / (1000 * TURNS * n_devices),
-    }
-    send(in_turn(CROWD_WARM_UP + TURNS))
-    catch_up(TURNS * n_devices - 1)
-    peak = gateway.megabytes("VmHWM")
-    gateway.stop(signal.SIGKILL)
-    killed = time.monotonic()
-    gateway.start()
-    found |= {"restart, s": time.monotonic() - killed, "restart, CPU s": gateway.cpu_seconds}
-    catch_up()
-    status = gateway.view.status()
-    assert (status["rows"], status["refused"]) == (n_sent, {}), status
-    files = (path for path in gateway.state.rglob("*") if path.is_file())
-    return found | {
-        "MB at most": 1.024 * max(peak, gateway.megabytes("VmHWM")),
-        "MB on disk": sum(path.stat().st_size for path in files) / 1e6,
-    }
-
-
-def _bytes_written(gateway: Gateway) -> int:
-    return int(Path(f"/proc/{gateway.process.pid}/io").read_text().split("wchar:")[1].split()[0])
-
-
 def bad_input(data: Path) -> pd.DataFrame:
     """What floods cost, one after another. Good readings follow each, and must all be taken."""
     floods = {
@@ -254,7 +182,7 @@ def bad_input(data: Path) -> pd.DataFrame:
         "new topic and key": (100_000, lambda n: (f"plant/new/{n}", {f"key{n}": 1.5})),
     }
     records, readings = {}, plant(1)
-    with _site() as (broker, gateway):
+    with site() as (broker, gateway):
 
         def catch_up() -> None:
             n_good = len(gateway.view.readings("plant/0", limit=10**6)) + WARM_UP
@@ -276,4 +204,4 @@ def bad_input(data: Path) -> pd.DataFrame:
     return pd.DataFrame(records).T
 
 
-TABLES = rate, widths, latency, bad_input, memory, crowd
+TABLES = rate, widths, latency, bad_input, memory
