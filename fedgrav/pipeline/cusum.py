@@ -48,7 +48,8 @@ class Cusum(NamedTuple):
         patience = int(min(max(2 * HOUR / period, 8), 4 * window))
         together = max(min(32 * period, HOUR), 3 * period)
         fewest = min(2 * window, max(6 * HOUR / period, 6))
-        return cls(alarm, alarm, alarm - 1, 1.5, enough, math.inf, patience, together, fewest)
+        leak = min(1.5, enough / fewest / 2)
+        return cls(alarm, alarm, alarm - 1, leak, enough, math.inf, patience, together, fewest)
 
     def bearable(self, alarms: int) -> int:
         """How many calm rows in a row end an incident. A long fault may falter for longer."""

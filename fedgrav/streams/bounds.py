@@ -25,7 +25,7 @@ from fedgrav.streams.schedule import (
 from fedgrav.streams.signals import LEVEL, STATE, TOTAL
 from fedgrav.streams.state import SPANS
 from fedgrav.streams.timeline import CALM, DAY, HIGH, HOUR, LEFT_OUT, LOW, MEAN, SLOT, Timeline
-from fedgrav.streams.wander import wander
+from fedgrav.streams.wander import wander, youth
 from fedgrav.streams.weekdays import weekday
 
 MARGIN, FEW_MARGIN = 1.3, 8.0  # times what has recurred; the second over the root of its sample
@@ -52,7 +52,7 @@ class Bounds(NamedTuple):
     recurred: Array  # (n_channels, 2): the same of what has recurred, and where it may yet wander
     noise: Array  # (n_channels,): how far its readings usually stray
     is_state: Array  # (n_channels,)
-    youth: float = 1.0  # it falls from 1 once a daily cycle has had time to recur
+    age: float = 0.0  # the seconds that its timeline spans, or 0 with no dates
     period: float = 1.0  # seconds from one row to the next
     bucket: float = 1.0  # rows
     segment: float = 0.0  # rows
@@ -107,6 +107,7 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     is_young |= len(is_known) - is_known.argmax(axis=0) < fewest
     timeline = past.timeline.without(is_left_out | is_young)
     n_segments, n_rows = timeline.n_segments, timeline.counts.sum()
+    age = float(np.ptp(timeline.times)) if is_dated else 0.0
     # An excursion may shape the schedule with all its days, but recurs only if it comes again.
     separate = timeline.without(timeline.continuing(n_segments))
     overall = fit_overall(separate, n_segments)
@@ -121,12 +122,11 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     floors[:, 1:] = np.maximum(floors[:, 1:], LEAST_PEAK * noise / np.sqrt(SPANS))
     outside = residuals(separate, expected)
     limits, mean = (
-        _limits(outside, expected, n_segments, np.ptp(timeline.times) / DAY * is_dated),
+        _limits(outside, expected, n_segments, age / DAY),
         outside[:, MEAN],
     )
     calm = np.where(timeline.flags == CALM, mean, np.nan)
-    youth = min(RECURRENCES * DAY / max(np.ptp(timeline.times), 1), 1) if is_dated else 1.0
-    allowance = youth * wander(calm, calm[16:], len(calm) / 16)[:, None]
+    allowance = youth(age) * wander(calm, calm[16:], len(calm) / 16)[:, None]
     limits[:, 0] += np.nan_to_num(allowance / scales)
     reach = overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]
     recurred = overall[:, EXPECTED, None] + reach * [-1, 1]
@@ -140,7 +140,7 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     ]
     stillness = np.c_[longest, -origin, ranges[:, 1], np.where(change > 0, JUMP * change, np.inf)]
     stillness[is_state | ~is_varying | np.isnan(still) | (not is_dated), :3] = np.inf
-    limits[:, 1:] = limits[:, 1:] if is_dated and np.ptp(timeline.times) >= HOUR else np.inf
+    limits[:, 1:] = limits[:, 1:] if age >= HOUR else np.inf
 
     periods = np.diff(timeline.times) / timeline.counts[:-1]
     period = float(np.median(periods[periods > 0])) if (periods > 0).any() else 1.0
@@ -149,7 +149,7 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
         recurred=recurred,
         noise=noise[:, 0],
         is_state=is_state,
-        youth=youth,
+        age=age,
         period=period,
         bucket=float(timeline.counts.mean()),
         segment=float(n_rows / n_segments),

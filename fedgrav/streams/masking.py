@@ -24,6 +24,7 @@ from fedgrav.streams.state import (
 # normal though new to them, and so raises no alarm; or is out of bounds, and explains their alarm.
 SHOWN, NEW, EXCUSED, HIDDEN = range(4)
 FAR = 0.5  # of the range that they have learnt, beyond its ends
+SWITCH = 4.0  # times the largest change that they have learnt
 ROUTINE = 0.15  # of the range that has recurred, by which a routine may pass it
 EXPECTABLE = 1.5  # times as far as readings have recurrently strayed
 
@@ -42,7 +43,9 @@ def mask_calm(t: Any, k: int, now: Array, bounds: tuple, rules: tuple, span: flo
     is_odd |= x - t.offset < ranges[k, RELATED_LOW] or x - t.offset > ranges[k, RELATED_HIGH]
     if t.step or (is_odd and is_accepted(t.last + origin[k], np.nan, accepted, k)):
         t.excused = span
-    if 2 * ranges[k, RELATED_CHANGE] < t.change < jump < np.inf:  # it switches, as it has before
+    if (
+        SWITCH * ranges[k, RELATED_CHANGE] < t.change < jump < np.inf
+    ):  # it switches, as it has before
         t.new = span
 
 

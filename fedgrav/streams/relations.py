@@ -12,8 +12,8 @@ from fedgrav.numerics.calibration import FOLDS, Calibrator, held_out_scores
 from fedgrav.numerics.compiled import Array, inlined, kernel
 from fedgrav.numerics.internals import borrowed
 from fedgrav.streams.ranks import recurring
-from fedgrav.streams.timeline import FEWEST_SEGMENTS
-from fedgrav.streams.wander import wander
+from fedgrav.streams.timeline import FEWEST_SEGMENTS, HOUR
+from fedgrav.streams.wander import wander, youth
 
 RUN = 17  # consecutive rows, as they are kept for fitting: a prime, to be in step with no cycle
 GROUP = 64  # the most channels that foretell each other, so that cost grows in line with width
@@ -24,6 +24,7 @@ LEAST_SCALE, CAUTION = 0.025, 2.0  # of the tail of that energy's log, which cli
 LEAST_FILLED = 0.75  # of the runs' rows, for a signal to be related to the others
 REACH = 2.0  # residual deviations, within which a reading is said to be usual
 RIDGE = 0.02  # over the root of the number of channels, among which close partners are likelier
+CHANCE = 0.2  # of its range, that a signal past its first hour may miss without wandering
 FEWEST_RUNS = 2 * FOLDS
 LEAST_LEEWAY = 0.5  # residual deviations; a smaller one is not worth its cost
 SWEEPS = 3  # over the masked signals, each of which is foretold from all the rest
@@ -73,8 +74,11 @@ class Relations(NamedTuple):
         return float(REACH / max(self.regression.weights[channel, 0, channel % GROUP], 1e-30))
 
 
-def fit_relations(runs: Array, origin: Array, n_rows: float, youth: float) -> Relations | None:
-    """From `runs` (n_runs, RUN, n_channels) of a stream that has had `n_rows`; None if too few."""
+def fit_relations(runs: Array, origin: Array, n_rows: float, age: float) -> Relations | None:
+    """From `runs` (n_runs, RUN, n_channels) of a stream that has had `n_rows` in `age` seconds.
+
+    None if they are too few.
+    """
     if len(runs) < FEWEST_RUNS:
         return None
     runs = np.where(np.isfinite(runs).mean(axis=(0, 1)) >= LEAST_FILLED, runs, np.nan)
@@ -87,7 +91,7 @@ def fit_relations(runs: Array, origin: Array, n_rows: float, youth: float) -> Re
     is_switch = (np.abs(lowest) < resolutions / 1000) & np.isclose(highest, resolutions)
     leeway = np.tile(resolutions * ~is_switch, (len(rows), 1))
     # A signal whose range still grows says ever less about the others.
-    drift = youth**4 * wander(runs[:, 0], runs[:, -1], n_rows / RUN)
+    drift = youth(age) ** 4 * wander(runs[:, 0], runs[:, -1], n_rows / RUN, CHANCE * (age > HOUR))
     folds = np.repeat(np.arange(len(runs)) * 2 * FOLDS // len(runs) % FOLDS, RUN)
     is_settled = np.arange(len(rows)) % RUN >= RUN // 2
 

@@ -210,7 +210,7 @@ class Stream:
 
     def fit_relations(self) -> None:
         self.fitted_relations = fit_relations(
-            self.past.runs, self.origin, self.past.n_rows, self.bounds.youth
+            self.past.runs, self.origin, self.past.n_rows, self.bounds.age
         )
 
     def note_learnt(self, signals: Array) -> None:
