@@ -10,6 +10,7 @@ import pandas as pd
 from benchmarks import planted, recordings
 from benchmarks.incidents import incidents_of, is_within, overlaps, spans_of
 from benchmarks.patching import Patches, patched
+from fedgrav import Detector
 from fedgrav.sources import Batch, concatenate, open_source
 from fedgrav.streams.bounds import Bounds
 from fedgrav.streams.relations import Disagreement
@@ -119,4 +120,21 @@ def nab(data: Path) -> pd.DataFrame:
     return _table(_on_nab, [(concatenate(list(open_source(path))), own) for path, own in series])
 
 
-TABLES = planted_faults, nab
+def skab(data: Path) -> pd.DataFrame:
+    """Verdicts on young streams that drift: SKAB's runs, each fitted on 400 rows, on one seed."""
+
+    def count(run: recordings.Run) -> Counter[str]:
+        detector, is_fault = Detector(window="auto", random_state=0).fit(run.history), run.is_fault
+        is_raised = detector.predict(run.test) == -1
+        healthy, inside = (~is_fault).sum(), (is_raised & ~is_fault).sum()
+        return Counter(
+            faults=is_fault.sum(),
+            caught=(is_raised & is_fault).sum(),
+            healthy=healthy,
+            inside=inside,
+        )
+
+    return _table(count, [(run,) for run in recordings.skab(data)])
+
+
+TABLES = planted_faults, nab, skab
