@@ -1,6 +1,7 @@
 import json
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -102,10 +103,12 @@ def test_a_ray_cluster_of_two_nodes_gives_what_one_process_does(
             *("unshare", "--uts", "sh", HERE / "cluster.sh", "flwr", "run", HERE.parents[1]),
             "--stream",
             "--federation-config=num-supernodes=3 client-resources-num-cpus=1",
-            f"--run-config=data='{plan.data}' rounds={plan.rounds} out='{tmp_path}'",
+            f"--run-config=data='{plan.data}' rounds={plan.rounds} out='{tmp_path}' seeds=2"
+            " partition='dirichlet:2' participation=0.7 infected=1 shared-test=true",
             as_root=True,  # to lay the cable between the two nodes
         )
     assert set(re.findall(r"gateways run on (\w+)", log)) == {"head", "worker"}, log
-    expected = run_plan(plan)[1].results
+    options = {"partition": "dirichlet:2", "participation": 0.7, "infected": 1, "shared_test": True}
+    expected = run_plan(replace(plan, seeds=2, **options))[1].results
     found = json.loads((tmp_path / "results.json").read_text())
     assert found == json.loads(to_json(expected))
