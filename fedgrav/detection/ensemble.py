@@ -60,8 +60,10 @@ class Ensemble:
         if self.model is None or self.calibrator is None:
             surprises: Array = np.min([view.surprise(vectors) for view in self.fleet], axis=0)
             return surprises
+        if len(vectors) == 1 and not self.others:
+            return self._blended(self._of_one(vectors), vectors)
         if not self.others:
-            return self._blended(self._own(vectors), vectors)
+            return self._blended(_calibrated(vectors, self.model, self.calibrator), vectors)
         rows = self.model.scaling.apply(vectors)
         others = (other.surprise(rows) for other in self.others)
         own = harmonic_mean([own_surprise(vectors, self.model), *others])
@@ -93,7 +95,7 @@ class Ensemble:
         return scaling.unscaled(heavy[(heavy**2).sum(axis=1).argmin()])
 
     @cached_property
-    def _own(self) -> Callable[[Array], Array]:
+    def _of_one(self) -> Callable[[Array], Array]:
         return bound(_calibrated, self.model, self.calibrator)
 
     def _blended(self, own: Array, vectors: Array) -> Array:

@@ -89,7 +89,7 @@ class StreamDetector(OnlineDetector):
         self.accept_signals(values, judged.sides(), rate)
 
     def accept_signals(self, values: Array, sides: list[tuple[int, float]], rate: float) -> None:
-        """The same for rows whose readings are signals. `sides` is as for `Stream.accept`."""
+        """The same for rows whose readings are signals. `sides` is as in streams/decisions.py."""
         n_channels, tracks = len(self.stream.names), self.stream.tracks
         accept(self.stream, values[:, :n_channels], sides)
         steady = values.copy()

@@ -51,7 +51,7 @@ def capture_as_lines(file: io.BufferedReader) -> tuple[io.BufferedReader, str]:
 def check_installed() -> None:
     if not find_spec("nfstream"):
         raise ValueError(
-            "packets are read by nfstream; install it with `pip install 'fedgrav[packets]'`"
+            "packets are read by nfstream; in fedgrav's clone, run `pip install '.[packets]'`"
         )
 
 
