@@ -259,12 +259,14 @@ def another_app_runs_on_the_server_alone(rig, sites):
 
 
 def the_dashboard_shows(sites):
-    dashboard = Service([*FEDGRAV, "dashboard", "--state", "fleet"], Path("dashboard.out"))
+    Path("token").write_text(token := "0123456789abcdef" * 2)
+    command = [*FEDGRAV, "dashboard", "--state", "fleet", "--token-file", "token"]
+    dashboard = Service(command, Path("dashboard.out"))
     dashboard.start()
 
     def page():
         with suppress(OSError):
-            return urlopen("http://127.0.0.1:9466").read().decode()
+            return urlopen(f"http://127.0.0.1:9466/?token={token}").read().decode()
 
     shown = until(page)
     assert all(site.name in shown for site in sites)

@@ -144,8 +144,10 @@ def test_nothing_is_accepted_while_warming_up():
 
 @both_kinds
 def test_rows_in_review_are_held_and_judged_again(window):
-    detector = fitted(50 + noise(2000), window).partial_fit(50 + 1.2 * noise(1500, seed=1))
-    held = np.concatenate([part.arrivals[~part.is_training] for part in detector.online_.queue])
+    detector, held = fitted(50 + noise(2000), window), []
+    for rows in np.split(50 + 1.2 * noise(1500, seed=1), 15):  # a refit may empty the queue
+        queue = detector.partial_fit(rows).online_.queue
+        held += [arrival for part in queue for arrival in part.arrivals[~part.is_training]]
     memory = detector.partial_fit(50 + noise(5500, seed=2)).online_.reservoir
     assert memory.is_training[np.isin(memory.arrivals, held)].any()
 
