@@ -1,7 +1,10 @@
+import zlib
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -144,6 +147,10 @@ def model_file(tmp_path_factory):
 def test_a_damaged_model_file_is_refused(model_file, place, is_cut):
     data, damaged = bytearray(model_file.read_bytes()), model_file.with_name("damaged")
     data[int(place * len(data))] ^= 0x55
+    with suppress(zlib.error):  # a changed reference to equal bytes unpacks to the same
+        whole, changed = (one.partition(b"\n") for one in (model_file.read_bytes(), data))
+        is_same = zlib.decompress(changed[2]) == zlib.decompress(whole[2])
+        assume(is_cut or changed[0] != whole[0] or not is_same)
     damaged.write_bytes(data[: int(place * len(data))] if is_cut else data)
     with pytest.raises(ValueError, match="damaged: "):
         Detector.load(damaged)

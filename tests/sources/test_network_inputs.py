@@ -65,7 +65,7 @@ def test_a_capture_with_no_packet_or_no_library_is_refused(capture, tmp_path, mo
     with pytest.raises(ValueError, match="cut short before its first packet"):
         open_source(tmp_path / "cut")
     monkeypatch.setitem(sys.modules, "nfstream", None)
-    with pytest.raises(ValueError, match=r"pip install 'fedgrav\[packets\]'"):
+    with pytest.raises(ValueError, match=r"pip install '\.\[packets\]'"):
         open_source(capture)
 
 
