@@ -12,7 +12,7 @@ from fedgrav.storage.codec import Document, build
 from fedgrav.streams.decisions import accept
 from fedgrav.streams.past import BUCKETS
 from fedgrav.streams.stream import Stream
-from fedgrav.streams.timeline import DAY, SLOT, Timeline
+from fedgrav.streams.timeline import DAY, SLOT, Timeline, finite
 
 _HALF_WAY = 1.3  # as in version 1's envelope
 _CALIBRATING_ROWS = 10_000
@@ -56,7 +56,7 @@ def _stream(old: Document, profile: Profile, clock: float, period: float) -> Str
     ages = (n_rows + old["block"]["n_rows"] - arrivals) * period
     # Gaps were not stored, so the hours are a guess. Turning each day hides any false schedule.
     times = clock - ages - ages // DAY * _DAILY_TURN
-    timeline = Timeline.of_rows(times, signals, np.zeros(signals.shape))
+    timeline = Timeline.of_rows(times, finite(signals), np.zeros(signals.shape))
     width = int(min(np.median(counts), max(SLOT / period, 1)))
     stream.past.timeline = replace(timeline[-BUCKETS:], width=width, counts=1.0 * counts[-BUCKETS:])
     stream.past.n_rows = n_rows

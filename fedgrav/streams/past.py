@@ -10,7 +10,7 @@ from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import recurring
 from fedgrav.streams.records import PastRecord
 from fedgrav.streams.relations import RUN
-from fedgrav.streams.timeline import ALARMED, HIGH, Timeline
+from fedgrav.streams.timeline import ALARMED, HIGH, LARGEST, Timeline, finite
 
 BUCKETS, BLOCKS = 1536, 128
 RUNS_PER_CHANNEL, RUN_RANGE = 6, (64, 256)
@@ -91,7 +91,7 @@ class Past:
         self.runs, self.run_starts = self.runs[is_kept], self.run_starts[is_kept]
 
     def _add_peaks(self, peaks: Array, n_rows: int) -> None:
-        block = Timeline.of_rows(np.zeros(1), peaks[None], np.zeros((1, len(peaks))))
+        block = Timeline.of_rows(np.zeros(1), finite(peaks[None]), np.zeros((1, len(peaks))))
         both = self.peaks.extended(replace(block, counts=np.full(1, float(n_rows))), BLOCKS)
         self.peaks = both[both.ages - both.counts < self.timeline.counts.sum()]
 
@@ -116,7 +116,7 @@ def _cells(signals: Array, steady: Array, flags: Array) -> Array:
     cells = np.empty((3, *signals.shape), np.float32)
     for i in range(len(signals)):
         for k in range(signals.shape[1]):
-            cells[0, i, k] = signals[i, k] if abs(signals[i, k]) < 1e37 else np.nan
-            cells[1, i, k] = steady[i, k] if abs(steady[i, k]) < 1e37 else np.nan
+            cells[0, i, k] = signals[i, k] if abs(signals[i, k]) < LARGEST else np.nan
+            cells[1, i, k] = steady[i, k] if abs(steady[i, k]) < LARGEST else np.nan
             cells[2, i, k] = flags[i, k]
     return cells

@@ -89,7 +89,8 @@ def fit_relations(runs: Array, origin: Array, n_rows: float, age: float) -> Rela
     ).astype(float)
     lowest, highest = np.fmin.reduce(rows) + origin, np.fmax.reduce(rows) + origin
     is_switch = (np.abs(lowest) < resolutions / 1000) & np.isclose(highest, resolutions)
-    leeway = np.tile(resolutions * ~is_switch, (len(rows), 1))
+    resolutions[is_switch] = 0
+    leeway = np.tile(resolutions, (len(rows), 1))
     # A signal whose range still grows says ever less about the others.
     drift = youth(age) ** 4 * wander(runs[:, 0], runs[:, -1], n_rows / RUN, CHANCE * (age > HOUR))
     folds = np.repeat(np.arange(len(runs)) * 2 * FOLDS // len(runs) % FOLDS, RUN)
@@ -105,7 +106,7 @@ def fit_relations(runs: Array, origin: Array, n_rows: float, age: float) -> Rela
     calibrator = Calibrator.fit(np.minimum(scores[is_settled], peak), None, CAUTION, LEAST_SCALE)
     extremes = np.stack([-runs[:, 1:], runs[:, 1:], changes], -1).reshape(-1, rows.shape[1], 3)
     ranges = recurring(extremes, FEWEST_SEGMENTS) * [-1, 1, 1]
-    return Relations(_regression(runs, drift), calibrator, leeway[0], is_switch, ranges)
+    return Relations(_regression(runs, drift), calibrator, resolutions, is_switch, ranges)
 
 
 def fresh_state(n_channels: int) -> Array:

@@ -10,6 +10,7 @@ from fedgrav.streams.records import TimelineRecord
 
 DAY, HOUR, SLOT = 86_400.0, 3_600.0, 1_800.0  # seconds; no bucket spans two slots
 FEWEST_SEGMENTS = 12
+LARGEST = 1e37
 
 LOW, MEAN, HIGH = range(3)
 # What a bucket's flag says of a channel: no alarm, an alarm, or an alarm that is not to be learnt.
@@ -29,7 +30,7 @@ class Timeline:
 
     @classmethod
     def of_rows(cls, times: Array, values: Array, flags: Array) -> "Timeline":
-        """A bucket for each row. `values` and `flags` are (n_rows, n_channels)."""
+        """A bucket for each row, of `finite` values and of flags, both (n_rows, n_channels)."""
         cells = values.astype(np.float32, copy=False)[:, None].repeat(3, axis=1)
         return cls(1, times, np.ones(len(times)), cells, flags.astype(np.int8))
 
@@ -89,6 +90,11 @@ class Timeline:
     def joined(self, later: "Timeline") -> "Timeline":
         pairs = zip(self._parts, later._parts, strict=True)
         return Timeline(self.width, *map(np.concatenate, pairs))
+
+
+def finite(values: Array) -> Array:
+    """With NaN for any value that a timeline's float32 cannot hold."""
+    return np.where(np.abs(values) < LARGEST, values, np.nan)
 
 
 @kernel
