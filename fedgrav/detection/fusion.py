@@ -17,9 +17,12 @@ def fused(field: Array, disagreement: Disagreement | None) -> Array:
     relations, n_channels = disagreement.surprises, disagreement.energies.shape[1]
     weight = RELATIONS * n_channels / (n_channels + 1)
     mean: Array = (1 - weight) * field + weight * relations
-    # One channel has only its own past to go by.
-    is_alone = (relations > USUAL_ALARM) & (n_channels > 1)
-    return np.where(is_alone, np.maximum(mean, _slight(relations)), mean)
+    if n_channels > 1:  # one channel has only its own past to go by
+        is_alone = relations > USUAL_ALARM
+        # An alarm of one witness ranks below most of those of two.
+        alone = USUAL_ALARM + np.log1p(relations[is_alone] - USUAL_ALARM)
+        mean[is_alone] = np.maximum(mean[is_alone], alone)
+    return mean
 
 
 def excused(surprises: Array) -> Array:
@@ -37,9 +40,3 @@ def with_ratios(surprises: Array, ratios: Array) -> Array:
 def least_ratio(alarm: float) -> float:
     """The ratio above which a reading's surprise is sure to be above `alarm`."""
     return float(np.exp(max(alarm / USUAL_ALARM - 1, 0)))
-
-
-def _slight(surprises: Array) -> Array:
-    """An alarm of one witness ranks below most of those of two."""
-    slight: Array = USUAL_ALARM + np.log1p(np.abs(surprises - USUAL_ALARM))
-    return slight

@@ -202,9 +202,8 @@ class StreamDetector(OnlineDetector):
             first = Reservoir.join(self.queue).arrivals[unknown.argmax()]
             return bool(self.n_seen - first >= max(self.rules.warm_up_rows, stream.bounds.segment))
         has_waited = self.n_seen - self.fitted_at >= stream.bounds.segment
-        return (has_waited and self._is_outgrown(self.queue[-1], rate)) or super()._is_refit_due(
-            rate
-        )
+        is_outgrown = has_waited and self._is_outgrown(self.queue[-1], rate)
+        return is_outgrown or super()._is_refit_due(rate)
 
     def _is_outgrown(self, latest: Reservoir, rate: float) -> bool:
         """Whether many of these normal rows are beyond what the field knows, and surprise it."""

@@ -121,11 +121,8 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     noise = np.nan_to_num(scales.min(axis=1, keepdims=True)).astype(float)
     floors[:, 1:] = np.maximum(floors[:, 1:], LEAST_PEAK * noise / np.sqrt(SPANS))
     outside = residuals(separate, expected)
-    limits, mean = (
-        _limits(outside, expected, n_segments, age / DAY),
-        outside[:, MEAN],
-    )
-    calm = np.where(timeline.flags == CALM, mean, np.nan)
+    limits = _limits(outside, expected, n_segments, age / DAY)
+    calm = np.where(timeline.flags == CALM, outside[:, MEAN], np.nan)
     allowance = youth(age) * wander(calm, calm[16:], len(calm) / 16)[:, None]
     limits[:, 0] += np.nan_to_num(allowance / scales)
     reach = overall[:, BELOW : ABOVE + 1] + allowance + floors[:, :1]

@@ -43,9 +43,8 @@ def mask_calm(t: Any, k: int, now: Array, bounds: tuple, rules: tuple, span: flo
     is_odd |= x - t.offset < ranges[k, RELATED_LOW] or x - t.offset > ranges[k, RELATED_HIGH]
     if t.step or (is_odd and is_accepted(t.last + origin[k], np.nan, accepted, k)):
         t.excused = span
-    if (
-        SWITCH * ranges[k, RELATED_CHANGE] < t.change < jump < np.inf
-    ):  # it switches, as it has before
+    has_switched_so_before = t.change < jump < np.inf
+    if has_switched_so_before and t.change > SWITCH * ranges[k, RELATED_CHANGE]:
         t.new = span
 
 
