@@ -71,7 +71,7 @@ def test_a_broker_with_only_3_1_1_and_qos_0_is_read_and_told(mock, watch, refusa
     site = watch(mock)
     mock.client.write(publish_packet("v3/app/up", {"bar": 4.5}, 0, False))
     site.raise_incident()
-    status = site.status(lambda status: status["notices"] and mock.published)
+    status = site.status(lambda status: "QoS" in str(status["notices"]) and mock.published)
     assert site.view.readings("v3/app/up")[0]["values"] == {"bar": 4.5}
     assert "only QoS 0" in status["notices"][0] and not status["problems"]
     assert mock.published[0][0] == 0
