@@ -1,10 +1,50 @@
-"""Tells when numba compiles kernels, which it does once after an install or an upgrade."""
+"""Kernels are compiled once after an install or an upgrade: their cache, and a notice meanwhile.
 
+Like numerics/internals.py, this leans on numba's internals.
+"""
+
+import os
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
 
+import numba.cpython.hashing  # noqa: F401  it defines symbols to which cached code may refer
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 NOTICE = "compiling kernels, which takes a minute or so, once after an install or an upgrade"
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own first imports all that it needs to compile, which takes half a second."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # on a full disk the kernel still works
+            super().save_overload(signature, compiled)
+
+
+def cache_on_disk(dispatcher: Any) -> None:
+    """Cache a numba function. While one process compiles it, the others wait and then load it.
+
+    Raises RuntimeError if there is no folder that can be written.
+    """
+    cache = dispatcher._cache = _Cache(dispatcher.py_func)
+    lock = Path(cache.cache_path, f"{cache._impl.filename_base}.lock")
+    load_or_compile = dispatcher.compile
+
+    def in_turn(signature: Any) -> Any:
+        with global_compiler_lock, ExitStack() as stack:
+            with suppress(OSError, AttributeError):  # Windows has no lockf
+                os.lockf(stack.enter_context(lock.open("w")).fileno(), os.F_LOCK, 0)
+            return load_or_compile(signature)
+
+    dispatcher.compile = in_turn
 
 
 class _Listener(event.Listener):
