@@ -1,8 +1,6 @@
 """The distance between rows (formulas 6-8): Euclidean, once their local scatter is whitened."""
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.linalg.lapack import spotrf, strtri
 
 from fedgrav.numerics.clustering import kmeans
 from fedgrav.numerics.compiled import Array
@@ -27,28 +25,38 @@ def local_scatter(rows: Array, rng: np.random.Generator) -> Array:
     limit = np.sort(lengths)[int(0.99 * len(rows))]
     wild = lengths > limit
     residuals[wild] *= (limit / lengths[wild])[:, None]
-    groups = (residuals[:, own] for own in _groups(rows.shape[1]))
-    scatter: Array = block_diag(*((own.T @ own).astype(float) / len(rows) for own in groups))
+    scatter = np.zeros((rows.shape[1],) * 2)
+    for own in _groups(len(scatter)):
+        scatter[own, own] = residuals[:, own].T @ residuals[:, own] / len(rows)
     return scatter
 
 
 def whitener(scatter: Array) -> Array:
     """The upper triangular matrix that turns scaled rows into the coordinates of the metric."""
-    variances = np.diag(scatter)
+    variances, matrix = np.diag(scatter), np.zeros(scatter.shape, np.float32)
     typical = variances.sum() / max(np.count_nonzero(variances), 1)
-    blocks = []
     for own in _groups(len(scatter)):
         shrunk = (1 - TOWARD_DIAGONAL) * scatter[own, own]
         np.fill_diagonal(shrunk, variances[own] + TOWARD_SPHERE * typical + MIN_VARIANCE)
-        blocks.append(strtri(spotrf(shrunk)[0])[0])  # the shrinking makes float32 enough
-    matrix: Array = block_diag(*blocks)
+        matrix[own, own] = _inverse(np.linalg.cholesky(shrunk, upper=True))
     return matrix
 
 
 def deviations(whitener: Array) -> Array:
     """Each scaled column's local deviation, as the metric takes it to be."""
-    lengths: Array = np.linalg.norm(strtri(whitener)[0], axis=0)
-    return lengths
+    blocks = (_inverse(whitener[own, own]) for own in _groups(len(whitener)))
+    return np.concatenate([np.linalg.norm(block, axis=0) for block in blocks])
+
+
+def _inverse(upper: Array) -> Array:
+    """Of an upper triangular matrix, by halves. `np.linalg.inv` does six times the work."""
+    if len(upper) <= 32:
+        return np.linalg.inv(upper)
+    half, inverse = len(upper) // 2, np.zeros_like(upper)
+    first = inverse[:half, :half] = _inverse(upper[:half, :half])
+    second = inverse[half:, half:] = _inverse(upper[half:, half:])
+    inverse[:half, half:] = -first @ upper[:half, half:] @ second
+    return inverse
 
 
 def _groups(width: int) -> list[slice]:

@@ -12,6 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fedgrav.numerics.internals import cache_on_disk
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,7 +42,7 @@ def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
         function, nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
     )
     try:
-        compiled.enable_caching()
+        cache_on_disk(compiled)
     except RuntimeError:
         warnings.warn(_UNCACHED, stacklevel=1)
     return cast(Function, compiled)
