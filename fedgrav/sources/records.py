@@ -21,7 +21,6 @@ from fedgrav.sources.schema.record_keys import (
     check_name,
     find_key,
     shared,
-    to_time,
 )
 from fedgrav.sources.schema.shared_topics import YOUNG, Candidates, Split
 from fedgrav.sources.schema.zones import WallClock
@@ -128,6 +127,7 @@ class RecordReader:
                     kind = kind if isinstance(kind, str) else NumberFormat(*kind)
                     device.keys.kinds[key] = shared(kind)
             device.keys.time_key, device.candidates.sure = document["time"], document["names"]
+            device.keys.order = document.get("order")
             device.splits = {topic: Split(*split) for topic, split in document["splits"].items()}
             if units := document["units"]:
                 device.units = self._units[next(iter(device.splits), name)] = units
@@ -171,10 +171,10 @@ class RecordReader:
             self._note_left_out(name, device)
         if not (numbers or text):
             return False
+        time, offset = self._time(name, keys, record) if math.isnan(time) else (time, math.nan)
         if keys.is_changed:
             self._devices[name], keys.is_changed = device, False
             self._changed.add(name)
-        time, offset = self._time(name, keys, record) if math.isnan(time) else (time, math.nan)
         self.n_bad_values += n_bad
         self.line += 1
         self._rows.append(Row(self.line, name, time, offset, numbers, text))
@@ -232,7 +232,7 @@ class RecordReader:
             key = find_key(record, self._time_key) or (None if is_off else key)
         if key is None or key not in record:
             return math.nan, math.nan
-        wall, offset = to_time(record[key], self._order)
+        wall, offset = keys.read_time(record[key], self._order)
         self.n_bad_values += math.isnan(wall)
         if offset is None or math.isnan(wall):
             return wall, math.nan
@@ -262,5 +262,5 @@ class RecordReader:
         splits = {topic: astuple(split) for topic, split in device.splits.items()}
         return json.dumps(
             {"version": 2, "kinds": own, "time": device.keys.time_key, "units": device.units}
-            | {"names": device.candidates.sure, "splits": splits}
+            | {"names": device.candidates.sure, "splits": splits, "order": device.keys.order}
         )

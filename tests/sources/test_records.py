@@ -310,3 +310,15 @@ def test_nothing_is_kept_of_devices_that_have_no_room_or_are_forgotten():
     publish(reader, *({"device_id": name, "bar": "E1"} for name in "ab"))
     reader.forget(reader.changed())
     assert publish(reader, {"device_id": "b", "bar": 7}) == [("t", {"bar": 7})]
+
+
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_a_backlog_keeps_the_order_of_day_and_month_that_it_has_shown(spelling):
+    reader, days = RecordReader(Overrides(timezone="UTC")), 1_601_251_200 + 86_400 * np.arange(75)
+    for day in days.tolist():
+        stamp = datetime.fromtimestamp(day, UTC).strftime(spelling)
+        reader.add_message("t", json.dumps({"time": stamp, "v": 1.5}).encode(), NOW)
+        assert concatenate(reader.take()).times.tolist() == [day]
+        if changed := reader.changed():
+            reader = RecordReader(Overrides(timezone="UTC"))
+            reader.restore("t", changed["t"])

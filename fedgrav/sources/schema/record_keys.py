@@ -46,11 +46,14 @@ class RecordKeys:
 
     `earlier` holds kinds from before an upgrade, which a key keeps if it is still a reading.
     `unrepeated` holds the values of each text key in which none has come twice yet.
+    `order` is "dmy" or "mdy", once a date has shown it.
     `is_changed` is set whenever there is something new to store.
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
     time_key: str | None = None
+    order: str | None = None
+    last_time: float = 0.0
     earlier: dict[str, Kind] = field(default_factory=dict)
     unrepeated: dict[str, set[str]] = field(default_factory=dict)
     is_changed: bool = False
@@ -106,6 +109,28 @@ class RecordKeys:
             self.revisions.confirm(record.keys() - misfits)
         return Values(numbers, text, n_bad)
 
+    def read_time(self, value: Value, order: str | None) -> tuple[float, float | None]:
+        """A wall-clock time and its offset, as `read_times` gives them for a column.
+
+        Until a date has shown whether the day or the month comes first, it is the one nearer to
+        the device's last, or at first to the present.
+        """
+        text = as_text(value)
+        if (not isinstance(value, str) or PLAIN.match(text)) and not _COMPACT.fullmatch(text):
+            count = _number(value, _NUMBER) or 0.0
+            units = (1, 1e3, 1e6, 1e9) if count > 0 else ()
+            return next((count / unit for unit in units if count / unit < 1e11), math.nan), None
+        wall, offset = read_time(text, order or self.order)
+        if math.isnan(wall) and not order:
+            both = {one: read_time(text, one)[0] for one in ("dmy", "mdy")}
+            valid = {one: moment for one, moment in both.items() if math.isfinite(moment)}
+            if len(valid) == 1:
+                self.order, self.is_changed = next(iter(valid)), True
+            near = self.last_time or time.time()
+            wall = min(valid.values(), key=lambda moment: abs(moment - near), default=math.nan)
+        self.last_time = self.last_time if math.isnan(wall) else wall
+        return wall, offset
+
     def _note_word(self, name: str, word: str) -> None:
         seen = self.unrepeated.pop(name)
         if word not in seen and len(seen) + 1 >= kinds.VALUES_TO_BE_EVER_NEW:
@@ -141,22 +166,6 @@ def find_key(record: Record, given: str | None) -> str | None:
     if not given or given in record or given.casefold() == NO_COLUMN:
         return given if given in record else None
     return next((name for name in record if is_same_name(name, given)), None)
-
-
-def to_time(value: Value, order: str | None) -> tuple[float, float | None]:
-    """A wall-clock time and its offset, as `read_times` gives them for a column."""
-    text = as_text(value)
-    if (not isinstance(value, str) or PLAIN.match(text)) and not _COMPACT.fullmatch(text):
-        count = _number(value, _NUMBER) or 0.0
-        units = (1, 1e3, 1e6, 1e9) if count > 0 else ()
-        return next((count / unit for unit in units if count / unit < 1e11), math.nan), None
-    wall, offset = read_time(text, order)
-    if math.isnan(wall) and not order:
-        # A message was made a moment ago, which settles whether its day or its month is first.
-        readings = [read_time(text, order)[0] for order in ("dmy", "mdy")]
-        valid = filter(math.isfinite, readings)
-        wall = min(valid, key=lambda moment: abs(moment - time.time()), default=math.nan)
-    return wall, offset
 
 
 def _kind(name: str, record: Record, device: str, overrides: Overrides) -> Kind | None:
