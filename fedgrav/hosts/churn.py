@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fedgrav.hosts.clock import DAY, HOUR
 from fedgrav.hosts.contacts import LONG, PAUSE, Contact
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY, HOUR
 
 SLACK = 3  # gaps that a peer may miss, and the factor by which rates and ages may differ
 LIKE_SIZE, SAME_SIZE = 10, 1.2  # factors between the bytes of two peers' flows

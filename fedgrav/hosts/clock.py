@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fedgrav.hosts import records
 from fedgrav.storage.codec import stored_as
+from fedgrav.units import DAY, MINUTE
 
-MINUTE, HOUR, DAY = 60.0, 3_600.0, 86_400.0
 LULL = 5 * MINUTE  # with no flow of any host for longer, the capture itself may be down
 WITNESSES = 3  # flows in a row that it takes to believe a jump of over a day
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from fedgrav.hosts import records
-from fedgrav.hosts.clock import HOUR, MINUTE
 from fedgrav.hosts.traffic import Peer
 from fedgrav.storage.codec import stored_as
+from fedgrav.units import HOUR, MINUTE
 
 LONG = 6 * HOUR  # the time constant of bytes and of new peers
 PAUSE = 10.0  # seconds without a flow, after which the next is another visit

@@ -24,11 +24,11 @@ from fedgrav.hosts.baseline import (
     VISITS,
     Baseline,
 )
-from fedgrav.hosts.clock import DAY, HOUR, MINUTE
 from fedgrav.hosts.contacts import LONG, Contact, Flow, Tally
 from fedgrav.hosts.traffic import INBOUND, INSIDE, PROBERS, Traffic
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY, HOUR, MINUTE
 
 SHOWN_PEERS, KEPT_PEERS, KEPT_ENDS = 10, 32, 256
 WIDE = 5  # peers, from which on an episode is about their number

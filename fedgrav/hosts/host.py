@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from fedgrav.hosts import records
 from fedgrav.hosts.baseline import OTHER_PORTS, PEERS, Baseline, share_limits
-from fedgrav.hosts.clock import DAY, HOUR, MINUTE
 from fedgrav.hosts.contacts import Contact, Flow, Tally
 from fedgrav.hosts.episodes import SHOWN_PEERS, Episode
 from fedgrav.hosts.permits import Permits
@@ -14,6 +13,7 @@ from fedgrav.hosts.readings import Readings
 from fedgrav.hosts.traffic import Traffic
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY, HOUR, MINUTE
 
 FIRST_PERIOD = 15 * MINUTE  # of a host's life; each next one doubles its age, up to a day
 SETTLING = 1.25 * HOUR  # by when all that comes hourly has come

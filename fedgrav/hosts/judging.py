@@ -22,7 +22,6 @@ from fedgrav.hosts.baseline import (
     Baseline,
 )
 from fedgrav.hosts.churn import LIKE_SIZE
-from fedgrav.hosts.clock import HOUR, MINUTE
 from fedgrav.hosts.contacts import LONG, Contact, Flow
 from fedgrav.hosts.episodes import BULK_BYTES, Episode
 from fedgrav.hosts.host import FIRST_PERIOD, SETTLING, Host
@@ -30,6 +29,7 @@ from fedgrav.hosts.permits import Permit
 from fedgrav.hosts.readings import reading_of
 from fedgrav.hosts.traffic import INSIDE, OUTBOUND, PROBERS
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import HOUR, MINUTE
 
 WEB_PORTS = 80, 443  # from which updates come, so that one call is not enough to alarm
 MOST_EPISODES = 8  # of one host, past which a new behaviour joins the latest

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from fedgrav.hosts import records
 from fedgrav.hosts.addresses import domain_of, is_within
 from fedgrav.hosts.baseline import DAYS
-from fedgrav.hosts.clock import DAY
 from fedgrav.hosts.contacts import Flow
 from fedgrav.hosts.episodes import WIDE
 from fedgrav.hosts.traffic import NEW_HOST, SILENCE, Traffic
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY
 
 MOST = 64  # of each kind, for one host
 APART = 0.75 * DAY  # from one occurrence to the next that counts

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fedgrav.hosts import records
 from fedgrav.hosts.baseline import MARGIN
-from fedgrav.hosts.clock import DAY, HOUR
 from fedgrav.storage.codec import stored_as
+from fedgrav.units import DAY, HOUR
 
 SHORTEST_SILENCE = HOUR / 2
 NIGHT, LONG_WEEKEND = 8 * HOUR, 4 * DAY  # a host that is away for the one may be for the other

@@ -7,7 +7,7 @@ from typing import Any
 from fedgrav.hosts import records
 from fedgrav.hosts.addresses import Place
 from fedgrav.hosts.baseline import DAYS
-from fedgrav.hosts.clock import DAY, HOUR, Clock
+from fedgrav.hosts.clock import Clock
 from fedgrav.hosts.contacts import Flow
 from fedgrav.hosts.host import SETTLING, Host
 from fedgrav.hosts.judging import KNOWN, UNHOSTED, UNKNOWN, Terms, Verdict, judge
@@ -26,6 +26,7 @@ from fedgrav.hosts.traffic import (
 from fedgrav.sources.batch import Alert
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY, HOUR
 
 MOST_NAMES, MOST_ALERTED = 20_000, 4_096
 KEPT_SIGNATURES, SHOWN_SIGNATURES = 32, 5

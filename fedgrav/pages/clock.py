@@ -12,7 +12,7 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.pages import figures
 from fedgrav.pipeline.wording import moment
 from fedgrav.sources import Roles
-from fedgrav.sources.schema.times import DAY
+from fedgrav.units import DAY
 
 
 @dataclass(frozen=True)

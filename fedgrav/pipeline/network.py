@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.hosts.addresses import subnet_of
-from fedgrav.hosts.clock import DAY, HOUR, MINUTE
 from fedgrav.hosts.episodes import Episode
 from fedgrav.hosts.host import Host
 from fedgrav.hosts.permits import Permit, Permits
@@ -24,6 +23,7 @@ from fedgrav.pipeline.incidents import (
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.text import counted, duration
+from fedgrav.units import DAY, HOUR, MINUTE
 
 EPISODE = "episode"  # the topic of its key, beside NEW_HOST and SILENCE
 SWEEP = 5 * MINUTE

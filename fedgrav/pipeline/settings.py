@@ -8,11 +8,11 @@ from fedgrav.detection import rules, stream_rules
 from fedgrav.features.clock import check_timezone
 from fedgrav.features.profile import WINDOW_RANGE, check_window, window_length
 from fedgrav.hosts.addresses import parse_networks
-from fedgrav.hosts.clock import DAY
 from fedgrav.numerics.levels import MIN_ROWS, alarm_level
 from fedgrav.pipeline import records
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.signals import check_overrules
+from fedgrav.units import DAY
 
 MAX_DEVICES = 2_000
 

@@ -12,7 +12,7 @@ from pyarrow import csv
 from fedgrav.sources.batch import Integers, Unread
 from fedgrav.sources.formats.cells import Cells
 from fedgrav.sources.formats.layout import ANNOTATION, Layout, unique_names
-from fedgrav.sources.formats.lines import Block
+from fedgrav.sources.formats.lines import Block, count_lines
 from fedgrav.sources.formats.nfdump import without_summary
 from fedgrav.text import counted
 
@@ -66,8 +66,10 @@ class DelimitedParser:
         """The block's rows, and its last lines if they start a row that it does not finish."""
         text, unread, held = self._regular(block), list(block.unread), Block("")
         table, refused = self._cut(text)
+        if (refused or self._has_padded_quotes(table)) and (mended := self._mended(text)) != text:
+            table, refused = self._cut(text := mended)
         if self.layout.quoted and '"' in text:
-            spans_lines = len(table) + len(refused) != text.count("\n")
+            spans_lines = len(table) + len(refused) != count_lines(text)
             if spans_lines or not self._closed.fullmatch(text[text.rfind("\n", 0, -1) + 1 : -1]):
                 text, held = self._join_quoted(text, block.first_line, unread, last)
                 table, refused = self._cut(text)
@@ -91,7 +93,7 @@ class DelimitedParser:
 
     def _regular(self, block: Block) -> str:
         """The text with its preamble blanked and one separator throughout."""
-        text, layout = without_summary(block.text), self.layout
+        text, layout = block.text, self.layout
         if (preamble := layout.preamble - block.first_line + 1) > 0:
             *skipped, rest = text.split("\n", preamble)
             text = "\n" * len(skipped) + rest
@@ -99,9 +101,16 @@ class DelimitedParser:
             text = re.sub(r"(?m)^ +| +$", "", text)
         if layout.also_separator:
             text = re.sub(layout.also_separator, layout.separator, text)
-        if layout.quoted and '"' in text:
-            text = re.sub(re.escape(f'{layout.separator} "'), f'{layout.separator}"', text)
         return text
+
+    def _has_padded_quotes(self, table: pa.Table) -> bool:
+        texts = (cells for cells in table.columns if cells.type == pa.string())
+        return any(pc.any(pc.starts_with(cells, ' "')).as_py() for cells in texts)
+
+    def _mended(self, text: str) -> str:
+        """Without nfdump's summary, and with no space before a quoted cell. Both are rare."""
+        text, mark = without_summary(text), self.layout.separator
+        return text.replace(f'{mark} "', f'{mark}"') if self.layout.quoted else text
 
     def _cut(self, text: str) -> tuple[pa.Table, list[csv.InvalidRow]]:
         try:

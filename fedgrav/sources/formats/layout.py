@@ -14,7 +14,7 @@ Row = list[str]
 
 ANNOTATION = re.compile(r"^#(group|datatype|default),.*", re.MULTILINE)  # above InfluxDB's tables
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _FEWEST_LINES, _SAMPLE_LENGTH = 200, 30, 1 << 16  # fewer lines if they are long
 _NUMBER_OR_TIME = re.compile(
     r"[-+(\u2212]?[.,]?\d[\d\s.,:/+\-TZeE)]*(\s?[^\d_]{1,3})?|(.*[^-+\d])?\d+:\d\d.*"
 )
@@ -43,7 +43,8 @@ class Layout:
 
 def find_layout(text: str) -> Layout:
     """The layout that a file's first lines show."""
-    lines = text.split("\n", _SAMPLE_LINES)[:-1]
+    n_lines = min(max(text.count("\n", 0, _SAMPLE_LENGTH), _FEWEST_LINES), _SAMPLE_LINES)
+    lines = text.split("\n", n_lines)[:-1]
     if any(line.startswith("#fields") for line in lines):
         return _zeek_layout(lines)
     lines = [ANNOTATION.sub("", line) for line in lines]
@@ -52,7 +53,7 @@ def find_layout(text: str) -> Layout:
     separator, width = _find_separator(lines)
     if width > MAX_COLUMNS:
         raise ValueError(f"{width:,} columns are {TOO_WIDE}")
-    rows = [_cells(line, separator) for line in lines]
+    rows = [list(map(tidy, _cells(line, separator))) for line in lines]
     at, preamble = _find_header(rows, width)
     header = None if at is None else rows[at]
     if header and _has_row_names(header, rows[preamble:], width):
@@ -120,10 +121,9 @@ def _find_separator(lines: list[str]) -> tuple[str, int]:
 
 def _cells(line: str, separator: str) -> Row:
     try:
-        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
+        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
-        cells = line.split(separator)
-    return [tidy(cell) for cell in cells]
+        return line.split(separator)
 
 
 def _find_header(rows: list[Row], width: int) -> tuple[int | None, int]:

@@ -7,8 +7,8 @@ from fedgrav.features.labels import NORMAL, NORMAL_WORDS
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.schema import kinds, names
 from fedgrav.sources.schema.table_column import TableColumn
-from fedgrav.sources.schema.times import DAY
 from fedgrav.sources.schema.values import to_labels, to_text
+from fedgrav.units import DAY
 
 
 def repeated_share(columns: list[TableColumn]) -> float:

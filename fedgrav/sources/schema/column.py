@@ -1,7 +1,7 @@
 """A column's name and a sample of its values, from which its kind is recognised."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ _NOT_READY = re.compile(
     r"|waiting|calibrating|warm(ing)?[ _-]?up|no[ _-]?data|error",
     re.IGNORECASE,
 )
+_SURE_POINT = re.compile(r"(?m)^(?!-?[1-9]\d{0,2}\.\d{3}$).*\.")  # which marks no thousands
 
 
 class Column:
@@ -32,13 +33,11 @@ class Column:
     "offline". `decimal` is the mark to assume if the values show none.
     """
 
-    def __init__(self, name: str, values: Iterable[str], decimal: str = ".") -> None:
+    def __init__(self, name: str, values: list[str], decimal: str = ".") -> None:
         self.name, self.decimal = name, decimal
-        self.values = [
-            value
-            for value in map(tidy, values)
-            if value[-1:].isdigit() or not (is_placeholder(value) or _NOT_READY.fullmatch(value))
-        ]
+        is_clean = _are_plain(values)  # as most columns are, which spares looking at each value
+        self.values = values if is_clean else list(filter(_says_something, map(tidy, values)))
+        self._is_plain = is_clean or _are_plain(self.values)
 
     def is_named(self, pattern: str) -> bool:
         return names.is_named(self.name, pattern)
@@ -46,11 +45,13 @@ class Column:
     def mostly(self, pattern: str) -> bool:
         """Whether most of the values match."""
         some = self._some_values()
-        return sum(bool(re.fullmatch(pattern, value)) for value in some) > 0.7 * len(some)
+        return sum(map(bool, map(re.compile(pattern).fullmatch, some))) > 0.7 * len(some)
 
     @cached_property
     def own_decimal(self) -> str | None:
         """The decimal mark that this column's own values prove."""
+        if self._is_plain:
+            return "." if _SURE_POINT.search("\n".join(self.values)) else None
         return decimal_mark([value for value in self.values if not value.isdigit()][:30])
 
     @cached_property
@@ -58,7 +59,7 @@ class Column:
         """How the column writes numbers, or None unless it is mostly numeric."""
         if not self.values:
             return None
-        if all(map(PLAIN.match, self.values)):  # as most are, which spares parsing them
+        if self._is_plain:
             return NumberFormat(self.own_decimal or self.decimal)
         unit = shared_unit(self.values)
         mark = decimal_mark(v.removesuffix(unit) for v in self.values) if unit else self.own_decimal
@@ -87,10 +88,10 @@ class Column:
     def is_text(self) -> bool:
         return bool(self.values) and not self.format
 
-    @property
+    @cached_property
     def is_discrete(self) -> bool:
         """Whether it holds names or whole numbers, and so could identify something."""
-        return bool((self.finite % 1 == 0).all())
+        return bool((self.finite == np.floor(self.finite)).all())
 
     @property
     def variety(self) -> float:
@@ -107,6 +108,15 @@ class Column:
 
     def _some_values(self) -> list[str]:
         return self.values[:: len(self.values) // 30 + 1]
+
+
+def _are_plain(values: list[str]) -> bool:
+    """Whether all are numbers as programs write them, such as -1.5 or 2e-3."""
+    return all(map(PLAIN.fullmatch, values))
+
+
+def _says_something(value: str) -> bool:
+    return value[-1:].isdigit() or not (is_placeholder(value) or _NOT_READY.fullmatch(value))
 
 
 def finite_or_nan(values: Floats | Sequence[float | None]) -> Floats:

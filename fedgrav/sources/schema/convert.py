@@ -74,7 +74,7 @@ class Converter:
                 self._names.expect(cells.names)
                 flows = self._names.fill(flow_frame(cells, roles.flow), cells.lines.astype(float))
                 batch = replace(batch, flows=flows)
-        return replace(batch, readings=pd.DataFrame(readings, index=batch.readings.index))
+        return replace(batch, readings=_frame(readings, len(batch)))
 
     def times_and_devices(self, cells: Cells) -> Batch:
         """The rows without their readings and labels."""
@@ -205,6 +205,14 @@ class Converter:
             return None
         classes = cells[roles.classes] if roles.classes else None
         return to_labels(cells[roles.label], classes, [normal] if normal else [])
+
+
+def _frame(readings: dict[str, Floats | pd.Categorical], n_rows: int) -> pd.DataFrame:
+    """Numbers alone are made one block at once, which is much quicker for many columns."""
+    if any(isinstance(cells, pd.Categorical) for cells in readings.values()):
+        return pd.DataFrame(readings)
+    numbers = np.array(list(readings.values())).reshape(len(readings), n_rows)
+    return pd.DataFrame(numbers.T, columns=list(readings), copy=False)
 
 
 def _metrics(cells: Cells, long: Long) -> dict[str, Integers]:

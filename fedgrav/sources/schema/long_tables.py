@@ -25,9 +25,11 @@ def find_long_table(
 ) -> tuple[Long, Columns] | None:
     """The roles of a long table, and the columns of its devices if none are `chosen`."""
     filled = [column for column in columns if column.values]
+    metric = next((c for c in filled if c.is_text and c.is_named(names.SURE_METRIC)), None)
+    if not (metric or any(column.is_named(names.VALUE) for column in filled)):
+        return None
     numeric = [c for c in filled if c.format and not kinds.why_left_out(c, None, True)]
     named = [column for column in numeric + filled if column.is_named(names.VALUE)]
-    metric = next((c for c in filled if c.is_named(names.SURE_METRIC) and c.is_text), None)
     value = next(iter(named or (numeric if metric and len(numeric) == 1 else ())), None)
     if value is None:
         return None

@@ -82,8 +82,7 @@ _UNIT_IN_NAME = re.compile(r"\s*[\[(].*[\])]$")
 
 def is_named(name: str, pattern: str) -> bool:
     """Whether the name, or its last dotted part, matches once it is in snake case."""
-    whole, last = _spellings(name)
-    return bool(re.fullmatch(pattern, whole) or re.fullmatch(pattern, last))
+    return any(map(re.compile(pattern).fullmatch, _spellings(name)))
 
 
 def snake_case(name: str) -> str:
@@ -92,5 +91,5 @@ def snake_case(name: str) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _spellings(name: str) -> tuple[str, str]:
-    return snake_case(_UNIT_IN_NAME.sub("", name)), snake_case(name.rpartition(".")[2])
+def _spellings(name: str) -> set[str]:
+    return {snake_case(_UNIT_IN_NAME.sub("", name)), snake_case(name.rpartition(".")[2])}

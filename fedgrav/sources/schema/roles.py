@@ -6,8 +6,9 @@ from typing import NamedTuple
 from fedgrav.sources.flows import ACTIVITY
 from fedgrav.sources.schema.kinds import TEXT, UNREADABLE_TIME, Kind
 from fedgrav.sources.schema.numbers import NumberFormat
-from fedgrav.sources.schema.times import DAY, TimeFormat
+from fedgrav.sources.schema.times import TimeFormat
 from fedgrav.text import counted, listed, printable
+from fedgrav.units import DAY
 
 
 class Flow(NamedTuple):

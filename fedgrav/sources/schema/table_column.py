@@ -21,7 +21,7 @@ class TableColumn(Column):
 
     def __init__(self, name: str, cells: pa.Array, decimal: str = ".") -> None:
         known = cells.drop_null()
-        picks = np.unique(np.linspace(0, len(known) - 1, min(len(known), _SPREAD)).astype(int))
+        picks = np.linspace(0, len(known) - 1, min(len(known), _SPREAD)).round().astype(int)
         super().__init__(name, known.take(picks).cast(pa.string()).to_pylist(), decimal)
         self.cells = cells
 

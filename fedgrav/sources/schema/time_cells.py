@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.schema.numbers import NumberFormat
 from fedgrav.sources.schema.times import (
-    DAY,
     LONGEST,
     PARTS,
     RESPELLINGS,
@@ -22,6 +21,7 @@ from fedgrav.sources.schema.times import (
     offset_in,
 )
 from fedgrav.sources.schema.values import to_numbers
+from fedgrav.units import DAY
 
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.schema.numbers import NumberFormat
+from fedgrav.units import DAY
 
-DAY = 86_400.0
 # A date, and perhaps a time of day, that looks like a number.
 COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-4])([0-5]\d){0,2})?"
 

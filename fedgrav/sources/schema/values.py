@@ -67,4 +67,5 @@ def to_labels(
 
 
 def _floats(cells: pa.Array) -> Floats:
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    floats = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
+    return floats.to_numpy(zero_copy_only=False)

@@ -1,0 +1,3 @@
+"""Lengths of time, in seconds."""
+
+MINUTE, HOUR, DAY = 60.0, 3_600.0, 86_400.0
