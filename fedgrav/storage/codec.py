@@ -38,6 +38,7 @@ MAX_BYTES = 1 << 28  # once unpacked
 
 _HEADING = re.compile(rb"fedgrav (\w{1,40}) (\d{1,4})\n")
 _DTYPES = re.compile(r"[<|](b1|[iu][1248]|f[248])")
+_SCALARS = frozenset([str, bool, int, float, types.NoneType])
 _DAMAGE = zlib.error, ValueError, TypeError, LookupError, OverflowError, RecursionError
 
 
@@ -202,20 +203,34 @@ def _layout(kind: Any) -> str:
     return "".join(map(_layout, typing.get_args(kind)))
 
 
-def _field(value: Any, kind: Any, arrays: _Arrays) -> Any:
-    flat = _flatten(value, arrays)
-    return [zlib.crc32(_layout(kind).encode()), flat] if _parts(kind)[0] is Annotated else flat
+@cache
+def _stamps(kind: type) -> dict[str, int | None] | None:
+    """A record's fields, with a checksum of the layout for those that are Derived."""
+    if not _is_record(kind):
+        return None
+    return {name: _stamp(part) for name, part in _fields(kind).items()}
+
+
+def _stamp(kind: Any) -> int | None:
+    return zlib.crc32(_layout(kind).encode()) if _parts(kind)[0] is Annotated else None
 
 
 def _flatten(value: Any, arrays: _Arrays) -> Any:
+    own: type = type(value)
+    if own in _SCALARS:
+        return value
     if isinstance(value, np.ndarray):
         pointer = [value.dtype.str, value.shape, arrays.size]
         arrays.parts.append(value.tobytes())
         arrays.size += value.nbytes
         return pointer
-    if _is_record(value):
-        own: type = type(value)
-        return {k: _field(getattr(value, k), kind, arrays) for k, kind in _fields(own).items()}
+    if (stamps := _stamps(own)) is not None:
+        flat = {}
+        for name, stamp in stamps.items():
+            if type(item := getattr(value, name)) not in _SCALARS:
+                item = _flatten(item, arrays)
+            flat[name] = item if stamp is None else [stamp, item]
+        return flat
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
             return {key: _flatten(item, arrays) for key, item in value.items()}
@@ -238,31 +253,37 @@ def _with_arrays(value: Any, arrays: memoryview) -> Any:
 
 
 def _build(value: Any, kind: Any, arrays: memoryview) -> Any:
+    if type(value) is kind:
+        return value
     origin, arguments = _parts(kind)
+    if origin is np.ndarray:
+        return value if type(value) is origin else _build_array(arrays, *value)
     if origin in (types.UnionType, typing.Union):
         return (
             value if type(value) in arguments else _build(value, _member(value, arguments), arrays)
         )
     if origin is Annotated:
-        is_current = value and value[0] == zlib.crc32(_layout(kind).encode())
+        is_current = value and value[0] == _stamp(kind)
         return _build(value[1], arguments[0], arrays) if is_current else None
-    if origin is np.ndarray:
-        return value if type(value) is origin else _build_array(arrays, *value)
     if origin in (tuple, list):
         items = _expect(value, list)
         kinds = arguments[:1] * len(items) if origin is list or ... in arguments else arguments
-        return origin(_build(*pair, arrays) for pair in zip(items, kinds, strict=True))
+        return origin([_build(item, of, arrays) for item, of in zip(items, kinds, strict=True)])
     if origin is dict and arguments[0] is not str:
-        return dict(_build(pair, types.GenericAlias(tuple, arguments), arrays) for pair in value)
+        pair = types.GenericAlias(tuple, arguments)
+        return dict(_build(item, pair, arrays) for item in value)
     if origin is dict:
         return {k: _build(v, arguments[1], arrays) for k, v in _expect(value, dict).items()}
-    if origin in (str, bool, int, float):
+    if origin in _SCALARS:
         return _expect(float(value) if origin is float and type(value) is int else value, origin)
     made = _CLASS_OF.get(origin, origin)
     if type(value) is made:
         return value
-    given = [(name, kind) for name, kind in _fields(origin).items() if name in _expect(value, dict)]
-    return made(**{name: _build(value[name], kind, arrays) for name, kind in given})
+    fields, given = _fields(origin), {}
+    for name, item in _expect(value, dict).items():
+        if of := fields.get(name):
+            given[name] = item if type(item) is of else _build(item, of, arrays)
+    return made(**given)
 
 
 def _member(value: Any, kinds: tuple[Any, ...]) -> Any:
