@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from fedgrav.gateway.config import Config
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.inputs.inbox import CAPACITY, Inbox, Look, Undeliverable, Work
+from fedgrav.gateway.inputs.inbox import CAPACITY, DeviceQuery, Inbox, Undeliverable, Work
 from fedgrav.gateway.inputs.intake import Group, Intake
-from fedgrav.gateway.steps import Result, Step, look
+from fedgrav.gateway.steps import Result, Step, describe_device
 from fedgrav.gateway.store.budget import UNLIMITED, Budget
 from fedgrav.gateway.store.database import Database, Unwritable
 from fedgrav.gateway.store.journal import Journal
@@ -58,14 +58,22 @@ class Engine:
             self._take(Step(self._last_turn, decision=decision))
 
     def run(self) -> None:
-        """Until the inbox says to stop."""
+        """Until the inbox says to stop, and then through all that it holds.
+
+        Nobody would send a QoS 0 message again.
+        """
         while not self.inbox.stopping.is_set():
-            self.inbox.wait(0 if self._journal.is_saving else 0.2)
+            self.inbox.wait(0 if self._journal.is_saving or self._pager.unread else 0.2)
             time.sleep(max(self.last_commit + SHORTEST_ROUND - time.monotonic(), 0))
-            self.inbox.let_fill()
+            self.inbox.wait_for_backlog()
             if len(self.inbox) or time.monotonic() > self._next_tick:
                 self.turn()
             self._journal.save_some()
+            if not len(self.inbox):
+                self._pager.read_some(self._pipeline.devices)
+        self.inbox.close()
+        while len(self.inbox):
+            self.turn()
 
     def turn(self) -> None:
         """Take one group from the inbox, all the way to its acknowledgement."""
@@ -83,12 +91,6 @@ class Engine:
         if self.records.announce():
             self.on_events()
         group.release()
-
-    def drain(self) -> None:
-        """Take in what has already arrived, since nobody will send a QoS 0 message again."""
-        for _ in range(len(self.inbox)):
-            if len(self.inbox):
-                self.turn()
 
     def finish(self) -> None:
         """Leave a model file, so that the next start has nothing to replay."""
@@ -127,14 +129,14 @@ class Engine:
             except Exception:
                 log.exception("%d readings could not be stored", len(batch))
                 self._set_aside.refuse(FAILED, "a batch that was scored", "", len(batch))
-        outcomes = result.scores | result.refused if group.askers else {}
-        for answer, lines in group.askers:
+        outcomes = result.scores | result.refused if group.callers else {}
+        for answer, lines in group.callers:
             own = [line if isinstance(line, str) else outcomes.get(line, FAILED) for line in lines]
             group.answers.append((answer, own))
 
     def _serve(self, work: Work) -> Result:
-        if isinstance(work, Look):
-            return look(work.device, self._pipeline)
+        if isinstance(work, DeviceQuery):
+            return describe_device(work.device, self._pipeline)
         if isinstance(work, Undeliverable):
             self._set_aside.give_up(work.cause, work.output, work.event)
             return Result()

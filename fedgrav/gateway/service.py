@@ -108,15 +108,14 @@ class Service:
                 self._serve_calls(stack)
                 if broker:
                     stack.callback(broker.close)
+                stack.callback(self._inbox.stopped.set)
                 stack.callback(self.stop)
                 self._start_threads(broker, readers)
                 log.info("running on %s", self._folder.root)
                 engine.run()
-                engine.drain()
             deadline = time.monotonic() + 2
             for thread in self._threads:
                 thread.join(max(deadline - time.monotonic(), 0))
-            engine.drain()
             engine.finish()
         log.info("stopped")
 
@@ -155,9 +154,8 @@ class Service:
         if self._config.follow:
             from fedgrav.gateway.inputs import files  # see startup.prepare
 
-            for follower in files.followers(self._config, database):
-                name = printable(str(follower.path))
-                readers[name] = partial(files.follow, follower, self._inbox, self._health)
+            for file in files.followed(self._config, database):
+                readers[file.origin] = partial(file.follow, self._inbox, self._health)
         if self._config.interface:
             from fedgrav.gateway.inputs.interfaces import capture
             from fedgrav.sources.formats.capture import check_installed

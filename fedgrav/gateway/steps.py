@@ -37,7 +37,7 @@ class Step:
 class Result:
     """By its line, each row has one of the `scores`, or the cause for which it was `refused`.
 
-    `incident` is the one that was decided on, `device` the answer to a look, and `error` why
+    `incident` is the one that was decided on, `device` the answer to a query, and `error` why
     the step failed.
     """
 
@@ -67,7 +67,7 @@ def apply(step: Step, pipeline: Pipeline) -> Result:
     return result
 
 
-def look(device: str, pipeline: Pipeline) -> Result:
+def describe_device(device: str, pipeline: Pipeline) -> Result:
     """A device's traces, or a host's peers. It changes nothing, and must not raise either."""
     try:
         traces, traffic = (

@@ -103,7 +103,7 @@ class Pipeline:
         """
         view, context = self._view(batch, now), self._context
         hosts = self._hosts(view, None)
-        for device, rows in self._deal(view):
+        for device, rows in self._by_device(view):
             try:
                 device.feed(view, rows, context)
             except Unusable as error:
@@ -124,7 +124,7 @@ class Pipeline:
         if batch.labels is not None:
             is_normal = batch.labels.isna() | (batch.labels == NORMAL)
         hosts = self._hosts(view, is_normal)
-        for device, rows in self._deal(view):
+        for device, rows in self._by_device(view):
             device.teach(view, rows, is_normal, context)
         if hosts:
             hosts.finish()
@@ -163,8 +163,7 @@ class Pipeline:
 
     def decide(self, decision: Decision) -> list[Event]:
         """Carry out an operator's decision, in place of any earlier one on that incident."""
-        incident = self.log.find(decision.number)
-        decide(decision, incident, self._device_of(incident), self.network, self._context)
+        self._carry_out(decision)
         return self.log.events()
 
     def accept(self, number: int) -> list[Event]:
@@ -173,15 +172,7 @@ class Pipeline:
 
     def label(self, number: int, name: str) -> Incident:
         """Say which attack an incident was, so that the whole fleet learns to name it."""
-        incident = self.log.find(number)
-        decide(
-            Decision(LABEL, number, name),
-            incident,
-            self._device_of(incident),
-            self.network,
-            self._context,
-        )
-        return incident
+        return self._carry_out(Decision(LABEL, number, name))
 
     def undo(self, number: int) -> list[Event]:
         """Take back what was decided of an incident, or the routine that it told of."""
@@ -208,7 +199,7 @@ class Pipeline:
         hear_vote(model, devices, context)
         health = Health(
             rows=self.n_rows,
-            devices=sum(not self.log.is_retired(device.name) for device in devices),
+            devices=sum(not self.log.is_retired(device.name) for device in self.all_devices()),
             open_incidents=len(self.log.open),
             warming_up=len(self.warming_up()),
             muted=sum(not self.log.is_retired(name) for name in self.log.muted),
@@ -299,12 +290,13 @@ class Pipeline:
         has_hosts = (batch.flows is not None and batch.times is not None) or batch.alerts
         return HostRows(self.network, view, self._context, is_normal) if has_hosts else None
 
-    def _device_of(self, incident: Incident) -> Device | None:
-        if incident.owner.is_flow_log:
-            return self.flow_log
-        if device := self.devices.get(incident.device):
+    def _carry_out(self, decision: Decision) -> Incident:
+        incident = self.log.find(decision.number)
+        device = self.flow_log if incident.owner.is_flow_log else self.devices.get(incident.device)
+        if device:
             self._fetch(device)
-        return device
+        decide(decision, incident, device, self.network, self._context)
+        return incident
 
     def _fetch(self, *devices: Device) -> None:
         """Call this before the monitors of any device but the flow log are used."""
@@ -312,7 +304,7 @@ class Pipeline:
         for lost in self.pager.fetch(own) if self.pager else ():
             lost.end_incidents(self.log)
 
-    def _deal(self, view: BatchView) -> Iterator[tuple[Device, Array]]:
+    def _by_device(self, view: BatchView) -> Iterator[tuple[Device, Array]]:
         """Each device with its rows. Sweeps fall at fixed row counts, wherever a batch ends."""
         start, size, self.set_aside = 0, len(view.lines), {}
         while start < size:

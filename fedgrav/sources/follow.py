@@ -130,6 +130,8 @@ class Follower:
             unread = [row for cells in parts for row in cells.unread]
             alerts = [alert for cells in parts for alert in cells.alerts]
             return replace(batch, unread=unread, alerts=alerts), data
+        except MemoryError:  # no fault of these lines
+            raise
         except Exception as error:  # no line may hold up those after it
             if isinstance(error, ValueError) and not self._roles:
                 raise  # the file as a whole is not understood

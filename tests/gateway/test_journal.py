@@ -57,7 +57,7 @@ def test_a_model_file_holds_the_moment_at_which_it_was_begun(store, monkeypatch,
         journal.save_some()
     pager = Pager(store.path.with_name("devices"), UNLIMITED, Health())
     stored = model_file.read(store.path.with_name("model-1.zip"), pager)
-    pager.fill(stored.devices.values())
+    pager.fetch(list(stored.devices.values()))
     assert codec.encode(stored) == then
     assert codec.encode(Journal(store, Health()).pipeline) == codec.encode(journal.pipeline)
 

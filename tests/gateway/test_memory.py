@@ -3,6 +3,7 @@
 import errno
 import resource
 from contextlib import closing
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -115,6 +116,7 @@ def test_every_device_gets_its_turn_with_the_fleet_and_none_drops_out(store):
     assert turns == list(DEVICES) and 0 < n_rows[0] < n_rows[1] < n_rows[2]
     summary = journal.take(Step(0, model=FleetModel(3), devices=())).summary
     assert summary.profiles[0].groups[0].n_rows == n_rows[2]
+    assert summary.health.devices == len(DEVICES)
 
 
 def test_devices_that_report_in_turn_are_not_all_put_away_before_they_are_needed(
@@ -148,6 +150,40 @@ def test_the_disk_holds_little_more_than_the_devices(store):
         journal.save()
     assert len(list(folder.iterdir())) <= 2 * len(DEVICES)
     assert not any(path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir()))
+
+
+def test_a_model_file_that_cannot_be_read_for_a_moment_keeps_its_devices(store, monkeypatch):
+    def no_descriptors(path, mode="r"):
+        if mode == "r":
+            raise OSError(errno.EMFILE, "Too many open files")
+        return ZipFile(path, mode)
+
+    monkeypatch.setattr("fedgrav.gateway.store.device_files.SLACK_BYTES", -(10**9))
+    journal = Journal(store, Health())
+    for minute in range(2):
+        journal.take(readings(minute, 1))
+        store.commit()
+        with monkeypatch.context() as patch:
+            patch.setattr("zipfile.ZipFile", no_descriptors)
+            journal.save()
+    store.path.with_name("model-2.zip").write_bytes(b"")
+    devices = Journal(store, Health()).pipeline.devices.values()
+    assert [device.monitors[0].history.n_rows for device in devices] == [2, 2, 2]
+
+
+def test_scoring_does_not_wait_until_every_device_is_read(store, monkeypatch):
+    journal = Journal(store, Health())
+    journal.take(readings(0, 1))
+    store.commit()
+    journal.save()
+    with monkeypatch.context() as patch:
+        patch.setattr(pager_module, "READ_SECONDS", 0)
+        journal = Journal(store, Health())
+    devices = journal.pipeline.devices
+    assert all(one.on_disk for one in devices.values())
+    assert not journal.pager.notices(devices.values())
+    journal.pager.read_some(devices)
+    assert not any(one.on_disk for one in devices.values())
 
 
 @given(st.lists(st.tuples(st.integers(0, 9000), st.integers(0, 9000)), max_size=6))

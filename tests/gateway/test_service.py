@@ -3,6 +3,7 @@ import signal
 import stat
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -11,6 +12,7 @@ from fedgrav.cli import main
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.store import database as store
 from fedgrav.gateway.store.folder import Folder
+from fedgrav.pipeline import Pipeline
 from tests.rig import until
 
 Band = pb.Verdict.Band
@@ -93,6 +95,32 @@ def test_a_second_ctrl_c_ends_a_slow_stop_and_loses_no_reading(site):
         gateway.send_signal(signal.SIGINT)
         assert gateway.wait() == -signal.SIGINT
     assert site.start().status()["rows"] == 3
+
+
+def test_a_reading_that_is_stored_during_a_stop_gets_its_verdict(site, monkeypatch):
+    def stop_meanwhile(*arguments):
+        site.service.stop()
+        time.sleep(0.3)
+        return feed(*arguments)
+
+    feed = Pipeline.feed
+    monkeypatch.setattr(Pipeline, "feed", stop_meanwhile)
+    assert [verdict.band for verdict in site.start().send(1)] == [Band.WARMING_UP]
+    site.stop()
+    assert site.view.status()["rows"] == 1
+
+
+@pytest.mark.parametrize("where", ["gateway.inputs.files.with_devices", "sources.follow.recognise"])
+def test_lines_for_which_the_memory_ran_out_are_read_again(site, monkeypatch, tmp_path, where):
+    def fail_once(*_):
+        patch.undo()
+        raise MemoryError
+
+    monkeypatch.setattr("fedgrav.gateway.service.RESTART", 0)
+    (log := tmp_path / "pump.jsonl").write_text('{"bar": 4.5}\n')
+    with monkeypatch.context() as patch:
+        patch.setattr(f"fedgrav.{where}", fail_once)
+        assert not site.start(follow=[log]).status(lambda status: status["rows"] == 1)["refused"]
 
 
 def test_a_second_gateway_on_the_folder_is_refused(site):

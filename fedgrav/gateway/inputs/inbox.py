@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from fedgrav.gateway.inputs.bulk_client import Message
@@ -66,13 +67,13 @@ class Undeliverable(NamedTuple):
     event: str
 
 
-class Look(NamedTuple):
+class DeviceQuery(NamedTuple):
     """A question about a device, which changes nothing."""
 
     device: str
 
 
-Work = Step | Undeliverable | Look
+Work = Step | Undeliverable | DeviceQuery
 
 
 class Request(NamedTuple):
@@ -90,6 +91,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self.stopping = threading.Event()
+        self.stopped = threading.Event()  # no more answers will come
         self._items: deque[tuple[Item, int]] = deque()
         self._size = 0
         self._is_closed = False
@@ -103,7 +105,7 @@ class Inbox:
         size = n_readings + n_bytes // USUAL_BYTES
         while self._size >= CAPACITY and not self._is_closed:
             if self.stopping.wait(0.005):
-                self._is_closed = True
+                self.close()
         with self._changed:
             if not self._is_closed:
                 self._items.append((item, size))
@@ -116,19 +118,24 @@ class Inbox:
         return self.wait_for(request.answer)
 
     def wait_for(self, answer: Future[Answer]) -> Answer:
-        """Raises InterruptedError if the gateway stops first."""
-        while True:
-            try:
-                return answer.result(0.2)
-            except TimeoutError:
-                if self.stopping.is_set():
-                    raise InterruptedError("the gateway is stopping") from None
+        """Raises InterruptedError if the gateway has stopped without taking the item."""
+        while not self.stopped.is_set():
+            with suppress(TimeoutError):
+                return answer.result(0.05)
+        if not answer.done():
+            raise InterruptedError("the gateway is stopping")
+        return answer.result()
+
+    def close(self) -> None:
+        """Leave all later items untaken."""
+        with self._changed:
+            self._is_closed = True
 
     def wait(self, seconds: float) -> None:
         with self._changed:
             self._changed.wait_for(self.__len__, seconds)
 
-    def let_fill(self) -> None:
+    def wait_for_backlog(self) -> None:
         """Wait while a backlog pours in: a large group costs far less for each reading."""
         size = 0
         while size + BACKLOG_ITEMS <= self._size < CAPACITY:

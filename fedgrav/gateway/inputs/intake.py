@@ -37,12 +37,12 @@ BAD_LINE = "a line that cannot be read"
 class Group:
     """What one commit makes durable, and who waits for it.
 
-    Each of the `askers` has the line of each of its records, or the cause of its refusal.
+    Each of the `callers` has the line of each of its records, or the cause of its refusal.
     """
 
     batches: list[Batch] = field(default_factory=list)
     packets: dict[Acknowledger, list[int]] = field(default_factory=lambda: defaultdict(list))
-    askers: list[tuple[Future[Any], list[int | str]]] = field(default_factory=list)
+    callers: list[tuple[Future[Any], list[int | str]]] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     answers: list[tuple[Future[Any], Any]] = field(default_factory=list)
 
@@ -91,7 +91,7 @@ class Intake:
                 self._add_messages(item, group, now)
             case Submitted():
                 lines = [self._add_record(*record) for record in item.records]
-                group.askers.append((item.answer, lines))
+                group.callers.append((item.answer, lines))
             case Rows():
                 self._add_rows(item, group)
             case Connected():

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from fedgrav.gateway import gateway_pb2 as pb
 from fedgrav.gateway.control import SERVICE
-from fedgrav.gateway.inputs.inbox import Inbox, Look, Submitted
+from fedgrav.gateway.inputs.inbox import DeviceQuery, Inbox, Submitted
 from fedgrav.gateway.steps import Step
 from fedgrav.gateway.view import Json, View
 from fedgrav.pipeline.cusum import verdict_cuts
@@ -51,7 +51,7 @@ class Calls:
         return _document(self._view.incidents(request.limit or 100, request.only_open))
 
     def device(self, request: pb.DeviceRequest, context: grpc.ServicerContext) -> pb.Document:
-        result = _unless_stopping(context, self._inbox.ask, Look(request.name))
+        result = _unless_stopping(context, self._inbox.ask, DeviceQuery(request.name))
         if result.error:
             context.abort(grpc.StatusCode.INTERNAL, result.error)
         return pb.Document(json=to_json(result.device, inf_nan_mode="null").decode())

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -40,7 +41,8 @@ class Journal:
         self._n = self._saved
         numbers = Renumbering(database, self.pipeline.log)
         self._replay(numbers)
-        self.pager.fill(self.pipeline.devices.values())
+        self.pager.unread = list(self.pipeline.devices)
+        self.pager.read_some(self.pipeline.devices)
         self.corrections = numbers.finish()
         if any(self.corrections):
             self._work = math.inf  # a model file is due, so that they need not be made again
@@ -106,10 +108,11 @@ class Journal:
 
     def _drop_unused_devices(self) -> None:
         self.pager.keep_only(self.pipeline.devices)
-        named = (model_file.device_files(self._path(number)) for number in self._numbers())
-        self.pager.files.keep_only(
-            {place.file for place in self.pager.places.values()}.union(*named)
-        )
+        used = {place.file for place in self.pager.places.values()}
+        with suppress(ValueError):  # a model file that cannot be read now may still need them
+            for number in self._numbers():
+                used |= model_file.device_files(self._path(number))
+            self.pager.files.keep_only(used)
 
     def _take(self, step: Step, size: int) -> Result:
         start = time.thread_time()

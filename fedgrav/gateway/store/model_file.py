@@ -71,12 +71,9 @@ def read(path: Path, pager: Pager) -> Pipeline:
 
 
 def device_files(path: Path) -> set[int]:
-    """Those that a model file needs, or none if it cannot be read."""
-    try:
-        with _opened(path) as archive:
-            return {place.file for place in _places(archive).values()}
-    except ValueError:
-        return set()
+    """Those that a model file needs. Raises as `read` does."""
+    with _opened(path) as archive:
+        return {place.file for place in _places(archive).values()}
 
 
 @contextmanager

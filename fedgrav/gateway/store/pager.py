@@ -14,19 +14,21 @@ from fedgrav.text import counted
 
 PART = "memory"
 WORKING_COPIES = 4  # of a device, which reading, refitting or writing it may take at once
-CHECK_SECONDS = 0.005
+CHECK_SECONDS, READ_SECONDS = 0.005, 0.1
 
 
 class Pager:
     """`places` has each device's last version on disk, and `is_full` says that no new one fits.
 
-    `before_change` is told of the devices that are about to change.
+    `before_change` is told of the devices that are about to change. `unread` names those that may
+    not have been read since the start, for which scoring does not wait.
     """
 
     def __init__(self, folder: Path, budget: Budget, health: Health) -> None:
         self.files, self._budget, self._health = DeviceFiles(folder), budget, health
         self.places: dict[str, Place] = {}
         self.is_full = False
+        self.unread: list[str] = []
         self.before_change: Callable[[list[str]], None] = lambda _: None
         self._in_memory: dict[str, Device] = {}
         self._changed: set[str] = set()
@@ -48,13 +50,14 @@ class Pager:
         self._changed |= named.keys()
         return lost
 
-    def fill(self, devices: Collection[Device]) -> None:
-        """Bring in as many of these as there is room for."""
-        for device in devices:
-            if (
-                device.on_disk
-                and self._budget.excess(self._room_for([device]) + 2 * STEP_BYTES) < 0
-            ):
+    def read_some(self, devices: Mapping[str, Device]) -> None:
+        """Bring in the next of the `unread` devices for a moment, as far as there is room."""
+        end = time.thread_time() + READ_SECONDS
+        while self.unread and time.thread_time() < end:
+            device = devices.get(self.unread.pop())
+            if not (device and device.on_disk):
+                continue
+            if self._budget.excess(self._room_for([device]) + 2 * STEP_BYTES) < 0:
                 self._read(device)  # a damaged one stays on disk, until it is needed
 
     def save(self, device: Device) -> Place:
@@ -94,7 +97,7 @@ class Pager:
             self._health.clear(PART)
 
     def notices(self, devices: Collection[Device]) -> list[str]:
-        if not (n_away := sum(bool(device.on_disk) for device in devices)):
+        if self.unread or not (n_away := sum(bool(device.on_disk) for device in devices)):
             return []
         return [
             f"{PART}: {n_away:,} of {counted(len(devices), 'device')} wait on disk, to keep within"
@@ -123,9 +126,10 @@ class Pager:
     def _read(self, device: Device) -> bool:
         try:
             device.take_back(self.files.read(self.places[device.name]))
-        except (FileNotFoundError, ValueError):
-            return False
-        except OSError as error:  # which may pass, so the gateway must stop and lose nothing
+        except (OSError, ValueError) as error:
+            if isinstance(error, FileNotFoundError) or type(error) is ValueError:
+                return False
+            # It may be sound, so the gateway must stop and lose nothing.
             raise MemoryError("a device cannot be brought back from disk") from error
         self._in_memory[device.name] = device
         return True

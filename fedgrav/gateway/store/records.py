@@ -1,4 +1,4 @@
-"""Writes the tables that people and outputs read: readings, devices, incidents and events."""
+"""Writes the tables that people and outputs read: readings, devices, hosts, incidents, events."""
 
 import secrets
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from fedgrav.gateway.health import log
 from fedgrav.gateway.steps import Result
 from fedgrav.gateway.store.bands import encode_bands
 from fedgrav.gateway.store.database import Database
-from fedgrav.gateway.store.hosts import HostTable
 from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.gateway.view import FLOW_LOG, Json
 from fedgrav.pipeline import Incident, Pipeline
@@ -45,7 +44,7 @@ class Records:
         self._latest: dict[str, tuple[float, float]] = {}  # when each was heard, and its score
         self._open: dict[int, bytes] = {}  # the open incidents' records, as last written
         self._news: list[str] = []
-        self._hosts = HostTable(database)
+        self._hosts = set(database.ask("SELECT * FROM hosts"))  # the rows, as last written
 
     def readings(self, batch: Batch, result: Result, now: float) -> None:
         """Store the rows that were taken, with their scores, and set the others aside."""
@@ -66,7 +65,7 @@ class Records:
 
     def incidents(self, result: Result) -> None:
         for change, incident in result.events:
-            self._tell(change, describe(incident))
+            self._add_event(change, describe(incident))
             if incident.bands:
                 self._database.put("bands", [(incident.id, encode_bands(incident.bands))])
         if result.incident:
@@ -78,9 +77,9 @@ class Records:
     def correct(self, unannounced: list[Incident], abandoned: list[Json]) -> None:
         """Tell of what a replay has opened, and close the incidents that it has not kept open."""
         for record in abandoned:
-            self._tell("closed", record | {"open": False})
+            self._add_event("closed", record | {"open": False})
         for incident in unannounced:
-            self._tell("opened", describe(incident))
+            self._add_event("opened", describe(incident))
 
     def unmarked_accepts(self) -> list[Decision]:
         """Version 1 marked an incident as accepted only in the database."""
@@ -103,7 +102,7 @@ class Records:
         for incident in self._pipeline.log.open.values():
             self._put(describe(incident))
         self._bound_events()
-        self._hosts.refresh(self._pipeline.network.hosts)
+        self._refresh_hosts()
         known, notes = self._pipeline.log, self._database.notes
         for key, is_retired in ("muted", False), ("retired", True):
             notes[key] = [name for name in known.muted if known.is_retired(name) == is_retired]
@@ -119,7 +118,15 @@ class Records:
         self._devices, self._latest = set(devices), {}
         return forgotten
 
-    def _tell(self, change: str, record: Json) -> None:
+    def _refresh_hosts(self) -> None:
+        hosts = self._pipeline.network.hosts
+        rows = {(name, not one.is_mature, max(one.last_heard, 0)) for name, one in hosts.items()}
+        gone = ([name] for name, *_ in self._hosts if name not in hosts)
+        self._database.drop("hosts", "name = ?", *gone)
+        self._database.put("hosts", list(rows - self._hosts))
+        self._hosts = rows
+
+    def _add_event(self, change: str, record: Json) -> None:
         self._put(record)
         self._n_events += 1
         event = new_event(self._n_events, change, record)
