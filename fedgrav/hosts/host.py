@@ -70,10 +70,12 @@ class Host:
         self.services[direction, flow.protocol, flow.port] = own = others.split_off(flow.port)
         return own
 
-    def new_contact(self, service: Baseline, flow: Flow, network: str, now: float) -> Contact:
+    def new_contact(
+        self, service: Baseline, flow: Flow, network: str, now: float, is_full: bool
+    ) -> Contact:
         """One that is new for as long as the host had done without it."""
-        if not len(service.contacts) % (MOST_CONTACTS // 8):
-            self._make_room(now)
+        if is_full or not len(service.contacts) % (MOST_CONTACTS // 8):
+            self._make_room(now, is_full)
         probation = min(max(now - self.born, 0), PROBATION)
         return Contact(Tally.before(flow), network, now, now, now + probation, now)
 
@@ -120,14 +122,22 @@ class Host:
             total.absorb(tally)
         return Traffic(behaviour, peers, len(pairs), "", None, *total.sums)
 
-    def _make_room(self, now: float) -> None:
-        """Halve the largest service. Contacts that have recurred stay, so no scan flushes them."""
+    def _make_room(self, now: float, is_full: bool) -> None:
+        """Halve the largest service at the limit, or forget one contact if the memory `is_full`.
+
+        Contacts that have recurred stay, so no scan flushes them.
+        """
 
         def worth(contact: Contact) -> tuple[float, float]:
             return min(contact.visits, RECURRENCES) * (now - contact.last < STALE), contact.last
 
-        if sum(len(one.contacts) for one in self.services.values()) >= MOST_CONTACTS:
-            service = max(self.services.values(), key=lambda one: len(one.contacts))
+        services = self.services.values()
+        if sum(len(one.contacts) for one in services) >= MOST_CONTACTS:
+            service = max(services, key=lambda one: len(one.contacts))
             service.forget(
                 sorted(service.contacts.values(), key=worth)[: len(service.contacts) // 2]
             )
+        elif is_full and (pairs := [(s, one) for s in services for one in s.contacts.values()]):
+            service, least = min(pairs, key=lambda pair: worth(pair[1]))
+            if worth(least)[0] < RECURRENCES:
+                service.forget([least])

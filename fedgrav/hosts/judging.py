@@ -44,6 +44,7 @@ class Terms(NamedTuple):
     learning: float
     is_teaching: bool
     is_unlike_its_kind: Callable[[Host, tuple[float, ...]], bool]
+    is_full: bool = False  # whether the memory has no room for more contacts
 
 
 class Verdict(NamedTuple):
@@ -75,8 +76,8 @@ def judge(
     known = service.contacts.get((peer, flow.port))
     if not known and flow.is_bare:
         return UNKNOWN
-    contact, peaks = known or host.new_contact(service, flow, network, now), service.peaks
-    pause = now - contact.last
+    contact = known or host.new_contact(service, flow, network, now, terms.is_full)
+    peaks, pause = service.peaks, now - contact.last
     contact.add(flow, now, is_odd and _is_odd_in_itself(host, contact, flow))
     if now >= service.read_at + HOUR and not (contact.episode or flow.is_reply):
         service.read_at = now

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fedgrav.numerics.compiled import Array
+from fedgrav.storage.codec import versioned
 
 
 @dataclass
@@ -176,6 +177,7 @@ class ReadingsRecord:
     kind: int | None
 
 
+@versioned("Host", 2)
 @dataclass
 class HostRecord:
     address: str

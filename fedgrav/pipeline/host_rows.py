@@ -44,7 +44,7 @@ class HostRows:
         network.is_teaching, network.heard = network.is_teaching or is_teaching, view.now
         site.most_hosts, self._is_normal = 0 if context.is_full else settings.max_devices, is_normal
         asking = partial(is_unlike_its_kind, context)
-        self._terms = Terms(settings.learning, is_teaching, asking)
+        self._terms = Terms(settings.learning, is_teaching, asking, context.is_full)
         self._fields = _fields_of(view, site.clock.now + site.clock.offset, settings.inside)
         n_flows = len(self._fields[0])
         view.hosts = self if n_flows else None

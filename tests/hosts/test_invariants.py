@@ -82,6 +82,21 @@ def test_a_vast_scan_fits_in_bounded_memory_and_flushes_no_known_peer(watch):
     assert site.until() == []
 
 
+def test_with_the_memory_full_a_scan_is_told_takes_no_room_and_flushes_no_known_peer(watch):
+    def n_contacts():
+        hosts = site.pipeline.network.hosts.values()
+        return sum(len(one.contacts) for host in hosts for one in host.services.values())
+
+    log = home(2)
+    sweep(log, 1.5 * DAY + 25, subnet="198.18.0", port=443, n_hosts=250, pause=0.1)
+    site = watch(log)
+    site.until(1.5 * DAY)
+    before, site.pipeline.is_full = n_contacts(), True
+    [scan] = site.until(1.5 * DAY + HOUR / 2)
+    assert scan.traffic.flows > 240 and n_contacts() <= before + 1
+    assert site.until() == []
+
+
 def test_hosts_past_the_limit_are_judged_by_their_single_flows_and_that_is_said(watch):
     site = watch(home(0.1), max_devices=2)
     site.until()

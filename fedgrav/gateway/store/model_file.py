@@ -1,4 +1,7 @@
-"""A gateway's pipeline at one moment: a zip archive of all but its devices, and of their places."""
+"""A gateway's pipeline at one moment, as a zip archive. Of a device it has only the place.
+
+Each host is an entry of its own, since to encode all at once would double their memory.
+"""
 
 import zipfile
 import zlib
@@ -9,6 +12,7 @@ from pathlib import Path
 
 from fedgrav.gateway.store.device_files import Place
 from fedgrav.gateway.store.pager import Pager
+from fedgrav.hosts.host import Host
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.pipeline import MAX_STATE_BYTES
@@ -35,7 +39,9 @@ class Writer:
     def __init__(self, pipeline: Pipeline, pager: Pager, path: Path) -> None:
         self.left, self._pager, self._path = dict(pipeline.devices), pager, path
         outlines = {name: device.outlined() for name, device in self.left.items()}
-        self._pipeline = codec.encode(replace(pipeline, devices=outlines))
+        network = replace(pipeline.network, site=replace(pipeline.network.site, hosts={}))
+        self._pipeline = codec.encode(replace(pipeline, devices=outlines, network=network))
+        self._hosts = list(map(codec.encode, pipeline.network.hosts.values()))
         self._places: dict[str, Place] = {}
 
     def write(self, names: Iterable[str]) -> None:
@@ -49,6 +55,8 @@ class Writer:
             archive.comment = _HEADING + b"%d" % FORMAT
             archive.writestr("pipeline", self._pipeline)
             archive.writestr("places", codec.encode(Places(self._places)))
+            for number, host in enumerate(self._hosts):
+                archive.writestr(f"host {number}", host)
 
 
 def read(path: Path, pager: Pager) -> Pipeline:
@@ -63,6 +71,10 @@ def read(path: Path, pager: Pager) -> Pipeline:
             codec.decode(archive.read(name), Pipeline, MAX_STATE_BYTES)
             for name in (["sensors", "flows"] if "sensors" in names else ["pipeline"])
         )
+        for name in names:
+            if name.startswith("host "):
+                host = codec.decode(archive.read(name), Host)
+                pipeline.network.hosts[host.address] = host
         for number in range(sum(name.startswith("device ") for name in names)):  # of version 1
             device = codec.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
             pipeline.devices[device.name] = device
