@@ -15,8 +15,8 @@ from benchmarks import recordings
 from benchmarks.measures import SEEDS, mean_by
 from fedgrav.detection.stream_rules import WARM_UP_ROWS
 from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.pipeline.incident_json import from_record
 from fedgrav.pipeline.incidents import Incident
-from fedgrav.pipeline.wording import from_record
 from fedgrav.sources import Batch, concatenate, open_source
 from tests.rig import FEDGRAV
 

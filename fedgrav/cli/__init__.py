@@ -6,7 +6,7 @@ import os
 import sys
 from typing import NoReturn
 
-from fedgrav.cli.interrupts import faithful_interrupts
+from fedgrav.cli.interrupts import reliable_interrupts
 
 _ADVICE = {
     errno.ENOENT: "check the path",
@@ -24,7 +24,7 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot show
     try:
-        with faithful_interrupts():
+        with reliable_interrupts():
             _run()
     except KeyboardInterrupt:
         _fail("interrupted", 130)

@@ -8,8 +8,8 @@ from fedgrav.cli.dashboard import dashboard
 from fedgrav.cli.detect import detect
 from fedgrav.cli.fleet import fleet, server
 from fedgrav.cli.gateway import gateway, test_alert
+from fedgrav.cli.operate import accept, incidents, label, mute, retire, status, undo
 from fedgrav.cli.simulate import demo, simulate
-from fedgrav.cli.steer import accept, incidents, label, mute, retire, status, undo
 from fedgrav.cli.summary import summary
 
 

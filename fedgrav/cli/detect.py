@@ -15,17 +15,10 @@ from fedgrav.cli.process import keep_blas_to_one_thread, loading
 @option(
     "--model", metavar="PATH", type=options.PATH, help="Go on from what an earlier --out saved."
 )
-@options.time
-@options.device
-@options.label
-@options.normal
-@options.ignore
-@options.watch
-@options.kind
-@options.timezone
+@options.columns
+@options.labels
 @options.inside
-@options.window
-@options.false_alarm_rate
+@options.detector
 @options.seed
 @option("--scores", metavar="OUT.csv", type=options.PATH, help="Write each row's score here.")
 @options.out()

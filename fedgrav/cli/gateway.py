@@ -1,10 +1,10 @@
 """`fedgrav gateway` and `fedgrav test-alert`: their options."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from click import UsageError, command, option
+from click import UsageError, command, get_current_context, option
+from click.core import ParameterSource
 
 from fedgrav.cli import options
 from fedgrav.cli.process import keep_blas_to_one_thread, loading, log_to_stderr
@@ -13,19 +13,13 @@ from fedgrav.gateway import startup
 if TYPE_CHECKING:
     from fedgrav.gateway.config import Config
 
-_OUTPUT_OPTIONS = [
+_output_options = options.group(
     option("--webhook", metavar="URL", help="Post incidents here, as JSON."),
     option("--alert", metavar="URL", multiple=True, help="An Apprise address. May be repeated."),
     option("--ecs", metavar="FILE", help="Append incidents here, for a SIEM."),
     option("--site", metavar="NAME", help="Names this gateway in events."),
     option("--config", metavar="FILE", type=options.PATH, help="A TOML file of any options."),
-]
-
-
-def _output_options(function: Callable[..., None]) -> Callable[..., None]:
-    for add in reversed(_OUTPUT_OPTIONS):
-        function = add(function)
-    return function
+)
 
 
 @command()
@@ -51,13 +45,9 @@ def _output_options(function: Callable[..., None]) -> Callable[..., None]:
     help='For /metrics and /health: 127.0.0.1:9464, another address or "none".',
 )
 @option("--memory", metavar="MB", type=int, help="The most memory to use; by default 1000.")
-@options.time
-@options.device
-@options.ignore
-@options.watch
-@options.kind
-@options.timezone
+@options.columns
 @options.inside
+@options.detector
 @_output_options
 def gateway(config: Path | None, **given: Any) -> None:
     """Watch a site's readings until stopped, and report incidents.
@@ -69,6 +59,8 @@ def gateway(config: Path | None, **given: Any) -> None:
         raise UsageError("Give a folder with --state, or a file with --config.")
     if given["topic"] and not (config or given["mqtt"]):
         raise UsageError("--topic needs a broker: add --mqtt mqtt://HOST:PORT.")
+    if get_current_context().get_parameter_source("false_alarm_rate") is ParameterSource.DEFAULT:
+        del given["false_alarm_rate"]  # or it would replace the file's
     unchecked = startup.gather(config, _as_keys(given))
     keep_blas_to_one_thread()
     with loading():

@@ -10,7 +10,7 @@ RETRY_SECONDS = 0.1
 
 
 @contextmanager
-def faithful_interrupts() -> Iterator[None]:
+def reliable_interrupts() -> Iterator[None]:
     """Raise KeyboardInterrupt for Ctrl-C, even if it was dropped or turned into another error."""
     pressed, usual_handler, usual_hook = False, signal.getsignal(signal.SIGINT), sys.unraisablehook
 

@@ -1,6 +1,7 @@
 """Options that mean the same in every command."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,16 @@ seed = option(
     type=click.IntRange(0, 2**32 - 1),
 )
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON, for other programs.")
+
+
+def group(*members: Decorator) -> Decorator:
+    """One decorator that adds all these options, in this order."""
+    return lambda function: reduce(lambda inner, add: add(inner), reversed(members), function)
+
+
+columns = group(time, device, ignore, watch, kind, timezone)
+labels = group(label, normal)
+detector = group(window, false_alarm_rate)
 
 
 def out(default: str | None = None) -> Decorator:

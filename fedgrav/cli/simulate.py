@@ -23,16 +23,9 @@ if TYPE_CHECKING:
     metavar="HOW",
     help="Deal independent rows iid, by class, or skewed by dirichlet:ALPHA.",
 )
-@options.time
-@options.device
-@options.label
-@options.normal
-@options.ignore
-@options.watch
-@options.kind
-@options.timezone
-@options.window
-@options.false_alarm_rate
+@options.columns
+@options.labels
+@options.detector
 @option(
     "--test-fraction", metavar="F", default=0.4, help="The share of each gateway's rows to test on."
 )

@@ -4,16 +4,16 @@ from fedgrav.pages.page import Action
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.incidents import ACCEPT, LABEL, MUTE, RETIRE, UNDO
 
-_ACCEPT_READINGS = "If nothing was wrong: this closes it, and its like will raise no more alarms."
+_ACCEPT_READINGS = "If nothing was wrong: this closes it, and similar readings will not alarm."
 _ACCEPTS = {
     "silence": "If nothing was wrong: gaps of up to twice this length will raise no incident.",
     "columns": "This closes the notice, and changes nothing else.",
 }
-_LABEL = "If it was an attack: the fleet learns the name, and its like never becomes routine."
+_LABEL = "If it was a fault or an attack: the fleet learns its name. It never becomes routine."
 _MUTE = "If it is being seen to: this closes the incident. It shows as muted until it reports."
 _RETIRE = "If it is gone for good: its incidents close, and it is no longer counted or missed."
 _UNDOES = {
-    ACCEPT: ("Undo the accept", "Its like will alarm again, and is withdrawn from the fleet."),
+    ACCEPT: ("Undo the accept", "Similar readings will alarm again, and leave the fleet's model."),
     LABEL: ("Undo the label", "Its rows are withdrawn from the fleet's classifier."),
     MUTE: ("Undo the mute", "If the device is still silent, a new incident opens."),
     RETIRE: ("Undo the retirement", "The device is counted again, and missed if it is silent."),

@@ -15,7 +15,7 @@ from fastapi import Path as InPath
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 
-from fedgrav.dashboard import guard
+from fedgrav.dashboard import auth
 from fedgrav.dashboard.changes import Changes
 from fedgrav.dashboard.gateway import GatewayPages
 from fedgrav.dashboard.server import ServerPages
@@ -26,7 +26,7 @@ from fedgrav.gateway.store.folder import Folder
 from fedgrav.pages.page import ASSETS, Page, Verdict, asset, render
 
 USUAL_PORT = 9466
-PRESS_SECONDS = 25  # less than the page waits
+DECISION_TIMEOUT = 25  # less than the page waits
 Number = Annotated[int, InPath(ge=1, le=2**62)]
 Field = Annotated[str, Body(embed=True)]
 _DONE = {
@@ -52,15 +52,15 @@ def serve(state: Path, listen: str, token: str | None) -> None:
 
 def application(state: Path, token: str, is_made: bool = False) -> FastAPI:
     """Raises ValueError if `state` is neither a gateway's folder nor a server's."""
-    guard.check_token(token)
+    auth.check_token(token)
     pages, changes, drawing = _pages(state), Changes(), Lock()
     app = FastAPI(openapi_url=None)
     app.add_middleware(GZipMiddleware, compresslevel=1)
 
     @app.middleware("http")
     async def guarded(request: Request, go_on: Callable[..., Awaitable[Response]]) -> Response:
-        response = guard.refusal(request, token, is_made) or await go_on(request)
-        response.headers.update(guard.HEADERS)
+        response = auth.refusal(request, token, is_made) or await go_on(request)
+        response.headers.update(auth.HEADERS)
         return response
 
     @app.get("/")
@@ -113,9 +113,9 @@ def _add_buttons(app: FastAPI, state: Path) -> None:
         attack: Field = "",
         by: Field = "",
     ) -> PlainTextResponse:
-        name = by.strip() or guard.login(request)[0] or "a visitor"
+        name = by.strip() or auth.login(request)[0] or "a visitor"
         where = f"dashboard, {request.client.host}" if request.client else "dashboard"
-        control = Control(state, f"{name} ({where})", PRESS_SECONDS)
+        control = Control(state, f"{name} ({where})", DECISION_TIMEOUT)
         if action == "label":
             named = control.label(number, attack)["attack"]
             return PlainTextResponse(f"Incident {number} is labelled {named}.")

@@ -13,20 +13,21 @@ import numpy as np
 from fedgrav.dashboard import lanes, stored, verdicts
 from fedgrav.dashboard.actions import actions
 from fedgrav.gateway.control import Control, NoAnswer
-from fedgrav.gateway.view import DECIDED, Json, View, decision_in_words
+from fedgrav.gateway.view import DECIDED, Json, View, decided_action, decision_in_words
 from fedgrav.pages.clock import Clock
 from fedgrav.pages.device import device_view
 from fedgrav.pages.incidents import card, details
 from fedgrav.pages.page import Card, Details, Fact, Lane, Page, Section, Table
 from fedgrav.pipeline import Incident
 from fedgrav.pipeline.expectations import Trace
-from fedgrav.pipeline.wording import ago, from_record, traffic_from_record
+from fedgrav.pipeline.incident_json import from_record, traffic_from_record
+from fedgrav.pipeline.wording import ago
 from fedgrav.text import counted, listed
 
 CHART_SECONDS = 10
-PATIENCE = 3.0  # seconds for the gateway to answer
+TIMEOUT = 3.0  # seconds for the gateway to answer
 
-Drawn = TypeVar("Drawn")
+Cached = TypeVar("Cached")
 
 
 class Entry(NamedTuple):
@@ -40,9 +41,9 @@ class GatewayPages:
     """For one thread at a time."""
 
     def __init__(self, state: Path) -> None:
-        self._state, self._view, self._control = state, View(state), Control(state, "", PATIENCE)
+        self._state, self._view, self._control = state, View(state), Control(state, "", TIMEOUT)
         self._entries: dict[bytes, Entry] = {}  # by their records, few of which ever change
-        self._drawn, self._expiry = dict[Hashable, Any](), 0.0
+        self._cache, self._expiry = dict[Hashable, Any](), 0.0
 
     def page(self, incident: int | None = None, device: str | None = None) -> Page:
         """With the details of one `incident`, and the view of one `device`."""
@@ -50,7 +51,7 @@ class GatewayPages:
             status, is_answering = self._control.status(), True
         except NoAnswer:
             status, is_answering = self._view.status(), False
-        halt, clock = verdicts.halt(status, is_answering), Clock("", status["timezone"] or "")
+        outage, clock = verdicts.outage(status, is_answering), Clock("", status["timezone"] or "")
         entries, devices = self._read_entries(clock), lanes.watched(self._view)
         incidents = [entry.incident for entry in entries]
         last_heard = max((one.heard for one in devices.values() if not one.is_host), default=None)
@@ -58,22 +59,22 @@ class GatewayPages:
         hosts = {name: bool(one.warm_up) for name, one in devices.items() if one.is_host}
         found = verdicts.verdict(status, still_open, last_heard, [*hosts.values()])
 
-        scores = self._lately(("scores", len(devices)), partial(stored.scores, self._view))
+        scores = self._cached(("scores", len(devices)), partial(stored.scores, self._view))
         changing = "incidents", "open_incidents", "warming_up", "muted", "retired", "problems"
-        subject = len(devices), bool(halt), str([status[key] for key in changing])
-        draw = partial(lanes.heat_map, status, bool(halt), devices, incidents, scores)
-        heat_map = self._lately(subject, draw)
+        subject = len(devices), bool(outage), str([status[key] for key in changing])
+        draw = partial(lanes.heat_map, status, bool(outage), devices, incidents, scores)
+        heat_map = self._cached(subject, draw)
         record = self._view.incident(incident) if incident and 0 < incident < 2**63 else None
         views = {
-            lane.name: self._device(lane, lane.name in hosts, not halt, incidents, clock)
+            lane.name: self._device(lane, lane.name in hosts, not outage, incidents, clock)
             for lane in heat_map.lanes
             if lane.name == device
         }
         return Page(
             title=f"gateway {self._state}",
-            verdict=halt or found,
+            verdict=outage or found,
             as_of=status["updated"],
-            second_verdict=found if halt and still_open else None,
+            second_verdict=found if outage and still_open else None,
             warnings=status["problems"],
             facts=_facts(status, last_heard, len(hosts)),
             heat_map=heat_map,
@@ -97,8 +98,10 @@ class GatewayPages:
         incident = from_record(record)
         incident.bands = stored.bands(self._view, incident.id)
         cut = partial(stored.excerpt, self._view, incident)
-        plain = details(incident, self._lately((incident.id, incident.last_line), cut), clock)
-        decided, words = _decided(record), decision_in_words(record)
+        plain = details(incident, self._cached((incident.id, incident.last_line), cut), clock)
+        if plain.no_chart:
+            plain = plain._replace(no_chart="It has no chart: its readings are no longer kept.")
+        decided, words = decided_action(record), decision_in_words(record)
         if words:
             plain = plain._replace(decided=f"{words[0].upper()}{words[1:]}.")
         if record["accepted"]:
@@ -127,27 +130,20 @@ class GatewayPages:
             traffic = found["traffic"] and traffic_from_record(found["traffic"])
             return device_view(lane.name, "", latest, traces, own, clock, traffic)
 
-        return self._lately((lane.name, is_at_work, len(own)), draw)._replace(lead=lead)
+        return self._cached((lane.name, is_at_work, len(own)), draw)._replace(lead=lead)
 
-    def _lately(self, subject: Hashable, draw: Callable[[], Drawn]) -> Drawn:
-        """Charts search many readings, so each stands a while unless its subject changes."""
+    def _cached(self, subject: Hashable, draw: Callable[[], Cached]) -> Cached:
+        """Charts search many readings, so each is cached by its `subject` for CHART_SECONDS."""
         if time.monotonic() > self._expiry:
-            self._drawn, self._expiry = {}, time.monotonic() + CHART_SECONDS
-        if subject not in self._drawn:
-            self._drawn[subject] = draw()
-        drawn: Drawn = self._drawn[subject]
+            self._cache, self._expiry = {}, time.monotonic() + CHART_SECONDS
+        if subject not in self._cache:
+            self._cache[subject] = draw()
+        drawn: Cached = self._cache[subject]
         return drawn
 
 
-def _decided(record: Json) -> str | None:
-    """The action that stands. Version 1 noted only whether it was accepted."""
-    decision = record.get("decision") or {"action": "accept" if record["accepted"] else None}
-    action: str | None = decision["action"]
-    return action
-
-
 def _entry(record: Json, clock: Clock) -> Entry:
-    incident, decided = from_record(record), _decided(record)
+    incident, decided = from_record(record), decided_action(record)
     line = card(incident, Clock("", incident.timezone or clock.timezone))
     if not incident.is_open:
         state = (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedgrav.dashboard.verdicts import may_be_deaf
+from fedgrav.dashboard.verdicts import may_miss_readings
 from fedgrav.gateway.view import FLOW_LOG, Json, View
 from fedgrav.pages import overview
 from fedgrav.pages.clock import Clock
@@ -18,7 +18,7 @@ from fedgrav.pages.series import Lanes
 from fedgrav.pipeline import Incident
 from fedgrav.text import counted
 
-UNHEARD = 30.0  # seconds, after which a device is in doubt while an input has a problem
+UNHEARD_SECONDS = 30.0  # seconds, after which a device is in doubt while an input has a problem
 
 
 class Watched(NamedTuple):
@@ -43,7 +43,7 @@ def watched(view: View) -> dict[str, Watched]:
 
 def heat_map(
     status: Json,
-    is_halted: bool,
+    is_down: bool,
     devices: dict[str, Watched],
     incidents: Sequence[Incident],
     scores: pd.DataFrame,
@@ -55,10 +55,10 @@ def heat_map(
     peaks = _peaks(scores, names, devices, until)
     cells = overview.marks(peaks, ((one.device, one, *overview.extent(one)) for one in incidents))
     paused = {name: state for state in ("muted", "retired") for name in status[state]}
-    doubted, lanes = time.time() - UNHEARD if may_be_deaf(status) else 0, []
+    doubted, lanes = time.time() - UNHEARD_SECONDS if may_miss_readings(status) else 0, []
     for name, marks in zip(names, cells, strict=True):
         lane = _lane(name, devices.get(name), own.get(name, []), paused.get(name), doubted)
-        if is_halted and lane.tone == "good":
+        if is_down and lane.tone == "good":
             lane = lane._replace(state="not watched", tone="waiting")
         lanes.append(lane._replace(runs=overview.runs(marks)))
     clock = Clock.of(peaks.edges, status["timezone"] or "")

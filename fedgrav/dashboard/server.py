@@ -48,16 +48,16 @@ class ServerPages:
     def __init__(self, state: Path) -> None:
         self._state, self._history = state, ServerHistory(state)
         self._option = f"--state {shlex.quote(str(state))}"
-        self._drawn: tuple[HeatMap, list[Section]] = HeatMap("gateway"), []
-        self._drawn_for: object = None
+        self._cache: tuple[HeatMap, list[Section]] = HeatMap("gateway"), []
+        self._cache_key: object = None
 
     def page(self, incident: int | None = None, gateway: str | None = None) -> Page:
         """With the view of one `gateway`. It has no incidents: they stay on their gateways."""
         last, gateways = self._history.last_round(), self._history.gateways()
         states = {one.name: _state(one, last) for one in gateways}
-        halt = self._halt(last) if gateways else None
-        if (subject := (last and last.number, [*states], bool(halt))) != self._drawn_for:
-            self._drawn, self._drawn_for = self._draw(gateways, states, bool(halt)), subject
+        outage = self._outage(last) if gateways else None
+        if (subject := (last and last.number, [*states], bool(outage))) != self._cache_key:
+            self._cache, self._cache_key = self._draw(gateways, states, bool(outage)), subject
         warnings = [f"{one.name} is suspect: {one.suspect}." for one in gateways if one.suspect]
         warnings += [f"{one.name} is failing: {one.problem}." for one in gateways if one.problem]
         if last and last.answered and not last.had_quorum:
@@ -65,7 +65,7 @@ class ServerPages:
         n_open = sum(one.health.open_incidents for one in gateways if one.health)
         return Page(
             title=f"server {self._state}",
-            verdict=halt or self._verdict(states, last),
+            verdict=outage or self._verdict(states, last),
             as_of=last.time if last else None,
             warnings=warnings[:MOST_WARNINGS],
             facts=[
@@ -77,14 +77,14 @@ class ServerPages:
                 ),
                 Fact(last.time if last else "never", "last round"),
             ],
-            heat_map=self._drawn[0],
+            heat_map=self._cache[0],
             views={
                 one.name: _view(one, states[one.name]) for one in gateways if one.name == gateway
             },
-            sections=self._drawn[1],
+            sections=self._cache[1],
         )
 
-    def _halt(self, last: Round | None) -> Verdict | None:
+    def _outage(self, last: Round | None) -> Verdict | None:
         """The verdict where nothing is known of the fleet as it is now."""
         alone = "Gateways go on detecting without it."
         if not self._history.is_running():
@@ -119,7 +119,7 @@ class ServerPages:
         )
 
     def _draw(
-        self, gateways: list[Gateway], states: dict[str, str], is_halted: bool
+        self, gateways: list[Gateway], states: dict[str, str], is_down: bool
     ) -> tuple[HeatMap, list[Section]]:
         rounds, rows = (
             self._history.rounds(overview.CELLS),
@@ -134,7 +134,7 @@ class ServerPages:
         was_heard[[0 < one.last_round < first for one in gateways]] = True
         cells[was_heard & (cells == BLANK)] = SILENT
         lanes = [
-            _lane(one, states[one.name], is_halted)._replace(runs=overview.runs(marks))
+            _lane(one, states[one.name], is_down)._replace(runs=overview.runs(marks))
             for one, marks in zip(gateways, cells, strict=True)
         ]
         times = np.array([one.time for one in rounds] or [time.time()])
@@ -169,13 +169,13 @@ def _state(gateway: Gateway, last: Round | None) -> str:
     return next((state for state, holds in signs.items() if holds), "healthy")
 
 
-def _lane(gateway: Gateway, state: str, is_halted: bool) -> Lane:
+def _lane(gateway: Gateway, state: str, is_down: bool) -> Lane:
     health, tone, note = gateway.health, _STATES[state][0], ""
     if health:
         counts = counted(health.devices, "device"), f"{health.open_incidents:,} open"
         note = ", ".join([*health.problems, *counts])
     rank = -[*_STATES].index(state)
-    if is_halted and state == "healthy":
+    if is_down and state == "healthy":
         state, tone = "not known", "waiting"
     return Lane(gateway.name, rank, state, tone, (), note, gateway.last_contact)
 

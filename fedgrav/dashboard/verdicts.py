@@ -5,21 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fedgrav.gateway.view import Json
-from fedgrav.pages.incidents import calm, trouble
+from fedgrav.pages.incidents import incident_verdict, quiet_verdict
 from fedgrav.pages.page import Card, Verdict
 from fedgrav.pipeline.wording import ago
 from fedgrav.text import counted, listed
 
-BEHIND = 15.0  # seconds without a tick, which comes each second
-LATELY = 3_600.0
+BEHIND_SECONDS = 15.0  # seconds without a tick, which comes each second
+RECENT_SECONDS = 3_600.0
 _COMPILING = "That takes a minute or so, once after an install or an upgrade."
 _LAST_SEEN = "Below is what it last saw."
 # A problem with any other part may keep readings from being judged.
 _HARMLESS_PARTS = " output", "server", "fleet", "spool", "model file"
 
 
-def halt(status: Json, is_answering: bool) -> Verdict | None:
-    """The verdict on a gateway that judges no readings just now."""
+def outage(status: Json, is_answering: bool) -> Verdict | None:
+    """The verdict on a gateway that is not scoring readings just now, or else None."""
     if status["starting"]:
         detail = f"It is loading its state, and may be compiling kernels. {_COMPILING} {_LAST_SEEN}"
         return Verdict("waiting", "The gateway is starting", detail)
@@ -32,13 +32,14 @@ def halt(status: Json, is_answering: bool) -> Verdict | None:
     if status["compiling"]:
         detail = f"{_COMPILING} Readings wait meanwhile, and are judged afterwards."
         return Verdict("waiting", "The gateway is compiling kernels", detail)
-    if status["updated"] and time.time() - status["updated"] > BEHIND:
+    if status["updated"] and time.time() - status["updated"] > BEHIND_SECONDS:
         detail = f"It last stored anything {ago(status['updated'])}. {_LAST_SEEN}"
         return Verdict("bad", "The gateway has fallen behind", detail)
     return None
 
 
-def may_be_deaf(status: Json) -> bool:
+def may_miss_readings(status: Json) -> bool:
+    """Whether one of its problems can keep readings from being scored."""
     return not all(one.partition(": ")[0].endswith(_HARMLESS_PARTS) for one in status["problems"])
 
 
@@ -48,7 +49,9 @@ def verdict(
     """On a gateway that is at work. `hosts` says of each whether it is still learning."""
     if still_open:
         worst = max(still_open, key=lambda card: card.rank)
-        found = trouble(Counter(card.severity for card in still_open), worst, "open incident")
+        found = incident_verdict(
+            Counter(card.severity for card in still_open), worst, "open incident"
+        )
         if status["problems"]:
             return found._replace(tone="bad", headline=f"{found.headline}, and a problem")
         return found
@@ -70,11 +73,11 @@ def verdict(
     caveats = _caveats(status, last_heard) + ["all hosts are still learning"] * (
         bool(hosts) and all(hosts)
     )
-    return calm("No open incidents", detail, caveats)
+    return quiet_verdict("No open incidents", detail, caveats)
 
 
 def _caveats(status: Json, last_heard: float | None) -> list[str]:
-    since, muted = time.time() - LATELY, status["muted"]
+    since, muted = time.time() - RECENT_SECONDS, status["muted"]
     causes = [entry["cause"] for entry in status["set_aside"] if entry["time"] > since]
     clauses = {
         f"{listed(muted, 3)} {'is' if len(muted) == 1 else 'are'} silent and muted": muted,

@@ -18,8 +18,8 @@ _OUT_OF_DATE = 9, 10
 _WRONG_NAME = 62, 64
 
 
-def obstacle(bundle: Bundle) -> str | None:
-    """Ask the server whether it knows the key, and what the time is."""
+def diagnose(bundle: Bundle) -> str | None:
+    """Why the server is unreachable or refuses this gateway, or None if it would let it in."""
     url = f"https://{Address.parse(bundle.server)}{CHECK_ROUTE}"
     headers = {KEY_HEADER: key_header(bundle.public_key)}
     asked = time.time()

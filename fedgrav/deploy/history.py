@@ -1,7 +1,6 @@
 """What the server keeps of each round and each gateway, and the way to read it."""
 
 import sqlite3
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -113,11 +112,6 @@ class ServerHistory:
     def is_running(self) -> bool:
         """Whether `fedgrav server` runs on the folder."""
         return is_locked(self._fleet.root / "server.lock")
-
-    def is_overdue(self) -> bool:
-        """Whether rounds have stopped, or never began."""
-        last = self.last_round()
-        return not last or time.time() - last.time > self._fleet.settings().overdue_seconds
 
     def state(self) -> "FleetState | None":
         """The latest checkpoint, with the fleet's fields and classifiers."""

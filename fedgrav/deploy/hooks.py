@@ -24,8 +24,8 @@ from fedgrav.storage import codec
 SET_DEATH_SIGNAL = 1  # for Linux's prctl
 DEADLINE_SHARE = 0.8
 ACTIVE_ROUNDS = 10  # a gateway that is silent for longer no longer holds up the others
-HURRY = 10  # rounds are this much shorter while a model is in the making or a quorum is lacking
-MAX_HURRIED = 40
+SPEED_UP = 10  # rounds are this much shorter while a model is in the making or a quorum is lacking
+MAX_SHORT_ROUNDS = 40
 
 
 class FleetHooks(ServerHooks):
@@ -43,7 +43,7 @@ class FleetHooks(ServerHooks):
         self._last = self._history.last_round()
         self._gateways = {one.name: one for one in self._history.gateways()}
         self._run_start = self._round_start = time.monotonic()
-        self._hurried, self._had_quorum, self._note = 0, False, ""
+        self._n_short, self._had_quorum, self._note = 0, False, ""
 
     def first_state(self) -> FleetState:
         state = FleetState(seed=0, round=self._last.model_round if self._last else 0)
@@ -108,8 +108,10 @@ class FleetHooks(ServerHooks):
 
     def pause(self, state: FleetState) -> float:
         is_building = state.awaits_calibration or any(p.classifier.descent for p in state.profiles)
-        self._hurried = self._hurried + 1 if is_building or not self._had_quorum else 0
-        length = self._settings.round_seconds / (HURRY if 0 < self._hurried <= MAX_HURRIED else 1)
+        self._n_short = self._n_short + 1 if is_building or not self._had_quorum else 0
+        length = self._settings.round_seconds / (
+            SPEED_UP if 0 < self._n_short <= MAX_SHORT_ROUNDS else 1
+        )
         return self._round_start + length - time.monotonic()
 
     def run_ended(self, state: FleetState) -> None:

@@ -1,4 +1,4 @@
-"""`fedgrav server`: keeps Flower's processes and one run alive, and tells how the fleet fares."""
+"""`fedgrav server`: keeps Flower's processes and one run alive, and logs each round."""
 
 import logging
 import shutil
@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from fedgrav.deploy import metrics
 from fedgrav.deploy.children import keep_flower_home, program
 from fedgrav.deploy.fleet import Fleet
-from fedgrav.deploy.front import check_nginx
+from fedgrav.deploy.flower_processes import FlowerProcesses
 from fedgrav.deploy.history import Round, ServerHistory
-from fedgrav.deploy.link import Link
+from fedgrav.deploy.nginx import check_nginx
 from fedgrav.deploy.settings import RUN_SECONDS, Settings
 from fedgrav.gateway.store.folder import locked
 
@@ -45,11 +45,14 @@ def serve(fleet: Fleet) -> None:
 def _check_ports(fleet: Fleet, settings: Settings) -> None:
     """A killed server's nginx may take a moment to let go of its port."""
     for _ in range(PORT_TRIES):
-        with suppress(ValueError), settings.front.listen(""):
+        with suppress(ValueError), settings.listen_address.listen(""):
             break
         time.sleep(TICK_SECONDS)
-    front_key = "listen" if settings.listen else "address"
-    for key, address in (front_key, settings.front), ("metrics", settings.metrics_address):
+    listen_key = "listen" if settings.listen else "address"
+    for key, address in (
+        (listen_key, settings.listen_address),
+        ("metrics", settings.metrics_address),
+    ):
         if address:
             address.listen(f"`{key}` in {fleet.config}").close()
 
@@ -57,7 +60,7 @@ def _check_ports(fleet: Fleet, settings: Settings) -> None:
 class _Supervisor:
     def __init__(self, fleet: Fleet, settings: Settings) -> None:
         self._fleet, self._settings, self._history = fleet, settings, ServerHistory(fleet.root)
-        self._told = self._history.last_round()  # that is in the log
+        self._logged = self._history.last_round()
         self._progress = time.monotonic()
         self._enrolment_time, self._names = -1.0, dict[str, str]()
 
@@ -66,36 +69,38 @@ class _Supervisor:
             shutil.rmtree(self._fleet.apps, ignore_errors=True)
             try:
                 with ExitStack() as stack:
-                    self._keep_running(Link(self._fleet, self._settings, stack))
+                    self._keep_running(FlowerProcesses(self._fleet, self._settings, stack))
             except ConnectionError as error:
                 _log.error("%s; starting Flower again", error)
                 time.sleep(RETRY_SECONDS)
 
-    def _keep_running(self, link: Link) -> None:
+    def _keep_running(self, flower: FlowerProcesses) -> None:
         """Returns between two runs, once the SuperLink is old enough to be renewed."""
-        self._wait_for(link)
-        _log.info("listening on %s for %d gateways", self._settings.front, len(self._names))
-        while link.age < RUN_SECONDS:
-            run, self._progress = link.submit(), time.monotonic()
-            while not (outcome := link.control.outcome(run)):
+        self._wait_for(flower)
+        _log.info(
+            "listening on %s for %d gateways", self._settings.listen_address, len(self._names)
+        )
+        while flower.age < RUN_SECONDS:
+            run, self._progress = flower.submit(), time.monotonic()
+            while not (outcome := flower.control.outcome(run)):
                 time.sleep(TICK_SECONDS)
-                link.check()
-                link.admit(self._enrolled())
-                link.start_waiting_app()
-                self._tell_of_rounds()
+                flower.check()
+                flower.admit(self._enrolled())
+                flower.start_waiting_app()
+                self._log_rounds()
                 if time.monotonic() - self._progress > self._settings.overdue_seconds:
                     raise ConnectionError("no round has ended for too long")
             level = logging.INFO if outcome == "completed" else logging.ERROR
             _log.log(level, "the run has ended (%s); submitting it again", outcome)
             time.sleep(RETRY_SECONDS)
 
-    def _wait_for(self, link: Link) -> None:
+    def _wait_for(self, flower: FlowerProcesses) -> None:
         while True:
-            link.check()
+            flower.check()
             try:
-                return link.admit(self._enrolled())
+                return flower.admit(self._enrolled())
             except ConnectionError:
-                if link.age > START_SECONDS:
+                if flower.age > START_SECONDS:
                     raise
                 time.sleep(TICK_SECONDS / 4)
 
@@ -107,14 +112,14 @@ class _Supervisor:
             self._names = {one.public_key: name for name, one in self._fleet.enrolled().items()}
         return self._names
 
-    def _tell_of_rounds(self) -> None:
+    def _log_rounds(self) -> None:
         for latest in self._history.rounds(8):
-            if not self._told or latest.number > self._told.number:
-                _tell(latest, self._told, len(self._names))
-                self._told, self._progress = latest, time.monotonic()
+            if not self._logged or latest.number > self._logged.number:
+                _log_round(latest, self._logged, len(self._names))
+                self._logged, self._progress = latest, time.monotonic()
 
 
-def _tell(latest: Round, before: Round | None, n_enrolled: int) -> None:
+def _log_round(latest: Round, before: Round | None, n_enrolled: int) -> None:
     """One line for a round, and one for each trouble that is new."""
     verdict = "" if latest.had_quorum else ", too few to move the model on"
     _log.info("round %d: %d of %d answered%s", latest.number, latest.answered, n_enrolled, verdict)

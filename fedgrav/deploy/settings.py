@@ -60,7 +60,7 @@ class Settings:
         return Address.parse(self.address)
 
     @property
-    def front(self) -> Address:
+    def listen_address(self) -> Address:
         """Where nginx listens."""
         everywhere = "[::]" if ":" in self.public.host else "0.0.0.0"
         return Address.parse(self.listen or everywhere, self.public.port)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fedgrav.deploy.bundle import Bundle
 from fedgrav.deploy.children import Child, keep_flower_home, program
-from fedgrav.deploy.diagnosis import obstacle
+from fedgrav.deploy.diagnosis import diagnose
 from fedgrav.deploy.settings import RUN_SECONDS
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.store.folder import Folder
@@ -18,7 +18,7 @@ PART = "server"
 FIRST_RETRY, LAST_RETRY = 1.0, 20.0  # seconds
 CHECK_SECONDS = 30
 SETTLED_SECONDS = 20  # a SuperNode that is turned away ends sooner
-PATIENCE = 3  # starts that may fail in a row before it is news
+MAX_FAILED_STARTS = 3  # in a row, before it is reported
 MAX_AGE = 2 * RUN_SECONDS  # a SuperNode keeps a record of every message
 
 _log = logging.getLogger(__name__)
@@ -43,10 +43,10 @@ class Uplink:
         # The waits are uneven, so that a fleet does not come back all at once.
         while not stopping.wait(wait * random.uniform(0.5, 1)):
             wait = min(max(2 * wait, FIRST_RETRY), LAST_RETRY)
-            if problem := obstacle(self._bundle):
+            if problem := diagnose(self._bundle):
                 health.report(PART, problem)
                 continue
-            if failed_starts < PATIENCE:
+            if failed_starts < MAX_FAILED_STARTS:
                 health.clear(PART)
             try:
                 with closing(Child(command, home / "supernode.log")) as node:
@@ -55,7 +55,7 @@ class Uplink:
                 health.report(PART, f"cannot start the SuperNode: {error}")
                 continue
             wait, failed_starts = (FIRST_RETRY, 0) if has_settled else (wait, failed_starts + 1)
-            if failed_starts >= PATIENCE:
+            if failed_starts >= MAX_FAILED_STARTS:
                 health.report(
                     PART,
                     "the server knows this key, but the SuperNode does not get in; if this lasts, "
@@ -68,7 +68,7 @@ class Uplink:
         while not (stopping.wait(0.5) or node.has_ended() or node.age > MAX_AGE):
             if node.age > next_check:
                 next_check += CHECK_SECONDS
-                if problem := obstacle(self._bundle):
+                if problem := diagnose(self._bundle):
                     health.report(PART, problem)
                 else:
                     health.clear(PART)

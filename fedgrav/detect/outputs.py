@@ -11,7 +11,7 @@ from fedgrav.detect.scores import ScoreFile
 from fedgrav.detect.table import headline
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Event, Incident
-from fedgrav.pipeline.wording import as_record
+from fedgrav.pipeline.incident_json import as_record
 from fedgrav.sources import Batch
 
 INCIDENT_FILE = "incidents.jsonl"
@@ -23,14 +23,17 @@ class Outputs:
     def __init__(
         self, report: Report, scores: Path | None, out: Path | None, as_json: bool, stack: ExitStack
     ) -> None:
-        self._report, self._scores, self._recording = report, None, None
+        self._report, self._scores, self._page = report, None, None
         self._files: list[TextIO] = [sys.stdout] if as_json else []
         if out:
-            from fedgrav.pages.recording import MOST_INCIDENTS, Recording  # only --out waits for it
+            from fedgrav.pages.run_report import (
+                MOST_INCIDENTS,
+                RunReport,
+            )  # only --out waits for it
 
             report.n_kept = MOST_INCIDENTS
             out.mkdir(parents=True, exist_ok=True)
-            self._recording = stack.enter_context(closing(Recording(out)))
+            self._page = stack.enter_context(closing(RunReport(out)))
             self._files.append(stack.enter_context((out / INCIDENT_FILE).open("w")))
         if scores:
             file, settings = stack.enter_context(scores.open("wb")), report.pipeline.settings
@@ -40,8 +43,8 @@ class Outputs:
         """`scores` are those of the batch's last rows; any before them were for training."""
         if self._scores:
             self._scores.write(batch, scores)
-        if self._recording:
-            self._recording.add(batch, scores)
+        if self._page:
+            self._page.add(batch, scores)
 
     def tell(self, events: list[Event]) -> None:
         for change, incident in events:
@@ -56,10 +59,10 @@ class Outputs:
         for incident in pipeline.incidents():
             if incident.is_open:
                 self._write(incident)
-        if not self._recording:
+        if not self._page:
             return None
         from fedgrav.pages.clock import counts_from_epoch
-        from fedgrav.pages.recording import Findings
+        from fedgrav.pages.run_report import Findings
 
         findings = Findings(
             report.source.name,
@@ -69,7 +72,7 @@ class Outputs:
             report.caveats(),
             counts_from_epoch(report.source.roles),
         )
-        return self._recording.write(pipeline, findings)
+        return self._page.write(pipeline, findings)
 
     def _write(self, incident: Incident) -> None:
         self._report.note(incident)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedgrav.detect.table import table
+from fedgrav.features.clock import EARLIEST_DATE
 from fedgrav.features.labels import NORMAL
 from fedgrav.numerics.calibration import TRUSTED_RANK
 from fedgrav.numerics.compiled import Array
@@ -16,10 +17,12 @@ from fedgrav.pipeline.incidents import SEVERITIES
 from fedgrav.sources import Batch
 from fedgrav.sources.joined import Input
 from fedgrav.text import counted, listed
+from fedgrav.units import DAY
 
 LISTED = 25
 STRAY_SHARE = 0.01  # of a column's cells may be bad, and cast no doubt on the result
 SUSPECT_SHARE = 0.7  # of the rows; if more alarm, the warm-up was probably not typical
+YOUNG_SECONDS = 14 * DAY  # until a stream has seen two weekends
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Stretch:
 
 @dataclass
 class Report:
-    """Gathers, in bounded memory, all that is said at the end."""
+    """Counts rows and incidents in bounded memory, and words what is printed at the end."""
 
     source: Input
     pipeline: Pipeline
@@ -60,6 +63,8 @@ class Report:
     severities: Counter[str] = field(default_factory=Counter)
     unusable: dict[str, dict[str, None]] = field(default_factory=dict)  # devices, by the cause
     worst: list[tuple[tuple[float, int], Incident]] = field(default_factory=list)
+    first_time: float = np.inf  # of the dated rows
+    n_early: int = 0  # anomalies that began within YOUNG_SECONDS of that
     n_kept: int = LISTED  # of the worst incidents
 
     def count_history(self, batch: Batch) -> None:
@@ -69,15 +74,16 @@ class Report:
     def _note_unusable(self, batch: Batch) -> None:
         for row, cause in self.pipeline.set_aside.items():
             name = None if batch.devices is None else batch.devices[row]
-            self.unusable.setdefault(cause, {})[name if isinstance(name, str) else "(no name)"] = (
-                None
-            )
+            names = self.unusable.setdefault(cause, {})
+            names[name if isinstance(name, str) else "(no name)"] = None
 
     def count(self, batch: Batch, scores: Array) -> None:
         is_scored = ~np.isnan(scores)
         self.n_scored += int(is_scored.sum())
         self.n_alarms += int(np.count_nonzero(scores > 0.5))
         self.warm_up.add(batch, ~is_scored)
+        if batch.times is not None and np.isinf(self.first_time):
+            self.first_time = batch.times[batch.times > EARLIEST_DATE].min(initial=np.inf)
         self._note_unusable(batch)
         if batch.labels is not None:
             cells = 2 * _is_anomalous(batch) + (scores > 0.5)
@@ -85,6 +91,8 @@ class Report:
 
     def note(self, incident: Incident) -> None:
         self.severities[incident.severity] += 1
+        if incident.kind == "anomaly" and incident.start is not None:
+            self.n_early += bool(incident.start < self.first_time + YOUNG_SECONDS)
         if not incident.is_of_host:
             self.blame.update({reason.column: incident.alarms for reason in incident.reasons[:1]})
         push = heapq.heappush if len(self.worst) < self.n_kept else heapq.heappushpop
@@ -156,7 +164,7 @@ class Report:
         if warm_up.n_anomalous:
             lines.append(
                 f"warning: {warm_up.n_anomalous:,} of the {warm_up.n_rows:,} rows assumed normal"
-                " are labelled anomalous, so their like will be missed; give normal rows with"
+                " are labelled anomalous, so similar ones will be missed; give normal rows with"
                 " --train"
             )
         lines += self.pipeline.network.assumptions(self.pipeline.settings.learning)
@@ -172,6 +180,13 @@ class Report:
             lines.append(
                 f"the threshold starts out extrapolated: {fewest:,} rows are too few to measure"
                 f" a false alarm rate of {rate * 100:g}%"
+            )
+        is_untaught = not (self.has_model or taught.n_rows or settings.flows)
+        is_long = (self.pipeline.latest_time() or 0) > self.first_time + YOUNG_SECONDS
+        if self.n_early and is_untaught and is_long:
+            lines.append(
+                f"{self.n_early:,} of the incidents began in the first two weeks, when shifts and"
+                " weekends were still being learnt; to avoid that, give earlier rows with --train"
             )
         if self.n_alarms > SUSPECT_SHARE * self.n_scored and +self.blame and not taught.n_rows:
             [(column, _)] = self.blame.most_common(1)

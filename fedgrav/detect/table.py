@@ -6,8 +6,8 @@ from rich.cells import cell_len, set_cell_size
 
 from fedgrav.hosts.wording import endpoint, totals
 from fedgrav.pipeline import Incident
-from fedgrav.pipeline.wording import describe, duration, moment
-from fedgrav.text import listed, printable
+from fedgrav.pipeline.wording import describe, moment
+from fedgrav.text import duration, listed, printable
 
 _LONGEST_NAME = 40
 _PEERS = 3

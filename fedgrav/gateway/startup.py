@@ -16,8 +16,9 @@ def gather(file: Path | None, given: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"{file}: {error}") from None
     for key, value in given.items():
         section, _, name = key.rpartition(".")
-        table = options.setdefault(section, {}) if value and section else options
-        if value and isinstance(table, dict):
+        is_given = bool(value) or value == 0
+        table = options.setdefault(section, {}) if is_given and section else options
+        if is_given and isinstance(table, dict):
             table[name] = value
     return options
 

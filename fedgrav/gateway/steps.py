@@ -8,9 +8,9 @@ from fedgrav.gateway.health import log
 from fedgrav.gateway.view import Json
 from fedgrav.pipeline import Event, Incident, Pipeline, Settings
 from fedgrav.pipeline.expectations import MOST_STRETCHES
+from fedgrav.pipeline.incident_json import traffic_record
 from fedgrav.pipeline.incidents import Decision
 from fedgrav.pipeline.pipeline import FAILED
-from fedgrav.pipeline.wording import traffic_record
 from fedgrav.sources.batch import Batch
 
 

@@ -157,17 +157,24 @@ class View:
             raise ValueError(f"{path} cannot be read: {error}") from None
 
 
+def decided_action(incident: Json) -> str | None:
+    """The action that stands on an incident. Version 1 recorded only whether it was accepted."""
+    action: str | None = (incident.get("decision") or {}).get("action")
+    return action or ("accept" if incident["accepted"] else None)
+
+
 def decision_in_words(incident: Json) -> str:
     """Such as "accepted by ana at 2027-01-04 15:02:11 UTC", or nothing if it has no decision."""
-    if not (decision := incident.get("decision")):
-        return "accepted" * incident["accepted"]  # version 1 kept no more
-    words = DECIDED[decision["action"]] + f" by {decision['by']}" * bool(decision["by"])
-    if not decision["time"]:
-        return words
-    time = datetime.fromisoformat(decision["time"]).astimezone(
-        ZoneInfo(incident["timezone"] or "UTC")
+    decision, words = (
+        incident.get("decision") or {},
+        DECIDED.get(decided_action(incident) or "", ""),
     )
-    return f"{words} at {time:%F %T %Z}"
+    if by := decision.get("by"):
+        words += f" by {by}"
+    if time := decision.get("time"):
+        local = datetime.fromisoformat(time).astimezone(ZoneInfo(incident["timezone"] or "UTC"))
+        words += f" at {local:%F %T %Z}"
+    return words
 
 
 def _reading(line: int, time: float, score: float | None, record: bytes) -> Json:

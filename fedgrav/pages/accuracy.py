@@ -21,7 +21,7 @@ _FIRST_ALARMED = int(THRESHOLD * BINS)
 
 
 @dataclass
-class Tally:
+class ScoreHistogram:
     """How many normal rows, and how many anomalous ones, scored in each of many narrow bins."""
 
     counts: Array = field(default_factory=lambda: np.zeros((2, BINS), int))
@@ -45,10 +45,12 @@ class Tally:
 
 
 def section(
-    tally: Tally, alone: Tally | None = None, classes: Mapping[str, Mapping[str, int]] | None = None
+    histogram: ScoreHistogram,
+    alone: ScoreHistogram | None = None,
+    classes: Mapping[str, Mapping[str, int]] | None = None,
 ) -> list[Section]:
     """None without labels. `classes` counts rows by label, then by the classifier's name."""
-    (quiet, false), (missed, caught) = tally.confusion.tolist()
+    (quiet, false), (missed, caught) = histogram.confusion.tolist()
     shares = [
         f"{part / whole:.1%} of the {whole:,} {kind} rows"
         for part, whole, kind in [
@@ -63,7 +65,7 @@ def section(
         "anomalous": {"anomalous": caught, NORMAL: missed},
         NORMAL: {"anomalous": false, NORMAL: quiet},
     }
-    parts: list[Chart | Table] = [_curves(tally, alone)] if len(shares) == 2 else []
+    parts: list[Chart | Table] = [_curves(histogram, alone)] if len(shares) == 2 else []
     parts.append(_confusion("Confusion matrix of the alarms", verdicts))
     if classes:
         table = _confusion("Confusion matrix of the attack classifier", classes)
@@ -72,12 +74,12 @@ def section(
     return [Section("Against the labels", f"Alarms were raised on {' and '.join(shares)}.", parts)]
 
 
-def _curves(tally: Tally, alone: Tally | None) -> Chart:
+def _curves(histogram: ScoreHistogram, alone: ScoreHistogram | None) -> Chart:
     traces, key = [], [("diamond", "at the alarm threshold")]
     if alone and alone.counts.any(axis=1).all():
         traces += _curve(alone, "alone", MUTED, "dot")
         key += [("dots", "alone"), ("solid", "federated")]
-    traces += _curve(tally, "federated" if alone else "all rows", MAIN, "solid")
+    traces += _curve(histogram, "federated" if alone else "all rows", MAIN, "solid")
     share = {"range": [0, 1.03], "tickformat": ".0%", "hoverformat": ".1%"}
     xaxis = figures.axis("recall: anomalous rows caught", **share)
     yaxis = figures.axis("precision: alarms that are right", **share)
@@ -85,9 +87,9 @@ def _curves(tally: Tally, alone: Tally | None) -> Chart:
     return Chart("Precision and recall", figure, "The top right corner is perfect.", key)
 
 
-def _curve(tally: Tally, name: str, color: str, dash: str) -> list[dict]:
-    recall, precision = tally.curve()
-    moves, chosen = tally.counts.any(axis=0), [_FIRST_ALARMED]
+def _curve(histogram: ScoreHistogram, name: str, color: str, dash: str) -> list[dict]:
+    recall, precision = histogram.curve()
+    moves, chosen = histogram.counts.any(axis=0), [_FIRST_ALARMED]
     stroke = {"color": color, "width": 2, "dash": dash, "shape": "hv"}
     mark = {"mode": "markers", "marker": {"color": color, "size": 11, "symbol": "diamond"}}
     return [

@@ -68,7 +68,8 @@ def _chart(trace: Trace, incidents: Sequence[Incident], clock: Clock) -> Chart:
         traces = [*figures.band(*filled, **grid), *traces]
         key += [("usual", "the detector's present bounds"), ("dots", "expected")]
     shapes = _spans(trace, incidents, clock)
-    axes = {"xaxis": clock.axis(), "yaxis": figures.axis(fixedrange=True, nticks=5)}
+    yaxis = figures.reading_axis(trace.values[:, :2], trace.values[:, 2:], nticks=5)
+    axes = {"xaxis": clock.axis(), "yaxis": yaxis}
     figure = figures.figure(traces, 190, shapes=shapes, hovermode="x", **axes)
     title = trace.column + f" per {trace.per}" * bool(trace.per)
     return Chart(title, figure, key=key + [("span", "an incident")] * bool(shapes))

@@ -17,7 +17,8 @@ INK, MUTED, GRID, PAPER = "var(--ink)", "var(--muted)", "var(--grid)", "var(--ca
 MAIN, ALARM, USUAL = "var(--main)", "var(--alarm)", "var(--usual)"
 THRESHOLD = 0.5
 LONGEST_LABEL = 40  # fits across a phone
-_GAP = 1.9  # times the step that nine in ten keep within
+_GAP = 1.9  # times the 90th percentile of the steps in x; a longer step breaks a line
+_MARGIN = 0.08  # of an axis's range, at either end
 
 
 def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
@@ -77,6 +78,19 @@ def band(low: Array, expected: Array, high: Array, /, **settings: Any) -> list[d
         {**edge, "y": coarse(high), "fill": "tonexty", "fillcolor": USUAL},
         {"mode": "lines", "y": coarse(expected), "name": "expected", "line": dots, **settings},
     ]
+
+
+def reading_axis(values: Array, limits: Array | None, **settings: Any) -> dict[str, Any]:
+    """A y-axis for `values` with the bounds `limits` (n_times, 3): low, expected and high.
+
+    It reaches only to the median bounds, since a briefly wide band would flatten the line.
+    """
+    values = values[np.isfinite(values)]
+    if limits is not None and len(limits := limits[np.isfinite(limits).all(axis=1)]):
+        shown = np.r_[values, limits[:, 1], np.median(limits, axis=0)]
+        margin = np.ptp(shown) * np.array([-_MARGIN, _MARGIN])
+        settings["range"] = numbers(np.array([shown.min(), shown.max()]) + margin, 12)
+    return axis(fixedrange=True, **settings)
 
 
 def span(start: Any, end: Any) -> dict[str, Any]:

@@ -34,18 +34,21 @@ def incident_chart(incident: Incident, excerpt: Excerpt, clock: Clock) -> Chart:
     reasons = [one for one in incident.reasons if one.column in excerpt.readings][:MOST_BANDS]
     bands = {band.column: band for band in incident.bands if is_timed}
     least = 2 * np.ptp(places[shown]) / BUCKETS * excerpt.is_thinned  # such gaps are not true ones
-    traces, key = [], dict[str, str]()
+    traces, key, axes = [], dict[str, str](), []
     for number, reason in enumerate(reasons, 2):
         values, yaxis = excerpt.readings[reason.column], f"y{number}"
         if reason.per:
             values = _rates(values, excerpt.times / 3600 if reason.per == "hour" else excerpt.lines)
+        limits = None
         if band := bands.get(reason.column):
             traces += _band(band, places[shown], clock, yaxis)
+            limits = band.limits[(band.times.searchsorted(places[shown], "right") - 1).clip(0)]
             key |= _BAND_KEY
         elif reason.aspect in ("value", "level") and None not in (reason.low, reason.high):
             shapes.append(_usual_range(reason, yaxis))
             key.setdefault("usual", "usual")
         x, y = figures.broken(places[shown], values[shown], least)
+        axes.append(figures.reading_axis(y, limits, nticks=4))
         name = figures.label(reason.column)
         traces.append(figures.line(clock.values(x), y, name, yaxis=yaxis, **figures.lone_dots(y)))
     x, scores = figures.broken(places[shown], excerpt.scores[shown], least)
@@ -55,7 +58,7 @@ def incident_chart(incident: Incident, excerpt: Excerpt, clock: Clock) -> Chart:
         xaxis=clock.axis(),
         shapes=[*shapes, figures.threshold()],
         hovermode="x",
-        **_panels(reasons),
+        **_panels(reasons, axes),
     )
     key |= {"void": "silent"} if incident.kind == "silence" else {"span": "the incident"}
     title = listed([*(reason.column for reason in reasons), "score"])
@@ -72,8 +75,8 @@ def _rates(totals: Array, places: Array) -> Array:
     return rates
 
 
-def _panels(reasons: list[Reason]) -> dict[str, Any]:
-    """The axes and titles, from the top. The score's axis comes last, and is the chart's first."""
+def _panels(reasons: list[Reason], axes: list[dict[str, Any]]) -> dict[str, Any]:
+    """The readings' `axes` stacked from the top with their titles, and the score's under them."""
     share, layout = 1 / (len(reasons) + 1), dict[str, Any](annotations=[])
     names = figures.labels([reason.column for reason in reasons])
     for place, reason in enumerate([*reasons, None]):
@@ -81,7 +84,7 @@ def _panels(reasons: list[Reason]) -> dict[str, Any]:
         domain = [bottom, bottom + share * (1 - _TITLE_SHARE)]
         if reason:
             title = f"<b>{names[place]}</b>" + f" per {reason.per}" * bool(reason.per)
-            layout[f"yaxis{place + 2}"] = figures.axis(domain=domain, fixedrange=True, nticks=4)
+            layout[f"yaxis{place + 2}"] = axes[place] | {"domain": domain}
         else:
             title, layout["yaxis"] = "<b>anomaly score</b>", figures.score_axis(domain=domain)
         corner = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "yanchor": "bottom"}

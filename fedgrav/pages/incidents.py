@@ -16,10 +16,10 @@ from fedgrav.pipeline.incidents import SEVERITIES
 from fedgrav.pipeline.wording import describe, moment
 from fedgrav.text import counted, duration, listed
 
-MOST_CHARTS = 200  # in a report; the other incidents show on their device's charts
+MOST_CHARTS = 200  # in a report, to keep the file small
 _ADVICE = {
     "anomaly": "Check {what} on site, and ask what changed when it began.",
-    "attack": "It is like what was labelled {attack}. Find where it comes from, and stop it.",
+    "attack": "It is like what was labelled {attack}. Look for the same cause.",
     "silence": "Check the device's power and its link.",
     "drift": "Check {what} for wear or a sensor that needs calibrating.",
     "routine": "If that is as it should be, do nothing. If not, undo it at the gateway.",
@@ -59,9 +59,11 @@ def details(
     if traffic := incident.traffic:
         advice = advice if incident.kind == "routine" else hosts.advice(incident.device, traffic)
         parts += traffic_tables(traffic, clock)
+    no_chart = "" if excerpt else f"Only a report's worst {MOST_CHARTS} incidents have a chart."
     if excerpt and len(excerpt.lines):
         parts.append(incident_chart(incident, excerpt, clock))
-    return Details(incident.id, gateway or incident.device, describe(incident), advice, parts)
+    lane = gateway or incident.device
+    return Details(incident.id, lane, describe(incident), advice, parts, no_chart)
 
 
 def tone_of(severities: Counter[str]) -> Tone:
@@ -69,7 +71,7 @@ def tone_of(severities: Counter[str]) -> Tone:
     return "bad" if severities["high"] or severities["medium"] else "doubt"
 
 
-def trouble(
+def incident_verdict(
     severities: Counter[str], worst: Card, noun: str = "incident", where: str = ""
 ) -> Verdict:
     """The verdict where there are incidents."""
@@ -81,7 +83,7 @@ def trouble(
     return Verdict(tone_of(severities), headline, gist, worst.key)
 
 
-def calm(headline: str, detail: str, caveats: Sequence[str]) -> Verdict:
+def quiet_verdict(headline: str, detail: str, caveats: Sequence[str]) -> Verdict:
     """The verdict where there are none. It is an all-clear only if there is no caveat."""
     if not caveats:
         return Verdict("good", headline, detail)

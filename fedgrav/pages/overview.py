@@ -26,7 +26,7 @@ MEANINGS = {
     LEARNING: "learning",
     BLANK: "no rows",
 }
-_WORTH_A_WORD = 0.1  # of a chart's width
+_LABELLED_SHARE = 0.1  # of a chart's width
 _LONE_ALARMS = "The highest score in each stretch. A few faint alarms are normal, and no incident."
 
 
@@ -92,7 +92,7 @@ def score_line(lanes: Lanes, clock: Clock, silences: Iterable[Incident]) -> Char
     places, scores = figures.broken(lanes.middles, np.where(peaks > UNSCORED, peaks, np.nan))
     shapes: list[dict[str, Any]] = [figures.threshold()]
     shapes += [figures.silence(*clock.values(np.array(extent(one), float))) for one in silences]
-    if (unscored := (peaks > UNSCORED).argmax() / len(peaks)) > _WORTH_A_WORD:
+    if (unscored := (peaks > UNSCORED).argmax() / len(peaks)) > _LABELLED_SHARE:
         left = {"type": "rect", "xref": "paper", "x0": 0, "x1": unscored, "y0": 0, "y1": 1.04}
         looks = {"fillcolor": "var(--quiet)", "line": {"width": 0}, "layer": "below"}
         shapes.append(

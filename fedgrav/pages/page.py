@@ -119,6 +119,7 @@ class Details(NamedTuple):
     reasons: Sequence[str]
     advice: str
     parts: Sequence[Chart | Table] = ()
+    no_chart: str = ""  # why it has none
     decided: str = ""
     actions: Sequence[Action] = ()
 

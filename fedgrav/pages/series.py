@@ -62,12 +62,12 @@ def extremes(values: Array, places: Array, n_buckets: int = BUCKETS) -> Array:
 
 def excerpts(incidents: Sequence[Incident], run: Iterable[Scored]) -> list[Excerpt]:
     """One for each incident, in one pass over the run and in bounded memory."""
-    cutters = [_Cutter(incident) for incident in incidents]
-    for scored in run if cutters else ():
+    builders = [_ExcerptBuilder(incident) for incident in incidents]
+    for scored in run if builders else ():
         rows = _Rows(scored)
-        for cutter in cutters:
-            cutter.take(rows)
-    return [cutter.excerpt() for cutter in cutters]
+        for builder in builders:
+            builder.take(rows)
+    return [builder.excerpt() for builder in builders]
 
 
 class _Rows:
@@ -92,7 +92,7 @@ class _Rows:
         return self._columns[name]
 
 
-class _Cutter:
+class _ExcerptBuilder:
     """Holds rows as a matrix of line, time, score and the readings at fault."""
 
     def __init__(self, incident: Incident) -> None:

@@ -36,6 +36,8 @@ def decide(
     A device that has been forgotten is None, and its incident then only gets the mark.
     """
     decision, earlier = replace(decision, attack=decision.attack.strip()), incident.decision
+    if device and incident.owner.monitor >= len(device.monitors):  # it has since started afresh
+        device = None
     _check(decision, incident, device)
     if earlier and (earlier.action, earlier.attack) == (decision.action, decision.attack):
         return
@@ -105,7 +107,7 @@ def _decide_of_host(
 
 
 def _note_mute(decision: Decision, incident: Incident, log: IncidentLog) -> None:
-    """A device whose open silence is closed, in whatever way, must not pass for watched."""
+    """Any decision that closes an open silence mutes the device, so that this stays visible."""
     if decision.action in (MUTE, RETIRE) or (incident.kind == "silence" and incident.is_open):
         log.muted[incident.device] = decision
 
@@ -128,7 +130,7 @@ def _carry_out(decision: Decision, incident: Incident, device: Device, context: 
 def _take_back(
     decision: Decision, incident: Incident, device: Device | None, context: Context
 ) -> None:
-    """A detector forgets all decisions of this kind, and then takes those that stand again."""
+    """Have the detector forget all decisions of this kind, and replay those that stand."""
     log, incident.decision = context.log, None
     if log.muted.get(incident.device) == decision:
         del log.muted[incident.device]

@@ -83,4 +83,6 @@ def _expected(stream: Stream, local_times: Array) -> Array:
     """The low bound, expected value and high bound (n_times, n_channels, 3) of single readings."""
     limits = stream.band(local_times)
     limits[:, stream.channels["kind"] == ANGLE] = np.nan  # its signal is not on the sensor's scale
+    is_total = stream.channels["kind"] == TOTAL
+    limits[:, is_total] = limits[:, is_total].clip(0)  # a rate is never negative
     return limits

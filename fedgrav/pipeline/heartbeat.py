@@ -11,32 +11,38 @@ from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
-from fedgrav.streams.timeline import DAY
+from fedgrav.units import DAY
 
-FEWEST_GAPS = 20
-STEADY_SHARE, STEADY_RATIO = 0.7, 1.5  # of gaps about as long as the one before; by chance, 0.2
-MEMORY = 200  # gaps
-LONGEST_FADES = 1 - 1e-4  # with each row
-SILENT_PERIODS, SHORTEST_SILENCE = 10, 20.0
-WRONG_CLOCK = 180 * DAY  # a step this long is no gap
-WITNESSES = 3  # rows in a row that it takes to believe a jump
+FEWEST_GAPS = 20  # between rows, before a device can be silent
+STEADY_RATIO = 1.5  # a gap within this factor of the one before is steady
+STEADY_SHARE = 0.7  # of steady gaps makes a device periodic; random arrivals have 0.2
+AVERAGED_GAPS = 200
+LONGEST_DECAY = 1 - 1e-4  # of the longest gap, with each row
+SILENT_PERIODS, SHORTEST_SILENCE = 10, 20.0  # a silence is longer than both; the second in seconds
+WRONG_CLOCK = 180 * DAY  # a longer step is a misdated row, and no gap
+CONFIRMING_ROWS = 3  # consecutive ones, after which a jump in time is believed
 MOST_NAPS = 64
-LATENESS = 3_600.0  # seconds by which a device may go to sleep early, or wake late
+SLEEP_MARGIN = 3_600.0  # seconds by which a device may go to sleep early, or wake late
 
-# The places in a heartbeat's state.
+# Indices into `Heartbeat.state`. The latest time; the last gap; the count of gaps; the share that
+# were steady; their mean; and the longest.
 CLOCK, GAP, GAPS, STEADY, PERIOD, LONGEST = range(6)
-STRAYS, FIRST_STRAY, STRAY_LINE, LATE, REPEATED, MISDATED, AGE = range(6, 13)
+# The rows so far that follow a jump, with the first one's time and line; the counts of rows out of
+# order; and the sum of all gaps.
+JUMPS, FIRST_JUMP, JUMP_LINE, LATE, REPEATED, MISDATED, AGE = range(6, 13)
 
 
 class Silence(NamedTuple):
-    row: int  # that proves it
+    """A gap from `start` to `end`, confirmed at a batch's `row` and ended by the input's `line`."""
+
+    row: int
     start: float
     end: float
-    line: int  # that ended it
-    period: float  # the device's, as of then
+    line: int
+    period: float  # the device's usual gap
 
 
-def _fresh() -> Array:
+def _initial_state() -> Array:
     state = np.zeros(AGE + 1)
     state[[CLOCK, PERIOD]] = np.nan
     return state
@@ -50,7 +56,7 @@ class Heartbeat:
     `heard` is when the last row arrived by the caller's clock, if the caller has one.
     """
 
-    state: Array = field(default_factory=_fresh)
+    state: Array = field(default_factory=_initial_state)
     heard: float | None = None
     resumed: float | None = None  # when the caller began to listen again, until the next row
     naps: Array = field(default_factory=lambda: np.empty((0, 2)))  # long gaps, in local time
@@ -78,11 +84,11 @@ class Heartbeat:
         return {"late": late, "repeated": repeated, "misdated": misdated}
 
     def follow(self, view: BatchView, rows: Array) -> list[Silence]:
-        """Mend the times of `rows`, and give the silences that they show."""
+        """Fill in missing and misdated times of `rows`, in place, and return their silences."""
         if self.resumed is not None:
             self.restart()
         if view.now is not None and self.heard is not None and view.now - self.heard <= self.limit:
-            self.excuse(view.now - self.heard)
+            self.allow_gap(view.now - self.heard)
         self.heard, silences = view.now, []
         for row, start, end, line, period in _follow(view.stamps, rows, self.state):
             self.utc_offset = view.utc_offsets.item(row)
@@ -101,16 +107,17 @@ class Heartbeat:
         limit, (starts, ends) = self.limit, self.naps.T
         now, wake = time + limit + self.utc_offset, time
         for cycle, fewest in (DAY, RECURRENCES), (7 * DAY, 2):
-            cycles = (now + LATENESS - starts) // cycle
+            cycles = (now + SLEEP_MARGIN - starts) // cycle
             wakes = ends + cycles * cycle
             is_like = (
                 (wakes > now - limit) & (cycles > 0) & (cycles <= 14) & (ends - starts < cycle)
             )
             if len(np.unique(cycles[is_like])) >= fewest:
                 wake = max(wake, np.sort(wakes[is_like])[-2] - self.utc_offset)
-        return wake, wake + limit + (LATENESS if wake > time else 0)
+        return wake, wake + limit + (SLEEP_MARGIN if wake > time else 0)
 
     def waited(self, now: float) -> float:
+        """The seconds since the last row."""
         return now - (self.clock if self.heard is None else self.heard)
 
     def is_overdue(self, now: float) -> bool:
@@ -121,17 +128,17 @@ class Heartbeat:
         return since + waited > self.due_after(since)[1]
 
     def come_back(self, time: float, now: float | None) -> float | None:
-        """A row dated `time` breaks a silence. Gives the end of that, if it can be known."""
+        """End a silence with a row dated `time`. Returns the silence's end, if that is known."""
         waited = self.waited(time if now is None else now)
         back = self.clock + waited if 0 < waited < WRONG_CLOCK else None
         if back is not None and time - self.clock <= self.limit and now is not None:
-            self.excuse(waited)  # its rows were only held up, as by a device that sends in bulk
+            self.allow_gap(waited)  # its rows were only held up, as by a device that sends in bulk
         elif back is not None:
             self._note_nap(self.clock, back)
         self.restart()
         return back
 
-    def excuse(self, gap: float) -> None:
+    def allow_gap(self, gap: float) -> None:
         """Take gaps as long as this for normal."""
         self.state[LONGEST] = max(self.state[LONGEST], gap)
 
@@ -139,7 +146,7 @@ class Heartbeat:
         """Take the next row's time as it comes. With `now`, that row is awaited from then on."""
         self.resumed = None if np.isnan(self.clock) else now
         if self.resumed is None:
-            self.state[CLOCK], self.state[STRAYS], self.heard = np.nan, 0, None
+            self.state[CLOCK], self.state[JUMPS], self.heard = np.nan, 0, None
 
     def _note_nap(self, start: float, end: float) -> None:
         self.naps = np.r_[self.naps, np.array([[start, end]]) + self.utc_offset][-MOST_NAPS:]
@@ -154,7 +161,7 @@ def _period(state: Array) -> float:
 
 @kernel
 def _limit(state: Array) -> float:
-    """An irregular device must first show two days, and the more its gaps differ, the longer."""
+    """The longest normal gap. An irregular device has one after two days, by its gaps' spread."""
     if state[GAPS] >= FEWEST_GAPS and state[STEADY] >= STEADY_SHARE:
         limit: float = max(SILENT_PERIODS * state[PERIOD], 2 * state[LONGEST])
     elif state[GAPS] >= FEWEST_GAPS and state[AGE] > 2 * DAY:
@@ -171,13 +178,13 @@ def _limit(state: Array) -> float:
 def _learn_gap(gap: float, state: Array) -> None:
     is_steady = state[GAP] / STEADY_RATIO < gap < state[GAP] * STEADY_RATIO
     state[GAP], state[GAPS], state[AGE] = gap, state[GAPS] + 1, state[AGE] + gap
-    weight = 1 / min(state[GAPS], MEMORY)
+    weight = 1 / min(state[GAPS], AVERAGED_GAPS)
     state[STEADY] += weight * (is_steady - state[STEADY])
     if state[GAPS] == 1:
         state[PERIOD] = gap
     elif is_steady:
         state[PERIOD] += max(weight, 0.1) * (gap - state[PERIOD])
-    state[LONGEST] = max(gap, state[LONGEST] * LONGEST_FADES)
+    state[LONGEST] = max(gap, state[LONGEST] * LONGEST_DECAY)
 
 
 @kernel
@@ -191,23 +198,23 @@ def _follow(stamps: Array, rows: Array, state: Array) -> list[tuple]:
         if np.isnan(gap):
             times[row] = state[CLOCK] = clock if np.isnan(time) else time
         elif -WRONG_CLOCK <= gap <= _limit(state):
-            state[MISDATED], state[STRAYS] = state[MISDATED] + state[STRAYS], 0
+            state[MISDATED], state[JUMPS] = state[MISDATED] + state[JUMPS], 0
             if gap > 0:
                 _learn_gap(gap, state)
                 state[CLOCK] = time
             else:
                 state[LATE if gap < 0 else REPEATED] += 1
         else:
-            state[STRAYS] += 1
-            if state[STRAYS] == 1:
-                state[FIRST_STRAY], state[STRAY_LINE] = time, lines[row]
-            if state[STRAYS] == WITNESSES:
-                if 0 < state[FIRST_STRAY] - clock <= WRONG_CLOCK and 0 < gap <= WRONG_CLOCK:
-                    line = int(state[STRAY_LINE])
-                    gaps.append((row, clock, state[FIRST_STRAY], line, _period(state)))
+            state[JUMPS] += 1
+            if state[JUMPS] == 1:
+                state[FIRST_JUMP], state[JUMP_LINE] = time, lines[row]
+            if state[JUMPS] == CONFIRMING_ROWS:
+                if 0 < state[FIRST_JUMP] - clock <= WRONG_CLOCK and 0 < gap <= WRONG_CLOCK:
+                    line = int(state[JUMP_LINE])
+                    gaps.append((row, clock, state[FIRST_JUMP], line, _period(state)))
                 else:
-                    state[MISDATED] += WITNESSES
-                state[CLOCK], state[STRAYS] = time, 0
+                    state[MISDATED] += CONFIRMING_ROWS
+                state[CLOCK], state[JUMPS] = time, 0
             elif abs(gap) > WRONG_CLOCK:
                 times[row] = clock
     return gaps

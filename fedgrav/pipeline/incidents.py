@@ -1,4 +1,4 @@
-"""Incidents, and the log that numbers them and tells of each change once."""
+"""Incidents, and the log that numbers them and makes one event of each change."""
 
 from collections import Counter
 from copy import copy
@@ -14,11 +14,11 @@ from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.storage.codec import stored_as
 
 RECENT = 200  # closed incidents that can still be accepted or labelled
-DECIDED = 1_000  # older ones whose decision or routine can still be undone
+DECIDED = 1_000  # older ones that can still be undone, beside all that are `is_binding`
 ACCEPT, LABEL, MUTE, RETIRE, UNDO = "accept", "label", "mute", "retire", "undo"
 SEVERITIES = ("notice", "low", "medium", "high")
-LASTING = 60  # alarms
-LASTING_SECONDS, FEWEST_LASTING = 7_200, 8  # or so long a time, with so many
+LASTING = 60  # alarms that make an incident a lasting one
+LASTING_SECONDS, FEWEST_LASTING = 7_200, 8  # a duration after which fewer alarms do
 SAMPLE_CELLS = 16_384  # of an incident's first alarmed rows, and a quarter as many of its latest
 SAMPLE_ROWS = 1_024
 FAR = 1.0  # widths of the usual range, beyond its ends
@@ -59,7 +59,7 @@ class Band(NamedTuple):
 @stored_as(records.DecisionRecord)
 @dataclass(frozen=True)
 class Decision:
-    """An operator's word on the incident with this `number`, given at `time` in epoch seconds.
+    """An operator's decision on the incident with this `number`, given at `time` in epoch seconds.
 
     `action` is ACCEPT, LABEL (as an `attack`), MUTE, RETIRE or UNDO. An UNDO stays on an incident
     only if what it undid was a routine.
@@ -144,6 +144,11 @@ class Incident:
         """Whether an operator, and not the classifier, gave `attack`."""
         return self.decision is not None and self.decision.action == LABEL
 
+    @property
+    def is_binding(self) -> bool:
+        """Whether its decision changes a detector, and so is replayed when another is undone."""
+        return self.decision is not None and self.decision.action in (ACCEPT, LABEL, UNDO)
+
     def begin_by(self, time: float | None, line: int) -> None:
         """Start no later than at this row."""
         if self.start is not None and time is not None:
@@ -202,7 +207,7 @@ class IncidentLog:
         self._note("opened", incident, row)
 
     def update(self, incident: Incident, row: int, is_news: bool = False) -> bool:
-        """Tell of an open incident again if that `is_news`, or it is more severe. Says if so."""
+        """Make an "updated" event if `is_news` or the severity has risen, and return if so."""
         if is_news := is_news or SEVERITIES.index(incident.severity) > incident.rank:
             self._note("updated", incident, row)
         return is_news
@@ -218,7 +223,7 @@ class IncidentLog:
             self.finish(key, 0)
 
     def tell(self, key: IncidentKey, incident: Incident, row: int) -> None:
-        """Of an incident that is already over."""
+        """Open and close an incident that is already over."""
         self.begin(key, incident, row)
         self.finish(key, row)
 
@@ -233,15 +238,11 @@ class IncidentLog:
             event.incident.id = incident.id
             events.append(event)
         if len(self.recent) > RECENT:
-            older, self.recent = self.recent[:-RECENT], self.recent[-RECENT:]
-            self.decided += [one for one in older if one.decision or one.kind == "routine"]
-            gone = [one for one in older if not (one.decision or one.kind == "routine")]
-            self.forgotten = dict(self._tally(gone + self.decided[:-DECIDED]))
-            del self.decided[:-DECIDED]
+            self._forget_oldest()
         return events
 
     def incidents(self) -> list[Incident]:
-        """All that it holds."""
+        """The open, the recent and the decided ones."""
         return [*self.open.values(), *self.recent, *self.decided]
 
     def is_retired(self, device: str) -> bool:
@@ -250,6 +251,17 @@ class IncidentLog:
     def by_class(self) -> Counter[str]:
         """How many incidents there have been, by the attack's name or else by their kind."""
         return self._tally(self.incidents())
+
+    def _forget_oldest(self) -> None:
+        """Keep the RECENT, the last DECIDED that can be undone, and all that a detector obeys."""
+        older, self.recent, gone = self.recent[:-RECENT], self.recent[-RECENT:], list[Incident]()
+        for one in older:
+            (self.decided if one.decision or one.kind == "routine" else gone).append(one)
+        if len(self.decided) > DECIDED:
+            oldest, latest = self.decided[:-DECIDED], self.decided[-DECIDED:]
+            gone += [one for one in oldest if not one.is_binding]
+            self.decided = [one for one in oldest if one.is_binding] + latest
+        self.forgotten = dict(self._tally(gone))
 
     def _note(self, change: str, incident: Incident, row: int) -> None:
         incident.rank = SEVERITIES.index(incident.severity)

@@ -1,15 +1,13 @@
-"""Incidents in words for people, and as plain records for programs."""
+"""Incidents and their times, in words for people."""
 
 import math
 from datetime import UTC, datetime, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.features.clock import EARLIEST_DATE, LATEST_DATE
 from fedgrav.hosts import wording as hosts
-from fedgrav.hosts.traffic import Peer, Signature, Traffic
-from fedgrav.pipeline.incidents import SEVERITIES, Incident
+from fedgrav.pipeline.incidents import Incident
 from fedgrav.text import duration, listed, printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -54,81 +52,9 @@ def describe(incident: Incident) -> list[str]:
     return lines or ["unusual as a whole, with no one reading at fault"]
 
 
-def as_record(incident: Incident) -> dict[str, Any]:
-    """For JSON."""
-    return {
-        "id": incident.id,
-        "device": incident.device or None,
-        "kind": incident.kind,
-        "severity": incident.severity,
-        "open": incident.is_open,
-        "start": _stamp(incident.start, incident.timezone),
-        "end": _stamp(incident.end, incident.timezone),
-        "timezone": incident.timezone or None,
-        "first_line": incident.first_line,
-        "last_line": incident.last_line,
-        "alarms": incident.alarms,
-        "score": _figure(incident.score),
-        "attack": incident.attack,
-        "summary": "; ".join(describe(incident)),
-        "reasons": [
-            {name: _figure(value) for name, value in reason._asdict().items()}
-            for reason in incident.reasons
-        ],
-        "traffic": incident.traffic and traffic_record(incident.traffic, incident.timezone),
-    }
-
-
-def from_record(record: dict[str, Any]) -> Incident:
-    """The incident that `as_record` gave this for, without its samples."""
-
-    def reason(fields: dict[str, Any]) -> Reason:
-        is_text = fields["low"] == fields["high"] is None
-        spelt = () if is_text else ("seen", "usual", "low", "high")
-        fields = fields | {name: fields[name] and float(fields[name]) for name in spelt}
-        return Reason(**fields)
-
-    same = "kind", "first_line", "last_line", "alarms", "score", "attack", "id"
-    return Incident(
-        device=record["device"] or "",
-        start=_seconds(record["start"]),
-        end=_seconds(record["end"]),
-        reasons=tuple(map(reason, record["reasons"])),
-        is_open=record["open"],
-        rank=SEVERITIES.index(record["severity"]),
-        timezone=record.get("timezone") or "",
-        traffic=traffic_from_record(record["traffic"]) if record.get("traffic") else None,
-        **{name: record[name] for name in same},
-    )
-
-
-def traffic_record(traffic: Traffic, timezone: str) -> dict[str, Any]:
-    def dated(part: Peer | Signature) -> dict[str, Any]:
-        times = {"first": _stamp(part.first, timezone), "last": _stamp(part.last, timezone)}
-        return part._asdict() | times
-
-    record = traffic._asdict() | {"period": _figure(traffic.period)}
-    del record["limits"]
-    return record | {name: list(map(dated, record[name])) for name in ("peers", "signatures")}
-
-
-def traffic_from_record(record: dict[str, Any]) -> Traffic:
-    def timed(part: dict[str, Any]) -> dict[str, Any]:
-        tuples = {name: tuple(value) for name, value in part.items() if isinstance(value, list)}
-        return part | tuples | {name: _seconds(part[name]) for name in ("first", "last")}
-
-    peers = tuple(Peer(**timed(peer)) for peer in record["peers"])
-    signatures = tuple(Signature(**timed(one)) for one in record["signatures"])
-    return Traffic(**record)._replace(peers=peers, signatures=signatures)
-
-
-def _seconds(stamp: Any) -> Any:
-    return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else stamp
-
-
 def moment(time: float, timezone: str = "") -> str:
     """To the second, in the zone or else in UTC."""
-    stamp = _stamp(time, timezone)
+    stamp = timestamp(time, timezone)
     return stamp[:19].replace("T", " ") if isinstance(stamp, str) else f"{time:.10g}"
 
 
@@ -158,8 +84,13 @@ def _phrase(reason: Reason, is_drift: bool) -> str:
         low = high = reason.usual  # its readings are each in range, and yet their mean is not
     elif not reason.excess:
         return f"{name}{measure} {seen:g}{per}, odd beside the other readings"
-    scale = min(abs(high - low) or math.inf, 10 * abs(max(seen - high, low - seen)))
-    seen_, low_, high_ = (_number(value, scale) for value in (seen, low, high))
+    gap = abs(max(seen - high, low - seen))
+    scale = min(abs(high - low) or math.inf, 10 * gap)
+    seen_, low_, high_ = (
+        _number(seen, max(scale, gap / 10)),
+        _number(low, scale),
+        _number(high, scale),
+    )
     usual = low_ if high_ == low_ else f"{low_} to {high_}"
     return f"{name}{measure} {seen_}{per}, usually {usual} {reason.when}".rstrip()
 
@@ -176,15 +107,9 @@ def _quoted(text: str) -> str:
     return repr(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
 
 
-def _stamp(time: float | None, timezone: str) -> str | float | None:
+def timestamp(time: float | None, timezone: str) -> str | float | None:
+    """ISO 8601 with the zone's offset. A time that is no date, such as a count, stays as it is."""
     if time is None or not EARLIEST_DATE <= abs(time) < LATEST_DATE:
         return time
     local = (_EPOCH + timedelta(seconds=time)).astimezone(ZoneInfo(timezone) if timezone else UTC)
     return local.isoformat().replace("+00:00", "Z")
-
-
-def _figure(value: Any) -> Any:
-    """JSON has no infinity, so that is spelt out."""
-    if not isinstance(value, float):
-        return value
-    return float(f"{value:.6g}") if math.isfinite(value) else str(value)

@@ -12,7 +12,14 @@ from fedgrav.pages import accuracy, federation, overview
 from fedgrav.pages.clock import Clock, counts_from_epoch
 from fedgrav.pages.field_map import field_maps
 from fedgrav.pages.figures import THRESHOLD
-from fedgrav.pages.incidents import MOST_CHARTS, calm, card, details, tone_of, trouble
+from fedgrav.pages.incidents import (
+    MOST_CHARTS,
+    card,
+    details,
+    incident_verdict,
+    quiet_verdict,
+    tone_of,
+)
 from fedgrav.pages.overview import BLANK, HOT, QUIET, WARM
 from fedgrav.pages.page import Card, Details, Fact, HeatMap, Lane, Page, Section, Verdict, write
 from fedgrav.pages.series import Lanes, Scored, excerpts
@@ -119,12 +126,12 @@ def _is_beyond_chance(n_alarms: Array | int, n_rows: Array | int, plan: Plan) ->
 
 
 def _findings(
-    cards: list[Card], excess: dict[str, int], tally: accuracy.Tally, plan: Plan
+    cards: list[Card], excess: dict[str, int], tally: accuracy.ScoreHistogram, plan: Plan
 ) -> Verdict:
     """What the tested rows held. Independent rows make no incidents, only an `excess` of alarms."""
     if cards:
         where = f" at {counted(len({one.lane for one in cards}), 'gateway')}"
-        return trouble(Counter(one.severity for one in cards), cards[0], where=where)
+        return incident_verdict(Counter(one.severity for one in cards), cards[0], where=where)
     if excess:
         name = max(excess, key=excess.__getitem__)
         detail = (
@@ -139,7 +146,7 @@ def _findings(
     caveats = [f"{counted(missed, 'row')} labelled anomalous raised no alarm"] * bool(missed)
     caveats += ["not all of the input could be read"] * bool(plan.data and plan.source.problems)
     headline = "No incidents" if plan.are_streams else "No more alarms than chance gives"
-    return calm(headline, "Nothing in the tested rows needs your attention.", caveats)
+    return quiet_verdict(headline, "Nothing in the tested rows needs your attention.", caveats)
 
 
 def _heat_map(
@@ -219,8 +226,8 @@ def _gains(results: Results, are_streams: bool) -> list[Section]:
     return [Section("Alone against federated", lead, charts)] if charts else []
 
 
-def _tally(runs: Runs) -> accuracy.Tally:
-    tally = accuracy.Tally()
+def _tally(runs: Runs) -> accuracy.ScoreHistogram:
+    tally = accuracy.ScoreHistogram()
     for run in runs.values():
         tally.add(run)
     return tally

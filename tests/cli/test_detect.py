@@ -57,6 +57,15 @@ def test_it_lists_the_incident_and_what_it_assumed(detect):
     assert "recall 100.0% (100 of 100)" in out
 
 
+def test_it_says_how_many_incidents_came_while_the_week_was_being_learnt(detect):
+    readings = site(20, period=900)
+    for day in 6, 17:
+        readings.loc[day : day + 0.2, "bar"] += 3
+    _, out, _ = detect(write(readings.assign(time=dated(readings).times)))
+    assert "2 incidents" in out and "1 of the incidents began in the first two weeks" in out
+    assert "two weeks" not in detect("in.csv", "--train-rows", "500")[1]
+
+
 def test_json_and_the_out_folder_hold_the_same_incidents(detect):
     _, out, err = detect(write(pumps()), "--json", "--out", "results")
     assert out == Path("results/incidents.jsonl").read_text()

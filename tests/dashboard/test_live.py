@@ -62,7 +62,7 @@ def test_an_operator_sees_incidents_come_and_steers_them_without_a_reload(
 
     # A worse incident comes, and neither the order nor the button under the pointer moves.
     first.get_by_label("Your name").fill("Ana")
-    first.get_by_label("The attack's name").fill("half typ")
+    first.get_by_label("The fault's or the attack's name").fill("half typ")
     accept = first.get_by_role("button", name="Accept as normal")
     accept.hover()
     place = accept.bounding_box()
@@ -70,8 +70,8 @@ def test_an_operator_sees_incidents_come_and_steers_them_without_a_reload(
     expect(headline).to_contain_text("2 open incidents")
     expect(tab.locator("summary small")).to_have_text(["#1", "#2"])
     expect(tab.locator("#incidents").get_by_text("Sort again")).to_be_visible()
-    expect(first.get_by_label("The attack's name")).to_have_value("half typ")
-    expect(first.get_by_label("The attack's name")).to_be_focused()
+    expect(first.get_by_label("The fault's or the attack's name")).to_have_value("half typ")
+    expect(first.get_by_label("The fault's or the attack's name")).to_be_focused()
     assert accept.bounding_box() == pytest.approx(place, abs=1)
 
     stranger = visit(other_site)
@@ -99,9 +99,9 @@ def test_an_operator_sees_incidents_come_and_steers_them_without_a_reload(
     second.locator("summary").press("Enter")
     for name in "<i>drian</i>", "<i>drain</i>":
         expect(tab.locator("[aria-busy=true]")).to_have_count(0)
-        second.get_by_label("The attack's name").fill(name)
+        second.get_by_label("The fault's or the attack's name").fill(name)
         tab.keyboard.press("Enter")
-        expect(second.locator("summary")).to_contain_text(f"attack: {name}")
+        expect(second.locator("summary .attack")).to_have_text(name)
     second.get_by_role("link", name="View the device").press("Enter")
     expect(tab.locator("#view h3")).to_have_text(["Latest values", COLUMN, "flow", "temp"])
     expect(tab.locator("#view")).to_contain_text("the detector's present bounds")

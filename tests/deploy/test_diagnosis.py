@@ -9,7 +9,7 @@ import pytest
 from fedgrav.deploy import keys
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.bundle import Bundle
-from fedgrav.deploy.diagnosis import obstacle
+from fedgrav.deploy.diagnosis import diagnose
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def ask(fleet, tmp_path, monkeypatch):
             server.socket = tls.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.handle_request, daemon=True).start()
             bundle = Bundle.read(tmp_path / "a.bundle")
-            return obstacle(replace(bundle, server=str(Address(*server.server_address)), **changes))
+            return diagnose(replace(bundle, server=str(Address(*server.server_address)), **changes))
 
     return run
 
@@ -63,4 +63,4 @@ def test_a_certificate_from_the_future_points_to_the_clock(ask, fleet, monkeypat
 
 def test_a_server_that_is_down_is_no_fault_of_the_gateway(fleet, tmp_path):
     bundle = replace(Bundle.read(tmp_path / "a.bundle"), server=str(Address.spare()))
-    assert "cannot reach the server" in obstacle(bundle)
+    assert "cannot reach the server" in diagnose(bundle)

@@ -77,7 +77,10 @@ def test_the_sample_settings_are_those_that_init_writes_and_show_the_defaults(fl
 
 def test_an_address_with_no_port_gets_the_one_that_its_setting_implies():
     settings = Settings("hub:443", listen="10.0.0.1", metrics="localhost")
-    assert (settings.front, settings.metrics_address) == (("10.0.0.1", 443), ("localhost", 9465))
+    assert (settings.listen_address, settings.metrics_address) == (
+        ("10.0.0.1", 443),
+        ("localhost", 9465),
+    )
 
 
 def test_a_missing_setting_is_named(fleet):

@@ -166,12 +166,10 @@ def test_a_second_run_is_kept_out(fleet):
 
 
 def test_the_history_is_bounded_and_exported(run, fleet, monkeypatch):
-    assert ServerHistory(fleet.root).is_overdue()
     monkeypatch.setattr(history, "KEPT_ROUNDS", 2)
     kept, registry = run(4), CollectorRegistry()
     registry.register(FleetMetrics(kept))
 
-    assert not kept.is_overdue()
     assert {one.number for one in kept.rounds()} == {one.round for one in kept.contacts()} == {3, 4}
     assert registry.get_sample_value("fedgrav_fleet_rounds_total") == 4
     labels = {"gateway": "b", "class": "flood"}

@@ -58,3 +58,17 @@ def test_an_error_names_its_key_and_no_secret(tmp_path, text, message):
     with pytest.raises(ValueError, match=message) as error:
         load(file, {})
     assert "hunter2" not in str(error.value) and "\n" not in str(error.value)
+
+
+def test_the_false_alarm_rate_is_the_files_unless_it_is_given(fedgrav, monkeypatch):
+    started = []
+    monkeypatch.setattr("fedgrav.gateway.service.run", started.append)
+    monkeypatch.setattr("fedgrav.cli.gateway.log_to_stderr", lambda: None)
+    Path("site.toml").write_text('state = "s"\nfalse_alarm_rate = 0.01\nwindow = 16')
+    fedgrav("gateway", "--config", "site.toml")
+    fedgrav("gateway", "--config", "site.toml", "--false-alarm-rate", "0.001", "--window", "5min")
+    chosen = [(one.false_alarm_rate, one.window) for one in started]
+    assert chosen == [
+        (0.01, "16"),
+        (0.001, "5min"),
+    ]

@@ -115,7 +115,7 @@ def test_nothing_is_set_aside_while_a_receiver_fails_for_all(site, hook):
     hook.fail = lambda _: (500, {})
     site.start(webhook={"url": hook.url}).raise_incident("a")
     site.raise_incident("b")
-    until(lambda: len(hook.calls) > delivery.PATIENCE + 2)
+    until(lambda: len(hook.calls) > delivery.SUSPECT_AFTER + 2)
     assert site.status()["undelivered"] == 0
 
 
@@ -173,12 +173,19 @@ def test_each_service_takes_an_event_and_its_failures_are_told_apart(hook, servi
 
     send()
     assert "north: incident 0" in str(hook.taken) and "f00d" in str(hook.taken)
-    for answer, error in ((400, {}), Rejected), ((503, {"Retry-After": "7"}), RetryLater):
+    for answer, error in ((400, {}), Rejected), ((429, {}), RetryLater), ((503, {}), OSError):
         hook.fail = lambda _, answer=answer: answer
         with pytest.raises(error, match=f"status {answer[0]}") as failure:
             send()
         assert "secret" not in str(failure.value)
-    assert failure.value.seconds == 7
+    assert requests.Session.send.__module__ == "requests.sessions"
+
+
+def test_an_alert_says_who_closed_its_incident(hook):
+    decision = {"action": "accept", "by": "ana", "time": "2027-01-04T15:02:11Z"}
+    event = sample_event("north") | {"change": "closed", "decision": decision}
+    AlertOutput(Alert(url=SERVICES["ntfy"])).send(event)
+    assert "Closed, accepted by ana at 2027-01-04 15:02:11 UTC: test" in str(hook.taken)
 
 
 def test_a_devices_name_pings_nobody_and_makes_no_link(hook):

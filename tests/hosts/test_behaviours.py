@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fedgrav.hosts.wording import advice
-from fedgrav.pipeline.wording import as_record, describe, from_record
+from fedgrav.pipeline.incident_json import as_record, from_record
+from fedgrav.pipeline.wording import describe
 from tests.hosts.traffic import (
     DAY,
     HOUR,

@@ -13,7 +13,7 @@ from fedgrav.hosts.addresses import covering, domain_of, is_within
 from fedgrav.hosts.contacts import Contact, Flow, Tally
 from fedgrav.hosts.host import MOST_CONTACTS
 from fedgrav.pipeline import Pipeline, Settings
-from fedgrav.pipeline.wording import as_record
+from fedgrav.pipeline.incident_json import as_record
 from fedgrav.sources import concatenate, open_source
 from fedgrav.storage import codec
 from tests.hosts.traffic import DAY, HOUR, home, sweep, told, write_zeek

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.folder import Folder
 from fedgrav.gateway.store.records import describe
-from fedgrav.pages.recording import Findings, Recording
+from fedgrav.pages.run_report import Findings, RunReport
 from fedgrav.pipeline import Incident, Pipeline, Reason
 from tests.dashboard.rig import Dashboard
 from tests.pipeline.plant import HOUR, START, batch_of
@@ -41,7 +41,7 @@ def address(request, browser, tmp_path_factory):
     seconds = np.repeat(np.arange(2 * N_HOURS + 1) * HOUR / 2, len(NAMES))
     batch = batch_of(pd.DataFrame({"bar": 4 + 0 * seconds}), seconds, NAMES * (2 * N_HOURS + 1))
     if request.param == "report":
-        with closing(Recording(folder)) as recording:
+        with closing(RunReport(folder)) as recording:
             recording.add(batch, np.full(len(batch), 0.1))
             findings = Findings("many", found, Counter(one.severity for one in found), is_utc=True)
             yield recording.write(Pipeline(), findings).as_uri()

@@ -13,7 +13,8 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from fedgrav.cli.commands import fedgrav
-from fedgrav.pages.recording import Findings, Recording
+from fedgrav.pages import figures, run_report
+from fedgrav.pages.run_report import Findings, RunReport
 from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.device import Device
 from tests.cli.test_detect import pumps
@@ -79,7 +80,7 @@ def test_the_demos_report_draws_offline_on_a_phone_and_opens_by_keyboard(visit, 
     assert re.match("Joining helped . of 6 gateways", tab.inner_text("h1"))
     assert "Missed even with the fleet" in tab.inner_text("#verdicts")
     assert tab.locator("#the-planted-faults tbody tr").count() == 31
-    assert "attack: flood" in tab.inner_text("#incidents")
+    assert "flood" in tab.locator(".tag.attack").all_inner_texts()
     for row in tab.locator("#the-planted-faults tr", has_text="no incident was opened").all():
         assert f"{row.locator('td').first.inner_text()} at" in tab.inner_text("#verdicts")
     titles = set(tab.locator("figcaption h3").all_inner_texts())
@@ -139,6 +140,21 @@ def test_an_incident_is_drawn_against_the_bounds_of_its_time_of_day(tmp_path):
     *_, expected, _, temp = figures_in(report)["temp"]["data"]
     assert 6 < len(expected["y"]) * expected["dx"] / 86_400_000 < 7.1
     assert max(temp["y"]) > 22 and 3 < np.ptp(expected["y"]) < 5
+
+
+def test_bounds_that_are_briefly_wide_do_not_flatten_the_line():
+    limits = np.array([[3.0, 4, 5]] * 20 + [[-500, 4, 500]] * 2 + [[np.nan] * 3])
+    low, high = figures.reading_axis(np.array([4, np.nan, 7]), limits)["range"]
+    assert 2 < low < 3 and 7 < high < 8
+
+
+def test_an_incident_past_the_worst_says_why_it_has_no_chart(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_report, "MOST_CHARTS", 1)
+    frame = healthy(2000).assign(time=1.8e9 + np.arange(2000))
+    frame.loc[800:900, "bar"] += 30
+    frame.loc[1500:1600, "flow"] += 30
+    body = body_of(report_of("detect", frame, tmp_path))
+    assert (body.count("Chart: "), body.count("incidents have a chart")) == (2 + 3, 1)
 
 
 def test_no_line_is_drawn_across_a_silence_or_missing_readings(tmp_path):
@@ -241,7 +257,7 @@ def test_a_simulation_of_independent_rows_shows_where_they_alarmed(tmp_path):
 
 def test_a_million_rows_take_little_memory_and_their_one_spike_shows(tmp_path):
     pipeline, rows = Pipeline(devices={"": Device.named("")}), healthy(50_000)
-    with closing(Recording(tmp_path)) as recording:
+    with closing(RunReport(tmp_path)) as recording:
         tracemalloc.start()
         for first in range(0, 1_000_000, len(rows)):
             batch = batch_of(rows.copy(), first=first)

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix, precision_recall_curve
 
-from fedgrav.pages import tape
-from fedgrav.pages.accuracy import Tally
+from fedgrav.pages import row_store
+from fedgrav.pages.accuracy import ScoreHistogram
 from fedgrav.pages.series import Lanes, Scored, excerpts, extremes
 from fedgrav.pipeline import Incident, Reason
-from fedgrav.pipeline.wording import as_record, from_record
+from fedgrav.pipeline.incident_json import as_record, from_record
 from fedgrav.sources import Batch
 from tests.pipeline.plant import batch_of
 
@@ -60,9 +60,9 @@ def test_a_misdated_row_does_not_squeeze_the_overview_and_its_score_still_shows(
 
 
 def test_the_tape_gives_back_its_rows_and_lets_the_oldest_go_when_full(tmp_path, monkeypatch):
-    monkeypatch.setattr(tape, "REEL_BYTES", 1)
+    monkeypatch.setattr(row_store, "FILE_BYTES", 1)
     readings = pd.DataFrame({"line": np.arange(40_000.0), "text": pd.Categorical(["x"] * 40_000)})
-    spool = tape.Tape(tmp_path)
+    spool = row_store.RowStore(tmp_path)
     for scored in chunks(batch_of(readings, devices="pump"), np.full(40_000, 0.25), 5_000):
         spool.add(*scored)
     played = list(spool)
@@ -80,7 +80,7 @@ def test_the_curve_and_the_confusion_matrix_agree_with_scikit_learn():
     is_attack = rng.random(3000) < 0.3
     scores = np.clip(rng.integers(1, 45, 3000) + 20 * is_attack, 1, 63) / 64  # some are just 0.5
     labels = pd.Categorical(np.where(is_attack, "scan", "normal"))
-    tally = Tally()
+    tally = ScoreHistogram()
     for scored in chunks(
         Batch(pd.DataFrame(index=range(3000)), np.arange(3000), labels=labels), scores, 700
     ):

@@ -66,6 +66,18 @@ def test_undoing_one_accept_leaves_the_others(timed):
 
 
 @pytest.mark.parametrize("timed", [True, False])
+def test_so_it_does_however_many_incidents_have_come_since(timed, monkeypatch):
+    monkeypatch.setattr(incidents, "RECENT", 1)
+    monkeypatch.setattr(incidents, "DECIDED", 1)
+    pump = Pump(timed)
+    for shifts in {"flow": 20}, {"flow": -20}, {"bar": 20}, {"bar": -20}:
+        [last] = pump.event(**shifts)
+        pump.pipeline.accept(last.id)
+    pump.pipeline.undo(last.id)
+    assert (len(pump.event(flow=20)), len(pump.event(bar=-20))) == (0, 1)
+
+
+@pytest.mark.parametrize("timed", [True, False])
 def test_an_accepted_state_that_has_since_been_learnt_alarms_again_once_undone(timed):
     pump = Pump(timed)
     [step] = pump.send(300, bar=20)

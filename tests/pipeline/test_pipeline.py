@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedgrav.federation.messages.fleet_model import FleetModel
-from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.pipeline import Incident, Pipeline, Reason, Settings
 from fedgrav.pipeline import pipeline as pipeline_module
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.wording import describe
@@ -210,6 +210,11 @@ def test_every_event_can_be_put_in_words(n_gone):
     [(_, notice)] = Pipeline().feed(batch_of(readings)).events
     assert describe(notice)[0].startswith("no longer reports")
     assert len(notice.reasons) == n_gone
+
+
+def test_a_far_reading_gets_no_decimals_from_a_narrow_usual_range():
+    incident = Incident("anomaly", "", 0, 0, 1, 1, (Reason("kw", "value", 8.79, 0.0, 0.0, 0.005),))
+    assert describe(incident) == ["kw 8.79, usually 0 to 0.0050"]
 
 
 def test_columns_that_there_is_no_room_for_are_named():

@@ -7,7 +7,8 @@ import pytest
 
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.assumptions import assumptions
-from fedgrav.pipeline.wording import as_record, describe
+from fedgrav.pipeline.incident_json import as_record
+from fedgrav.pipeline.wording import describe
 from fedgrav.storage import codec
 from tests.pipeline.plant import (
     DAY,

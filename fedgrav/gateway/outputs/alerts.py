@@ -2,17 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from contextvars import ContextVar
-from functools import cache
-from typing import Any
 from urllib.parse import parse_qs, urlencode
 
 import apprise
-import requests
 
 from fedgrav.gateway.config import Alert
 from fedgrav.gateway.outputs.webhook import http_failure
-from fedgrav.gateway.view import Json
+from fedgrav.gateway.view import Json, decision_in_words
 from fedgrav.text import printable
 
 LONGEST_TEXT = 700  # characters, so that the whole fits PagerDuty's summary of 1,024
@@ -21,8 +17,8 @@ LONGEST_TEXT = 700  # characters, so that the whole fits PagerDuty's summary of 
 # PagerDuty resolves its alert when the incident closes.
 _DEFAULTS = {"discord": {"parse": "no", "format": "markdown"}, "pagerduty": {"action": "map"}}
 _TYPES = {"notice": "info", "low": "warning", "medium": "warning", "high": "failure"}
-
-_answers: ContextVar[list[requests.Response]] = ContextVar("answers")
+# Apprise gives a service's HTTP status only in the warnings that it returns with a failure.
+_STATUS = re.compile(r"\b(?:error|status|code)[=: ]+([45]\d\d)\b", re.IGNORECASE)
 
 
 class AlertOutput:
@@ -42,16 +38,15 @@ class AlertOutput:
         self.name: str = options.name or service
         self.min_severity: str = options.min_severity
         self._apprise = apprise.Apprise(url, asset)
-        _record_answers()
 
     def send(self, event: Json) -> None:
         kind = "success" if event["change"] == "closed" else _TYPES[event["severity"]]
-        answers: list[requests.Response] = []
-        _answers.set(answers)
-        if self._apprise.notify(_body(event), _title(event), kind, body_format="text"):
-            return
-        if answers and not (last := answers[-1]).ok:
-            raise http_failure("it", last.status_code, last.headers)
+        with self._apprise.notify(_body(event), _title(event), kind, body_format="text") as result:
+            if result:
+                return
+            statuses = _STATUS.findall("\n".join(entry.message for entry in result.logs()))
+        if statuses:
+            raise http_failure("it", int(statuses[-1]), headers={})
         raise OSError("it cannot be reached, or does not take the message")
 
 
@@ -82,19 +77,7 @@ def _title(event: Json) -> str:
 def _body(event: Json) -> str:
     """One line, as syslog needs."""
     attack = f" [{event['attack']}]" if event["attack"] else ""
-    text = printable(f"{event['device']}{attack}: {event['summary']}")[:LONGEST_TEXT]
+    decided = f", {words}" if (words := decision_in_words(event)) else ""
+    text = f"{event['change'].capitalize()}{decided}: {event['device']}{attack}: {event['summary']}"
     facts = f"{event['severity']} {event['kind']} since {event['start']}"
-    return f"{event['change'].capitalize()}: {text} ({facts}; event {event['event_id']})"
-
-
-@cache
-def _record_answers() -> None:
-    """Apprise reports only success or failure, so its HTTP answers are noted as they pass."""
-    send = requests.Session.send
-
-    def recording(session: requests.Session, *arguments: Any, **options: Any) -> requests.Response:
-        answer = send(session, *arguments, **options)
-        _answers.get([]).append(answer)
-        return answer
-
-    requests.Session.send = recording  # type: ignore[method-assign,assignment]
+    return f"{printable(text)[:LONGEST_TEXT]} ({facts}; event {event['event_id']})"

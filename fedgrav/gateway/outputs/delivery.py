@@ -12,7 +12,7 @@ from fedgrav.pipeline.incidents import SEVERITIES
 
 FIRST_RETRY, LONGEST_RETRY = 0.5, 60.0  # seconds
 LONGEST_WAIT = 3_600.0  # that a receiver can ask for
-PATIENCE = 8  # failures in a row, after which the event is suspected rather than the receiver
+SUSPECT_AFTER = 8  # failures in a row, after which the event is suspected rather than the receiver
 PAGE = 100  # events read at a time
 
 
@@ -58,7 +58,7 @@ class Delivery:
                 self._health.report(self._part, f"{error}; incidents wait on disk")
                 self._inbox.stopping.wait(pause)
                 n_failures += 1
-                takes_others = n_failures >= PATIENCE and self._try_another(event)
+                takes_others = n_failures >= SUSPECT_AFTER and self._try_another(event)
             except Rejected as error:
                 return self._set_aside(event, str(error))
             except Exception as error:

@@ -16,8 +16,8 @@ from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.gateway.view import FLOW_LOG, Json
 from fedgrav.pipeline import Incident, Pipeline
+from fedgrav.pipeline.incident_json import as_record
 from fedgrav.pipeline.incidents import ACCEPT, Decision
-from fedgrav.pipeline.wording import as_record
 from fedgrav.sources.batch import Batch
 from fedgrav.text import printable
 

@@ -1,4 +1,4 @@
-"""One life of the server's processes: the SuperLink, the ServerApps, and nginx before them."""
+"""The server's child processes: the SuperLink, the ServerApps, and nginx in front of them."""
 
 import secrets
 import signal
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tomli_w
 
-from fedgrav.deploy import front
+from fedgrav.deploy import nginx
 from fedgrav.deploy.addresses import Address
 from fedgrav.deploy.children import Child
 from fedgrav.deploy.files import write_private
@@ -19,8 +19,8 @@ from fedgrav.deploy.settings import Settings
 from fedgrav.federation.flower.control import Control, ServerTasks
 
 
-class Link:
-    """The SuperLink keeps its state in memory, so all that it has gathered ends with it.
+class FlowerProcesses:
+    """Starts them, and has `stack` stop them. The SuperLink's state is in memory, and ends with it.
 
     Methods raise ConnectionError if a process has ended or does not answer.
     """
@@ -53,7 +53,7 @@ class Link:
         if names == self._admitted:
             return
         self.control.enrol(names)
-        config = front.configure(self._fleet, self._settings, self._address, names)
+        config = nginx.configure(self._fleet, self._settings, self._address, names)
         if self._admitted is None:
             self._start("nginx", ["nginx", "-p", str(config.parent), "-c", str(config)])
         else:
@@ -76,7 +76,7 @@ class Link:
                 "--token-file": file,
             }
             log = self._fleet.root / "serverapp.log"
-            self._apps[file] = Child(["flwr-serverapp", *_spelt(options)], log)
+            self._apps[file] = Child(["flwr-serverapp", *_as_flags(options)], log)
 
     def _close_apps(self, token_files: list[Path]) -> None:
         for file in token_files:
@@ -100,7 +100,7 @@ class Link:
             ),
         }
         switches = "--enable-supernode-auth", "--disable-runtime-dependency-installation"
-        self._start("superlink", [*command, *switches, *_spelt(options)])
+        self._start("superlink", [*command, *switches, *_as_flags(options)])
         # For whoever runs `flwr` with this folder as FLWR_HOME.
         address = f"{self._address}/{secret}"
         connection = {"address": address, "root-certificates": str(fleet.authority)}
@@ -113,7 +113,7 @@ class Link:
         self._children[name] = self._stack.enter_context(closing(child))
 
 
-def _spelt(options: Mapping[str, object]) -> list[str]:
+def _as_flags(options: Mapping[str, object]) -> list[str]:
     return [f"{name}={value}" for name, value in options.items()]
 
 

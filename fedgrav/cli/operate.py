@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from click import BadParameter, Context, IntRange, Parameter, argument, command, option
+from click import BadParameter, Command, Context, IntRange, Parameter, argument, command, option
 
 from fedgrav.cli import options
 from fedgrav.text import listed, printable
@@ -57,9 +57,11 @@ def incidents(state: Path, only_open: bool, decided: bool, limit: int, as_json: 
 
     Example: fedgrav incidents --state site --open
     """
+    from fedgrav.gateway.view import decided_action
+
     found = _control(state).incidents(MOST_LISTED if decided else limit, only_open)
     if decided:
-        found = [one for one in found if one["accepted"] or one.get("decision")][:limit]
+        found = list(filter(decided_action, found))[:limit]
     for incident in found:
         print(json.dumps(incident) if as_json else _incident_line(incident))
     if not (found or as_json):
@@ -71,7 +73,7 @@ def incidents(state: Path, only_open: bool, decided: bool, limit: int, as_json: 
 @argument("attack")
 @options.state(required=True)
 def label(incident: int, attack: str, state: Path) -> None:
-    """Name an incident's attack, so that the fleet learns it.
+    """Name an incident's fault or attack, so that the fleet learns it.
 
     To correct a name, label the incident again.
 
@@ -80,50 +82,22 @@ def label(incident: int, attack: str, state: Path) -> None:
     print(_incident_line(_control(state).label(incident, attack)))
 
 
-@command()
-@argument("incident", callback=_number)
-@options.state(required=True)
-def accept(incident: int, state: Path) -> None:
-    """Close an incident, and take what it showed for normal.
+def _decision(action: str, meaning: str) -> Command:
+    """The command that calls the method of `Control` with this name."""
 
-    Example: fedgrav accept 7 --state site
-    """
-    print(_incident_line(_control(state).accept(incident)))
+    @command(action, help=f"{meaning}\n\nExample: fedgrav {action} 7 --state site")
+    @argument("incident", callback=_number)
+    @options.state(required=True)
+    def decide(incident: int, state: Path) -> None:
+        print(_incident_line(getattr(_control(state), action)(incident)))
 
-
-@command()
-@argument("incident", callback=_number)
-@options.state(required=True)
-def mute(incident: int, state: Path) -> None:
-    """Close a silence until its device has reported again.
-
-    Example: fedgrav mute 7 --state site
-    """
-    print(_incident_line(_control(state).mute(incident)))
+    return decide
 
 
-@command()
-@argument("incident", callback=_number)
-@options.state(required=True)
-def retire(incident: int, state: Path) -> None:
-    """Take an incident's device out of service.
-
-    Its incidents close, and it is not counted or missed until it reports again.
-
-    Example: fedgrav retire 7 --state site
-    """
-    print(_incident_line(_control(state).retire(incident)))
-
-
-@command()
-@argument("incident", callback=_number)
-@options.state(required=True)
-def undo(incident: int, state: Path) -> None:
-    """Take back a decision, or something learnt as routine.
-
-    Example: fedgrav undo 7 --state site
-    """
-    print(_incident_line(_control(state).undo(incident)))
+accept = _decision("accept", "Close an incident, and take what it showed for normal.")
+mute = _decision("mute", "Close a silence until its device has reported again.")
+retire = _decision("retire", "Take an incident's device out of service until it reports.")
+undo = _decision("undo", "Take back a decision, or something learnt as routine.")
 
 
 def _control(state: Path) -> "Control":
@@ -162,7 +136,8 @@ def _status_lines(found: dict[str, Any]) -> Iterator[str]:
     for heading in "refused", "skipped":
         yield from (f"{heading:<10} {count:,}: {cause}" for cause, count in found[heading].items())
     for entry in found["set_aside"]:
-        yield f"set aside  {entry['cause']}; last from {entry['origin']}: {entry['content'][:80]}"
+        last = f"last from {entry['origin']}: {entry['content'][:80]}"
+        yield printable(f"set aside  {entry['cause']}; {last}")
     yield from (f"note       {printable(notice)}" for notice in found["notices"])
     yield from (f"note       {found[key]:,} {text}" for key, text in _NOTES.items() if found[key])
 

@@ -47,7 +47,7 @@ http {{
 
     map_hash_bucket_size 2048;
     map_hash_max_size 65536;
-    map $http_{header} $is_stranger {{
+    map $http_{header} $is_unknown_key {{
         default 1;
 {keys}
     }}
@@ -61,7 +61,7 @@ http {{
     }}
 
     server {{
-        listen {front} ssl{dual_stack};
+        listen {listen} ssl{dual_stack};
         ssl_protocols TLSv1.3;
         ssl_certificate ../server.crt;
         ssl_certificate_key ../server.key;
@@ -72,7 +72,7 @@ http {{
         proxy_ssl_name localhost;
         proxy_ssl_trusted_certificate ../ca.crt;
 
-        if ($is_stranger) {{ return 401; }}
+        if ($is_unknown_key) {{ return 401; }}
         location / {{ return 404; }}
         location = {check_route} {{ return 204; }}
         location = /v1/fleet/pull-messages {{
@@ -109,8 +109,8 @@ def configure(
         keys="\n".join(f'        "{key_header(key)}" 0;' for key in public_keys),
         superlink=superlink,
         polls_a_minute=math.ceil(60 / hold),
-        front=settings.front,
-        dual_stack=" ipv6only=off" if settings.front.host == "::" else "",
+        listen=settings.listen_address,
+        dual_stack=" ipv6only=off" if settings.listen_address.host == "::" else "",
         check_route=CHECK_ROUTE,
         routes="\n".join(map(route.format, FLEET_ROUTES)),
     )

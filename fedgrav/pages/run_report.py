@@ -1,4 +1,4 @@
-"""The report of one pipeline's run through a file or a pipe."""
+"""The HTML report of one pipeline's run through a file or a pipe."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,10 +14,17 @@ from fedgrav.pages import accuracy, overview
 from fedgrav.pages.clock import Clock
 from fedgrav.pages.device import device_view
 from fedgrav.pages.figures import THRESHOLD
-from fedgrav.pages.incidents import MOST_CHARTS, calm, card, details, tone_of, trouble
+from fedgrav.pages.incidents import (
+    MOST_CHARTS,
+    card,
+    details,
+    incident_verdict,
+    quiet_verdict,
+    tone_of,
+)
 from fedgrav.pages.page import Chart, Fact, HeatMap, Lane, Page, Section, Verdict, some_of, write
+from fedgrav.pages.row_store import RowStore
 from fedgrav.pages.series import Lanes, Scored, excerpts
-from fedgrav.pages.tape import Tape
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.expectations import MOST_STRETCHES
 from fedgrav.sources import Batch
@@ -44,19 +51,23 @@ class Findings:
     is_utc: bool = False  # whether times that have no offset count from the epoch
 
 
-class Recording:
-    """Takes rows as they are scored, and holds as little memory after a million as after one."""
+class RunReport:
+    """Collects rows as they are scored, in constant memory, and writes the report at the end."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._tape, self._tally = folder, Tape(folder), accuracy.Tally()
+        self._folder, self._rows, self._histogram = (
+            folder,
+            RowStore(folder),
+            accuracy.ScoreHistogram(),
+        )
         self._n_rows = self._n_scored = self._n_alarms = self._n_timed = 0
         self._has_offsets = False
 
     def add(self, batch: Batch, scores: Array) -> None:
         """`scores` are those of the batch's last rows; any before them were for training."""
         scores = np.r_[np.full(len(batch) - len(scores), np.nan), scores]
-        self._tape.add(batch, scores)
-        self._tally.add(scored := Scored(batch, scores))
+        self._rows.add(batch, scores)
+        self._histogram.add(scored := Scored(batch, scores))
         self._n_rows += len(batch)
         self._n_scored += int(np.count_nonzero(~np.isnan(scores)))
         self._n_alarms += int(np.count_nonzero(scores > THRESHOLD))
@@ -64,7 +75,7 @@ class Recording:
         self._has_offsets |= batch.utc_offsets is not None
 
     def close(self) -> None:
-        self._tape.close()
+        self._rows.close()
 
     def write(self, pipeline: Pipeline, findings: Findings) -> Path:
         """Write the report."""
@@ -75,19 +86,19 @@ class Recording:
         clock = clock if self._is_timed else Clock("line")
         names = list(dict.fromkeys([*pipeline.devices, *pipeline.network.hosts, *own]))
         cards = [card(one, clock) for one in incidents]
-        cut = excerpts(incidents[:MOST_CHARTS], self._tape)
+        cut = excerpts(incidents[:MOST_CHARTS], self._rows)
 
         notes, caveats = findings.notes, [*findings.caveats]
         warnings = [note.removeprefix("warning: ") for note in notes if note.startswith("warning")]
         if cards:
-            verdict = trouble(findings.severities, cards[0])
+            verdict = incident_verdict(findings.severities, cards[0])
         elif self._n_scored:
             detail = f"Nothing in {counted(self._n_scored, 'scored row')} needs your attention."
             doubts, caveats = caveats or ["there is a warning"] * bool(warnings), []
-            verdict = calm("No incidents", detail, doubts)
+            verdict = quiet_verdict("No incidents", detail, doubts)
         else:
             verdict = _unjudged(pipeline)
-        if self._tape.is_cut:
+        if self._rows.is_cut:
             warnings.append("the run was too long to keep, so charts show only its latest rows")
         if shown := some_of(len(cards), findings.severities.total(), "incidents"):
             warnings.append(f"this page has {shown} All are in incidents.jsonl")
@@ -107,7 +118,7 @@ class Recording:
             },
             views=self._views(names, pipeline, own, clock),
             has_dates=not clock.counts,
-            sections=accuracy.section(self._tally),
+            sections=accuracy.section(self._histogram),
             notes=[note for note in notes if not note.startswith("warning")],
         )
         return write(page, self._folder)
@@ -116,7 +127,7 @@ class Recording:
         if not (self._n_scored and len(places)):
             return None
         lanes = Lanes.blank([""], places, overview.POINTS)
-        for scored in self._tape:
+        for scored in self._rows:
             lanes.add(0, self._places(scored), scored.scores)
         return overview.score_line(
             lanes, clock, (one for one in incidents if one.kind == "silence")
@@ -138,7 +149,7 @@ class Recording:
             name: f"needs {counted(n, 'more row')}" for name, n in pipeline.warming_up().items()
         }
         waiting |= {name: "learning its habits" for name in hosts if not hosts[name].is_mature}
-        for scored in self._tape:
+        for scored in self._rows:
             lanes.add(
                 index.get_indexer(pd.Index(scored.devices)), self._places(scored), scored.scores
             )
@@ -175,7 +186,7 @@ class Recording:
     def _latest(self, names: list[str]) -> tuple[dict[str, dict[str, float]], dict[str, float]]:
         """Each device's last value of each reading, and the place of its last row."""
         values, places = pd.DataFrame(), pd.Series(dtype=float)
-        for scored in self._tape:
+        for scored in self._rows:
             own = np.where(pd.Index(scored.devices).isin(names), scored.devices, np.nan)
             newer = scored.batch.readings.groupby(own).last()
             values = pd.concat([values, newer]).groupby(level=0).last()
@@ -186,7 +197,7 @@ class Recording:
 
     def _sampled_places(self) -> Array:
         step = 1 + self._n_rows // SAMPLED_PLACES
-        samples = [self._places(one)[np.r_[0 : len(one.scores) : step, -1]] for one in self._tape]
+        samples = [self._places(one)[np.r_[0 : len(one.scores) : step, -1]] for one in self._rows]
         places = np.concatenate([np.empty(0), *samples])
         known: Array = places[~np.isnan(places)]
         return known

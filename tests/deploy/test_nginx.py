@@ -1,6 +1,6 @@
 import pytest
 
-from fedgrav.deploy.front import check_nginx
+from fedgrav.deploy.nginx import check_nginx
 
 
 def test_an_nginx_without_limit_req_is_named_at_the_start(program, tmp_path, monkeypatch):

@@ -13,16 +13,16 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.pages.series import Scored
 from fedgrav.sources import Batch, concatenate
 
-REEL_BYTES = 1 << 30  # two reels are kept, so an endless pipe cannot fill the disk
+FILE_BYTES = 1 << 30  # two files are kept, so an endless pipe cannot fill the disk
 CHUNK_ROWS, CHUNK_BATCHES = 8192, 256
 _OWN_COLUMNS = 4
 
 
-class Tape:
-    """Its files have no names, and go when it is closed. It can be played many times."""
+class RowStore:
+    """Scored rows in nameless files, which go when it is closed. It can be iterated many times."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._reels, self._held = folder, list[IO[bytes]](), list[Scored]()
+        self._folder, self._files, self._held = folder, list[IO[bytes]](), list[Scored]()
         self.is_cut = False  # whether the oldest rows have gone
 
     def add(self, batch: Batch, scores: Array) -> None:
@@ -34,15 +34,15 @@ class Tape:
 
     def __iter__(self) -> Iterator[Scored]:
         self._flush()
-        for reel in self._reels:
-            end = reel.seek(0, 2)
-            reel.seek(0)
-            while reel.tell() < end:
-                yield _from_table(pa.ipc.open_stream(reel).read_all())
+        for file in self._files:
+            end = file.seek(0, 2)
+            file.seek(0)
+            while file.tell() < end:
+                yield _from_table(pa.ipc.open_stream(file).read_all())
 
     def close(self) -> None:
-        for reel in self._reels:
-            reel.close()
+        for file in self._files:
+            file.close()
 
     def _flush(self) -> None:
         if not self._held:
@@ -50,12 +50,12 @@ class Tape:
         (batches, scores), self._held = zip(*self._held, strict=True), []
         batch = concatenate(batches) if len(batches) > 1 else batches[0]
         table = _to_table(Scored(batch, np.concatenate(scores)))
-        if not self._reels or self._reels[-1].seek(0, 2) >= REEL_BYTES:
-            self._reels.append(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
-        if len(self._reels) > 2:
-            self._reels.pop(0).close()
+        if not self._files or self._files[-1].seek(0, 2) >= FILE_BYTES:
+            self._files.append(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+        if len(self._files) > 2:
+            self._files.pop(0).close()
             self.is_cut = True
-        with pa.ipc.new_stream(self._reels[-1], table.schema) as stream:
+        with pa.ipc.new_stream(self._files[-1], table.schema) as stream:
             stream.write_table(table)
 
 

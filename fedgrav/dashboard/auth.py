@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from fedgrav.pages.page import Page, Verdict, render
 
 SHORTEST_TOKEN = 16
-# Another site's page can send this header only by a leave that the dashboard never gives.
+# Another site's page can send this header only with CORS consent, which is never given.
 OWN_HEADER = "X-Fedgrav"
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self';"
@@ -33,13 +33,13 @@ def check_token(token: str) -> None:
 
 
 def refusal(request: Request, token: str, is_made: bool) -> Response | None:
-    """The answer to a request that must go no further. Scripts and styles are no secret."""
+    """A 401 or 403 response, or None if the request may pass. Scripts and styles are no secret."""
     path = request.scope["path"]  # as it is routed; `request.url` also heeds the Host header
     if request.method == "GET" and path.startswith("/static/"):
         return None
     given = request.query_params.get("token", "").encode() or login(request)[1]
     if not secrets.compare_digest(given, token.encode()):
-        return _asking(request, is_made)
+        return _unauthorized(request, is_made)
     if request.method != "GET" and OWN_HEADER not in request.headers:
         return PlainTextResponse("Only the dashboard's own page may do this.", 403)
     return None
@@ -57,7 +57,7 @@ def login(request: Request) -> tuple[str, bytes]:
     return name.decode(errors="replace"), password
 
 
-def _asking(request: Request, is_made: bool) -> Response:
+def _unauthorized(request: Request, is_made: bool) -> Response:
     """A browser first gets an empty page, whose script tries the token that it may have kept.
 
     It prompts for a password only if it has none, and the token is one that people are given.
