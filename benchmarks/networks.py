@@ -1,12 +1,15 @@
-"""Hosts: attacks on a made-up factory, IoT-23's infected camera, and the speed of a large log."""
+"""Hosts: a made-up factory and clinic, IoT-23's infected camera, and the speed of a large log."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import recordings
+from benchmarks.clinic import Attack as Planted
+from benchmarks.clinic import Clinic
 from benchmarks.commands import DETECT, cost
 from benchmarks.incidents import detected
 from benchmarks.measures import SEEDS, mean_by
@@ -16,6 +19,7 @@ from tests.hosts.traffic import DAY, MINUTE, MONDAY, Attack, Log, attack, factor
 from tests.rig import on_cores
 
 DAYS, ATTACKED = 9, 8.4 * DAY
+CLINIC_SEEDS = 10, 11, 12  # which no rule was mended on
 
 
 def _watch(path: Path) -> list[tuple[Incident, float]]:
@@ -65,6 +69,35 @@ def attacks(data: Path) -> pd.DataFrame:
         n_other = sum(not any(_shows(incident, one) for one in planted) for incident, _ in told)
         records.append({"what": "other incidents", "told": n_other})
     return mean_by(records, "what")
+
+
+def clinic(data: Path) -> pd.DataFrame:
+    """How often each attack on the clinic is told with its peer, and what else is, by behaviour."""
+    records = []
+    for seed in CLINIC_SEEDS:
+        site = Clinic(seed)
+        with tempfile.TemporaryDirectory() as folder:
+            site.write(Path(folder))
+            incidents = detected(Path(folder))[1]
+        shown = [[one for one in incidents if _meets(one, planted)] for planted in site.attacks]
+        true = {one.id for own in shown for one in own}
+        other = [one for one in incidents if one.id not in true]
+        counts = {planted.name: bool(own) for planted, own in zip(site.attacks, shown, strict=True)}
+        counts |= {"other incidents": len(other)} | Counter(map(_name, other))
+        records.append(counts)
+    return pd.DataFrame(records, index=pd.Index(CLINIC_SEEDS, name="seed")).fillna(0).astype(int).T
+
+
+def _meets(incident: Incident, planted: Planted) -> bool:
+    peers = incident.traffic.peers if incident.traffic else ()
+    is_during = (incident.start or 0) <= planted.end and (incident.end or 0) >= planted.start
+    is_named = any(peer.address.startswith(planted.peer) for peer in peers)
+    return incident.device in planted.hosts and is_during and is_named
+
+
+def _name(incident: Incident) -> str:
+    is_anomaly = incident.kind == "anomaly" and incident.traffic
+    return f"  {incident.traffic.behaviour if is_anomaly and incident.traffic else incident.kind}"
 
 
 def iot23(data: Path) -> pd.DataFrame:
@@ -129,4 +162,4 @@ def speed(data: Path) -> pd.DataFrame:
     return pd.DataFrame(table).T.rename_axis(["hosts", "flows"])
 
 
-TABLES = attacks, iot23, speed
+TABLES = attacks, clinic, iot23, speed

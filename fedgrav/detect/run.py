@@ -15,7 +15,7 @@ import numpy as np
 
 from fedgrav.detect.outputs import INCIDENT_FILE, Outputs
 from fedgrav.detect.report import Report
-from fedgrav.hosts.host import FIRST_PERIOD
+from fedgrav.hosts.constants import SHORT
 from fedgrav.numerics.levels import MIN_ROWS
 from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.sources import Batch, Overrides, Roles
@@ -105,7 +105,7 @@ def _learning(source: Input, request: Request) -> float:
     span, usual = source.span, request.settings.learning
     if span is None or span > SECOND_DAY * usual or request.model or not source.roles.is_flow_log:
         return usual
-    return max(span / WARM_UP_SHARE, FIRST_PERIOD)
+    return max(span / WARM_UP_SHARE, SHORT)
 
 
 def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:

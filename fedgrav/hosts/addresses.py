@@ -13,7 +13,6 @@ PRIVATE = (
 _NOBODY = "0.0.0.0/8", "224.0.0.0/3", "::/128", "ff00::/8"  # unspecified, multicast and broadcast
 _PEER_BYTES = {4: 3, 16: 6}  # of an address of so many: its /24 or its /48
 _SUBNET_BITS = {32: 24, 128: 64}
-_WIDEST = 8  # the shortest prefix that says anything
 
 
 class Place(NamedTuple):
@@ -53,24 +52,23 @@ def is_within(address: str, network: str) -> bool:
 
 
 def subnet_of(address: str) -> str:
-    """Its /24 or its /64."""
-    network = ip_network(packed(address))
+    """Its /24 or its /64. What is no address stands for itself."""
+    if not (number := packed(address)):
+        return address
+    network = ip_network(number)
     return str(network.supernet(new_prefix=_SUBNET_BITS[network.max_prefixlen]))
 
 
 def covering(addresses: Iterable[str]) -> str:
-    """The one address, or the smallest network that holds them all; or nothing if that is vast."""
+    """The one address, or the smallest network that holds them all, if that is within a /8."""
     distinct = set(addresses)
-    if len(distinct) == 1:
-        return distinct.pop().replace(
-            "/", "_"
-        )  # whatever a log holds, it must not pass for a network
+    if len(distinct) == 1:  # whatever a log holds, it must not pass for a network
+        return distinct.pop().replace("/", "_")
     numbers = sorted(map(packed, distinct))
-    if len(set(map(len, numbers))) != 1 or not numbers[0]:
+    if len(set(map(len, numbers))) != 1 or not numbers[0] or numbers[0][0] != numbers[-1][0]:
         return ""
     differing = (int.from_bytes(numbers[0]) ^ int.from_bytes(numbers[-1])).bit_length()
-    prefix = 8 * len(numbers[0]) - differing
-    return str(ip_network((numbers[0], prefix), strict=False)) if prefix >= _WIDEST else ""
+    return str(ip_network(numbers[0]).supernet(differing))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -97,5 +95,5 @@ def _is_in(address: bytes, networks: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=256)
 def _ranges(networks: tuple[str, ...], n_bytes: int) -> list[tuple[int, int]]:
-    own = (one for one in parse_networks(networks) if one.max_prefixlen == 8 * n_bytes)
+    own = (one for one in parse_networks(networks) if len(one.netmask.packed) == n_bytes)
     return [(int(one.network_address), int(one.broadcast_address)) for one in own]

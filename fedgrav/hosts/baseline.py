@@ -1,7 +1,7 @@
 """What is usual for one host on one service, and how far a flow takes it beyond that."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from operator import gt, mul
 
@@ -9,33 +9,38 @@ import numpy as np
 
 from fedgrav.hosts import records
 from fedgrav.hosts.churn import is_innocent
-from fedgrav.hosts.contacts import LONG, Contact, Flow
-from fedgrav.hosts.traffic import OUTBOUND
+from fedgrav.hosts.constants import DAYS, FAR, LONG, MANY, MARGIN, WIDE
+from fedgrav.hosts.contacts import Contact, Flow
+from fedgrav.hosts.hours import Hours
+from fedgrav.hosts.traffic import INSIDE, OUTBOUND
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY, WEEK
 
 OTHER_PORTS = -1  # the port of the service that takes all those which have none of their own
-MARGIN = 3  # a limit is so many times what is usual
-DAYS = 28  # whose peaks are remembered
+BULK = 1e6  # bytes
 
-# Each measure's name, and the least that alarms: once a host has learnt, and before then.
-BURST, FLOWS, SENT, ODD, NEW_FLOWS, NEW_SENT, VISITS, REGULARITY, PEERS, PROBES = range(10)
+# Each measure's name, and the least value that alarms.
+BURST, FLOWS, SENT, ODD, UNTIMELY = range(5)  # of any contact
+NEW_FLOWS, NEW_SENT, VISITS, REGULARITY = range(5, 9)  # of a new one
+PEERS, PROBES = range(9, 11)  # of the service
 _MEASURES = (
-    ("flows in a minute", 100, 1_000),
-    ("flows in an hour", 30, math.inf),
-    ("bytes sent in six hours", 1e6, math.inf),
-    ("unusual flows in an hour", 8, 8),
-    ("flows in an hour with a new peer", 30, 300),
-    ("bytes sent to a new peer", 1e5, math.inf),
-    ("visits to a new peer", RECURRENCES, math.inf),
-    ("regularity", USUAL_ALARM, USUAL_ALARM),
-    ("new peers", 10, math.inf),
-    ("new peers that did not answer", 4, 40),
+    ("flows in a minute", FAR * MANY),
+    ("flows in an hour", MARGIN * MANY),
+    ("bytes sent in six hours", BULK),
+    ("unusual flows in an hour", MANY),
+    ("bytes at an unusual hour", BULK),
+    ("flows in an hour with a new peer", MARGIN * MANY),
+    ("bytes sent to a new peer", BULK / FAR),
+    ("visits to a new peer", RECURRENCES),
+    ("regularity", USUAL_ALARM),
+    ("new peers", MANY),
+    ("new peers that did not answer", WIDE - 1),
 )
-NAMES, FLOORS, YOUNG_FLOORS = zip(*_MEASURES, strict=True)
-# Peaks start from here, since a lower one would move no limit.
+NAMES, FLOORS = zip(*_MEASURES, strict=True)
+# Peaks start from here, since a lower one would move no limit. One lone new peer is no churn.
 _SLIGHT = tuple(1.5 if k == PEERS else floor / MARGIN for k, floor in enumerate(FLOORS))
 
 
@@ -56,6 +61,7 @@ class Baseline:
     history: Array = field(default_factory=lambda: np.zeros((1, len(NAMES)), np.float32))
     peaks: list[float] = field(default_factory=lambda: list(_SLIGHT))
     limits: list[float] = field(default_factory=list)
+    hours: Hours = field(default_factory=Hours)
     peers: float = 0.0
     probes: float = 0.0
     counted_at: float = 0.0
@@ -67,12 +73,19 @@ class Baseline:
         self.limits = self.limits or self._limits()
         self._index()
 
+    @property
+    def is_browsing(self) -> bool:
+        """Whether its outside peers always churn, as those of a person's browser do."""
+        is_web = (self.direction, self.protocol) == (OUTBOUND, "tcp")
+        return is_web and self.limits[PEERS] > FLOORS[PEERS]
+
     def close_period(self, n_days: int) -> None:
         """Let the peaks so far count, and leave room for `n_days` that have begun since."""
         if n_days or self.peaks != list(_SLIGHT):
             np.maximum(self.history[-1], self.peaks, out=self.history[-1], casting="same_kind")
             self.limits = self._limits()
         self.doubt = 0.0
+        self.hours.close_period()
         if n_days:
             idle = np.zeros((min(n_days, DAYS), len(NAMES)), np.float32)
             self.history = np.concatenate([self.history, idle])[-DAYS:]
@@ -83,6 +96,9 @@ class Baseline:
 
     def learn(self, values: Sequence[float]) -> None:
         self.peaks = [a if a > b else b for a, b in zip(self.peaks, values, strict=True)]
+
+    def knows(self, network: str) -> bool:
+        return network in self._networks
 
     def meet(self, key: tuple[str, int], contact: Contact, flow: Flow) -> tuple[bool, bool]:
         """Take in a new contact. Says whether it is a new peer, and whether it is a probe."""
@@ -123,32 +139,35 @@ class Baseline:
 
     def _limits(self) -> list[float]:
         """From what one day in each week has reached, and at most RECURRENCES days."""
-        rank = min(1 + (len(self.history) - 1) // 7, RECURRENCES)
+        rank = min(1 + int((len(self.history) - 1) * DAY // WEEK), RECURRENCES)
         usual = np.sort(self.history, axis=0)[-rank].tolist()
         # The highest of many contacts is erratic, and so are the bytes of a few days.
         margins = [float(MARGIN)] * len(NAMES)
         for measure in SENT, NEW_FLOWS, NEW_SENT, VISITS:
             margins[measure] *= max(math.log10(len(self.contacts) + 1), 1)
         for measure in SENT, NEW_SENT:
-            margins[measure] *= 1 + (usual[measure] > 1.01 * _SLIGHT[measure]) / len(self.history)
+            if usual[measure] > math.ceil(_SLIGHT[measure]):
+                margins[measure] *= 1 + 1 / len(self.history)
         limits = list(map(max, map(mul, margins, usual), FLOORS))
         # Where peers churn, some new ones become favourites, and in an outage all of them fail.
         if limits[PEERS] > FLOORS[PEERS]:
-            limits[VISITS], limits[NEW_SENT] = (
-                max(MARGIN * limits[VISITS], FLOORS[FLOWS]),
-                limits[SENT],
-            )
+            limits[VISITS] = max(MARGIN * limits[VISITS], FLOORS[FLOWS])
+            limits[NEW_SENT] = limits[SENT]
             limits[PROBES] = max(limits[PROBES], limits[PEERS])
-        if self.port == OTHER_PORTS and usual[PEERS] <= _SLIGHT[PEERS]:
+        if usual[PEERS] <= _SLIGHT[PEERS] and self.port == OTHER_PORTS:
             limits[PEERS] = 0.5
+        elif usual[PEERS] <= _SLIGHT[PEERS] and self.direction == INSIDE:
+            limits[PEERS] = limits[PROBES]  # no cloud moves in here
         return limits
 
 
-def share_limits(of_host: Iterable[Baseline]) -> None:
-    """A host that browses does so on any port, and its rare ones show too little of that."""
-    services = [one for one in of_host if (one.direction, one.protocol) == (OUTBOUND, "tcp")]
-    if any(one.limits[PEERS] > FLOORS[PEERS] for one in services):
-        for measure in SENT, NEW_SENT, PEERS:
-            highest = max(one.limits[measure] for one in services)
-            for one in services:
-                one.limits[measure] = highest
+def share_limits(of_host: Collection[Baseline]) -> None:
+    """A host that browses is a person's, whose rare services show too little of what it may do.
+
+    They get the limits of its browsing: on bytes, and if outbound also on new peers.
+    """
+    for browsing in [one for one in of_host if one.is_browsing]:
+        for one in of_host:
+            is_web = (one.direction, one.protocol) == (OUTBOUND, "tcp")
+            for k in (SENT, NEW_SENT, PEERS) if is_web else (SENT,) * (one.direction == INSIDE):
+                one.limits[k] = max(one.limits[k], browsing.limits[k])

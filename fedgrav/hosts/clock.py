@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from fedgrav.hosts import records
+from fedgrav.hosts.constants import SHORT
 from fedgrav.storage.codec import stored_as
-from fedgrav.units import DAY, MINUTE
-
-LULL = 5 * MINUTE  # with no flow of any host for longer, the capture itself may be down
-WITNESSES = 3  # flows in a row that it takes to believe a jump of over a day
+from fedgrav.streams.ranks import RECURRENCES
+from fedgrav.units import DAY
 
 
 @stored_as(records.ClockRecord)
@@ -15,13 +14,14 @@ WITNESSES = 3  # flows in a row that it takes to believe a jump of over a day
 class Clock:
     """`now` is the seconds from the first flow to the latest, and `offset` makes a date of that.
 
-    `uptime` leaves out the lulls, so that they are no host's silence.
+    `uptime` leaves out lulls in all traffic, since the capture itself may have been down. A jump
+    of over a day is believed once RECURRENCES `strays` in a row have shown it.
     """
 
     now: float = 0.0
     offset: float = 0.0
     uptime: float = 0.0
-    strays: int = WITNESSES
+    strays: int = RECURRENCES
     is_resumed: bool = False  # the next flow may be from before the last
 
     def read(self, time: float) -> float:
@@ -29,13 +29,13 @@ class Clock:
         own = time - self.offset
         step = own - self.now
         if self.is_resumed:
-            self.is_resumed, self.strays = False, WITNESSES if step < -LULL else self.strays
-        if abs(step) <= DAY and self.strays < WITNESSES:
+            self.is_resumed, self.strays = False, RECURRENCES if step < -SHORT else self.strays
+        if abs(step) <= DAY and self.strays < RECURRENCES:
             if step > 0:
-                self.now, self.uptime = own, self.uptime + (step if step < LULL else LULL)
+                self.now, self.uptime = own, self.uptime + (step if step < SHORT else SHORT)
             self.strays = 0
             return own
         self.strays += 1
-        if self.strays >= WITNESSES:
+        if self.strays >= RECURRENCES:
             self.offset, self.strays = time - self.now, 0
         return self.now

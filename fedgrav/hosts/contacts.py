@@ -4,15 +4,12 @@ import math
 from dataclasses import dataclass
 
 from fedgrav.hosts import records
+from fedgrav.hosts.constants import LONG, SHORT
 from fedgrav.hosts.traffic import Peer
 from fedgrav.storage.codec import stored_as
 from fedgrav.units import HOUR, MINUTE
 
-LONG = 6 * HOUR  # the time constant of bytes and of new peers
 PAUSE = 10.0  # seconds without a flow, after which the next is another visit
-RETRY = 2 * MINUTE  # for so long, what follows a failure is the same visit
-STAY = 10 * MINUTE  # of one long connection, which count as a visit
-ACKNOWLEDGEMENTS = 0.05  # the most that a download sends, for each byte that it receives
 MEMORY = 32  # gaps between visits
 LEAST_JITTER = 0.02
 FLOW_IDS = 3
@@ -113,7 +110,8 @@ class Contact:
     """Its times are by the `Clock`. It is new until it is used at `known_at` or later.
 
     `burst`, `hourly`, `volume` and `odd` are sums that decay: of flows over a minute and over an
-    hour, of bytes sent over LONG, and of flows that the detector of single flows found grossly odd.
+    hour, of the bytes by which flows sent more than they received over LONG, and of flows that the
+    detector of single flows found grossly odd.
     `gap` and `gap_variance` are of the seconds between visits.
     """
 
@@ -123,7 +121,7 @@ class Contact:
     last: float
     known_at: float
     visited_at: float
-    stayed: float = 0.0  # seconds, in connections that were longer than a STAY
+    stayed: float = 0.0  # seconds in long connections, each SHORT of which counts as a visit
     burst: float = 0.0
     hourly: float = 0.0
     volume: float = 0.0
@@ -145,7 +143,7 @@ class Contact:
 
     @property
     def visits(self) -> float:
-        return 1 + self.n_gaps + self.stayed // STAY
+        return 1 + self.n_gaps + self.stayed // SHORT
 
     @property
     def span(self) -> float:
@@ -176,9 +174,10 @@ class Contact:
             self.volume *= math.exp(-pause / LONG)
         else:
             burst, hourly = math.exp(pause / MINUTE), math.exp(pause / HOUR)
-        if (surplus := flow.sent - ACKNOWLEDGEMENTS * flow.received) > 0:
+        if (surplus := flow.sent - flow.received) > 0:
             self.volume += surplus if flow.seconds <= LONG else surplus * LONG / flow.seconds
-        if pause >= PAUSE and not (self.has_failed and now - self.visited_at < RETRY):
+        is_retry = self.has_failed and now - self.visited_at < SHORT
+        if pause >= PAUSE and not is_retry:
             self._visit(now)
         self.has_failed = flow.failed
         if flow.is_reply:
@@ -187,7 +186,7 @@ class Contact:
         if not flow.failed:
             self.hourly += hourly
             self.odd += hourly * is_odd
-            self.stayed += flow.seconds * (flow.seconds > STAY)
+            self.stayed += flow.seconds * (flow.seconds > SHORT)
         elif self.is_new:  # retries to a known peer that is down are no attack
             self.hourly += hourly
 

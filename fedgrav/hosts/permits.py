@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 from fedgrav.hosts import records
 from fedgrav.hosts.addresses import domain_of, is_within
-from fedgrav.hosts.baseline import DAYS
+from fedgrav.hosts.baseline import UNTIMELY
+from fedgrav.hosts.constants import APART, DAYS, MOST_KEPT, WIDE
 from fedgrav.hosts.contacts import Flow
-from fedgrav.hosts.episodes import WIDE
 from fedgrav.hosts.traffic import NEW_HOST, SILENCE, Traffic
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.units import DAY
-
-MOST = 64  # of each kind, for one host
-APART = 0.75 * DAY  # from one occurrence to the next that counts
 
 
 @stored_as(records.PermitRecord)
@@ -47,7 +44,8 @@ class Permit(NamedTuple):
     def key(self) -> str:
         """What the occurrences of one behaviour have in common."""
         peer = "" if self.is_wide and self.port is not None else self.domain or self.network
-        return f"{self.direction} {self.protocol} {self.port} {peer}"
+        is_untimely = math.inf in self.limits[UNTIMELY : UNTIMELY + 1]
+        return f"{self.direction} {self.protocol} {self.port} {peer} {is_untimely}"
 
     def covers(self, direction: str, flow: Flow) -> bool:
         if (direction, flow.protocol) != self[:2] or self.port not in (None, flow.port):
@@ -97,9 +95,9 @@ class Permits:
         self.accepted.pop(number, None)
         self.barred.pop(number, None)
         if accepted:
-            self.accepted = dict([*self.accepted.items(), (number, accepted)][-MOST:])
+            self.accepted = dict([*self.accepted.items(), (number, accepted)][-MOST_KEPT:])
         if barred:
-            self.barred = dict([*self.barred.items(), (number, barred.key)][-MOST:])
+            self.barred = dict([*self.barred.items(), (number, barred.key)][-MOST_KEPT:])
         self.__post_init__()
 
     def note(self, permit: Permit, now: float, days: int = 1) -> bool:
@@ -114,6 +112,6 @@ class Permits:
         is_routine = is_apart and habit.days >= RECURRENCES
         was_valid = self.has(permit)
         by_worth = sorted(self.habits.items(), key=lambda pair: pair[1].days >= RECURRENCES)
-        self.habits = dict([*by_worth[1 - MOST :], (permit.key, habit)])
+        self.habits = dict([*by_worth[1 - MOST_KEPT :], (permit.key, habit)])
         self.__post_init__()
         return is_routine and not was_valid and permit.key not in self.barred.values()

@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 from fedgrav.hosts import records
-from fedgrav.hosts.baseline import MARGIN
+from fedgrav.hosts.constants import LONG, MARGIN, SHORT
 from fedgrav.storage.codec import stored_as
-from fedgrav.units import DAY, HOUR
-
-SHORTEST_SILENCE = HOUR / 2
-NIGHT, LONG_WEEKEND = 8 * HOUR, 4 * DAY  # a host that is away for the one may be for the other
+from fedgrav.units import WEEK
 
 
 @stored_as(records.PresenceRecord)
@@ -36,9 +33,8 @@ class Presence:
 
     @property
     def limit(self) -> float:
-        """The longest gap that is no silence."""
-        least = LONG_WEEKEND if self.longest > NIGHT else SHORTEST_SILENCE
-        return max(MARGIN * self.longest, least)
+        """The longest gap that is no silence. A host that takes nights off may take a week off."""
+        return max(MARGIN * self.longest, WEEK if self.longest > LONG else MARGIN * SHORT)
 
     def hear(self, uptime: float, time: float) -> None:
         if uptime - self.heard > self.longest:

@@ -95,6 +95,13 @@ class ContactRecord:
 
 
 @dataclass
+class HoursRecord:
+    usual: int
+    seen: int
+    count: int
+
+
+@dataclass
 class BaselineRecord:
     direction: str
     protocol: str
@@ -103,6 +110,7 @@ class BaselineRecord:
     history: Array
     peaks: list[float]
     limits: list[float]
+    hours: HoursRecord
     peers: float
     probes: float
     counted_at: float
@@ -123,14 +131,14 @@ class EpisodeRecord:
     is_new_peer: bool
     n_peers: int
     top: dict[tuple[str, int], TallyRecord]
-    addresses: dict[str, bool]
-    ports: dict[int, bool]
+    ends: list[str]
+    port: int | None
     peaks: list[float]
     measure: int
     seen: float
     usual: float
     ratio: float
-    jitter: float
+    is_regular: bool
     gap: float
     told: str
 
@@ -192,6 +200,7 @@ class HostRecord:
     readings: ReadingsRecord
     calls: PresenceRecord | None
     answers: PresenceRecord | None
+    clients: dict[int, list[str]]
     unanswered: int
     is_missing: bool
     n_days: int

@@ -1,13 +1,12 @@
 """A network's hosts: whose each flow is, who has come or gone, and what Suricata says of them."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from fedgrav.hosts import records
-from fedgrav.hosts.addresses import Place
-from fedgrav.hosts.baseline import DAYS
+from fedgrav.hosts.addresses import Place, is_within, subnet_of
 from fedgrav.hosts.clock import Clock
+from fedgrav.hosts.constants import DAYS, LONG, MANY, MOST_KEPT, SHOWN, WIDE
 from fedgrav.hosts.contacts import Flow
 from fedgrav.hosts.host import SETTLING, Host
 from fedgrav.hosts.judging import KNOWN, UNHOSTED, UNKNOWN, Terms, Verdict, judge
@@ -28,9 +27,7 @@ from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.units import DAY, HOUR
 
-MOST_NAMES, MOST_ALERTED = 20_000, 4_096
-KEPT_SIGNATURES, SHOWN_SIGNATURES = 32, 5
-FEWEST_HEARD = 8  # times, before a host can be missed
+MOST_ADDRESSES = 20_000  # whose names, or whose alerts, are kept
 
 
 @stored_as(records.SiteRecord)
@@ -80,15 +77,18 @@ class Site:
         if not (host := host or self._admit(flow.source, now)):
             self.n_refused += 1
             return UNHOSTED
-        verdict = judge(host, flow, direction, network, now, is_odd, terms)
+        if not (host.is_mature or flow.is_bare or direction == INBOUND):
+            host.skip_absence(self.clock.uptime, now)
+        server = self.hosts.get(flow.destination) if direction == INSIDE else None
+        verdict = judge(host, flow, direction, network, server, now, is_odd, terms)
         if direction == INBOUND:
             self._hear_answer(host, flow, flow.sent)
         elif not flow.is_bare:
             self._hear_call(host, flow, terms)
         if direction == INSIDE and destination.is_host:
-            server = self.hosts.get(flow.destination)
-            if not server and verdict is KNOWN and flow.received and not flow.failed:
-                server = self._admit(flow.destination, now)
+            is_usual = verdict is KNOWN and flow.received and not flow.failed
+            if is_usual and (server := server or self._admit(flow.destination, now)):
+                server.note_client(flow.port, host.address)
             if server:
                 self._hear_answer(server, flow, flow.received)
         return verdict
@@ -100,30 +100,40 @@ class Site:
         old = own.pop((alert.number, peer), new)
         old = new if old.last < alert.time - DAY else old
         latest = old._replace(alerts=old.alerts + 1, last=max(old.last, alert.time))
-        self.signatures[address] = [*own.values(), latest][-KEPT_SIGNATURES:]
-        _bound(self.signatures, MOST_ALERTED)
+        self.signatures[address] = [*own.values(), latest][-MOST_KEPT:]
+        _bound(self.signatures)
 
     def with_signatures(self, address: str, traffic: Traffic, since: float) -> Traffic:
         """With the host's alerts from an hour before then on. Those about its peers come first."""
         peers = {peer.address for peer in traffic.peers}
         own = [one for one in self.signatures.get(address, []) if one.last >= since - HOUR]
         own.sort(key=lambda one: (one.peer not in peers, one.severity, -one.alerts))
-        return traffic._replace(signatures=tuple(own[:SHOWN_SIGNATURES]))
+        return traffic._replace(signatures=tuple(own[:SHOWN]))
 
     def missed(self, host: Host, learning: float) -> Presence | None:
         """If the host has been quiet for far longer than it ever was, what it no longer does."""
         if host.calls and self.clock.uptime - host.calls.heard <= host.calls.limit:
             return None
-        both = [one for one in (host.calls, host.answers) if one]
-        quiet = self.clock.uptime - max((one.heard for one in both), default=math.inf)
+        quiet = host.quiet_for(self.clock.uptime)
         if any(one.direction == SILENCE and quiet <= one.limits[0] for one in host.permits.valid):
             return None
-        for one in both:
+        for one in filter(None, [host.calls, host.answers]):
             is_due = one is host.calls or host.unanswered >= RECURRENCES
-            is_shown = one.count >= FEWEST_HEARD and (host.is_taught or one.span >= learning)
+            age = host.last_heard - self.clock.offset - host.born
+            is_shown = one.count >= MANY and (host.is_taught or min(one.span, age) >= learning)
             if is_due and is_shown and quiet > one.limit:
                 return one
         return None
+
+    def is_among_visitors(self, address: str) -> bool:
+        """Whether several hosts in its subnet have only come for a while, and gone."""
+        subnet, uptime = subnet_of(address), self.clock.uptime
+        gone = [
+            host
+            for host in self.hosts.values()
+            if host.calls and host.calls.span < LONG < host.quiet_for(uptime)
+        ]
+        return sum(is_within(host.address, subnet) for host in gone) >= WIDE
 
     def forget_idle(self, kept: set[str]) -> None:
         """Forget hosts that are long gone; and if there is no room, those that only passed by."""
@@ -142,7 +152,7 @@ class Site:
     def _note_name(self, address: str, name: str) -> None:
         self.names.pop(address, None)
         self.names[address] = name
-        _bound(self.names, MOST_NAMES)
+        _bound(self.names)
 
     def _hear_call(self, host: Host, flow: Flow, terms: Terms) -> None:
         if not host.calls:
@@ -172,8 +182,8 @@ class Site:
         self.news.append((SILENCE, host))
 
 
-def _bound(latest: dict[Any, Any], most: int) -> None:
+def _bound(latest: dict[str, Any]) -> None:
     """Past the limit, drop the older half."""
-    if len(latest) > most:
-        for key in list(latest)[: most // 2]:
+    if len(latest) > MOST_ADDRESSES:
+        for key in list(latest)[: MOST_ADDRESSES // 2]:
             del latest[key]

@@ -1,8 +1,8 @@
 """The evidence of an incident whose flows are no host's, which has no state but itself."""
 
 from fedgrav.hosts.addresses import covering
+from fedgrav.hosts.constants import SHOWN
 from fedgrav.hosts.contacts import Flow, Tally
-from fedgrav.hosts.episodes import SHOWN_PEERS
 from fedgrav.hosts.traffic import OUTBOUND, Traffic
 
 
@@ -17,7 +17,7 @@ def with_flow(traffic: Traffic | None, flow: Flow) -> Traffic:
             old.address, old.port, old.name, old.first, old.last, *sums, old.lines, old.ids
         )
     tally.add(flow)
-    kept = [*list(peers.values())[: SHOWN_PEERS - 1], tally.peer(flow.protocol, OUTBOUND)]
+    kept = [*list(peers.values())[: SHOWN - 1], tally.peer(flow.protocol, OUTBOUND)]
     return traffic._replace(
         peers=tuple(sorted(kept, key=lambda one: -one.flows)),
         n_peers=len(kept),

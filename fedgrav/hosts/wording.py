@@ -1,6 +1,7 @@
 """A host's behaviour in an analyst's words. All of it is safe for a terminal."""
 
 from fedgrav.detection.reasons import Reason
+from fedgrav.hosts.baseline import NAMES, UNTIMELY
 from fedgrav.hosts.traffic import INBOUND, Peer, Signature, Traffic
 from fedgrav.text import counted, duration, printable
 
@@ -10,6 +11,7 @@ _ASK = "If nobody has set that up, block {rule}. If somebody has, accept it."
 _BEHAVIOURS = {
     "beacon": ("beacon {way} {who}", _BLOCK),
     "upload": ("upload of {sent} to {who}", _ASK),
+    "download": ("download of {received} from {who}", _ASK),
     "tunnel": ("tunnel through {who}", _BLOCK),
     "flood": ("flood {way} {who}", "Block or rate-limit {rule}."),
     "guessing": ("password guessing {way} {who}", "Block {rule}, and check whether any got in."),
@@ -31,7 +33,7 @@ def headline(traffic: Traffic) -> str:
     """Such as "beacon to 203.0.113.7:443/tcp, every 1 min"."""
     way = "from" if _is_inbound(traffic) else "to"
     text = _BEHAVIOURS[traffic.behaviour][0].format(
-        way=way, who=_peers(traffic), sent=size(traffic.sent)
+        way=way, who=_peers(traffic), sent=size(traffic.sent), received=size(traffic.received)
     )
     text += f", every {duration(traffic.period)}" if traffic.period else ""
     return text + ", mostly unanswered" * (traffic.flows / 2 < traffic.failed > 1)
@@ -51,6 +53,8 @@ def excess(reason: Reason) -> str:
     """A measure against what is usual, or nothing for a reason that has no figures."""
     if not isinstance(reason.seen, float) or reason.high is None:
         return ""
+    if reason.column == NAMES[UNTIMELY]:
+        return "at an hour when it has never moved bulk data"
     if reason.column.startswith("bytes"):
         what = reason.column.removeprefix("bytes ")
         return f"{size(reason.seen)} {what}, usually under {size(reason.high)}"

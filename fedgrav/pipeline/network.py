@@ -201,6 +201,8 @@ class Network:
             host.end(episode := host.episodes[key.number])
             # What is told of a host that is learning may only be its first sight of a habit.
             n_days = RECURRENCES if episode.is_polling else 1 + episode.is_of_youth
+        elif key.topic == NEW_HOST and self.site.is_among_visitors(host.address):
+            n_days = RECURRENCES
         log.finish(key, row)
         span = incident.start, incident.end, incident.first_line, incident.last_line
         notice = Incident("routine", host.address, *span, incident.reasons)

@@ -15,6 +15,7 @@ from tests.hosts.traffic import (
     MONDAY,
     Log,
     attack,
+    browse,
     factory,
     home,
     outside,
@@ -177,3 +178,77 @@ def test_a_cloud_of_many_addresses_may_move_but_a_beacon_beside_it_is_told(watch
         log.add(times, "10.0.0.9", peers, 443, sent, spread=0.5)
     log.add(log.every(900, 3.3 * DAY, jitter=0.4), "10.0.0.9", "203.0.113.7", 443)
     assert [one.traffic.network for one in watch(log).until()] == ["203.0.113.7"]
+
+
+@pytest.mark.parametrize("received", [2e6, 0.2e6])
+def test_a_telephone_may_call_on_ever_new_ports(watch, received):
+    log = home(3)
+    times = log.every(HOUR, jitter=0.9)
+    relays = [f"192.0.2.{n}" for n in log.rng.integers(20, 30, len(times))]
+    ports = log.rng.integers(10_000, 20_000, len(times))
+    log.add(times, "10.0.0.1", relays, ports, 2e6, received, "udp")
+    log.add(
+        log.every(HOUR, 2.5 * DAY, jitter=0.9), "10.0.0.1", "203.0.113.7", 12_345, 900, 900, "udp"
+    )
+    assert [one.traffic.network for one in watch(log).until()] == ["203.0.113.7"]
+
+
+def test_a_guest_network_is_told_once_and_its_addresses_may_be_used_again(watch):
+    log = home(5)
+    for n, start in enumerate(log.every(2 * HOUR, jitter=0)):
+        times = log.every(60, start, start + HOUR / 2, jitter=1)
+        sites = outside(log.rng.integers(0, 500, len(times)))
+        log.add(times, f"10.0.9.{n % 25 + 1}", sites, 443, spread=1)
+    found = [(one.kind, one.traffic.behaviour) for one in watch(log).until()]
+    assert found == [("anomaly", "new host"), ("routine", "new host")]
+
+
+@pytest.mark.parametrize(
+    ("peer", "sizes", "behaviour"),
+    [("192.0.2.1", (1e9, 1e5), "upload"), ("10.0.5.5", (1e5, 1e9), "download")],
+)
+def test_a_nightly_job_may_shift_by_an_hour_but_is_told_at_noon(watch, peer, sizes, behaviour):
+    log = home(11)
+    nights = np.arange(11) * DAY + HOUR * (1.5 + (np.arange(11) > 7))
+    log.add([*nights, 10.5 * DAY], "10.0.0.1", peer, 443, *sizes)
+    [incident] = watch(log).until()
+    assert (incident.traffic.behaviour, incident.start) == (behaviour, MONDAY + 10.5 * DAY)
+    assert "at an hour when" in describe(incident)[1]
+
+
+def test_bulk_at_random_times_has_no_unusual_hour(watch):
+    log = home(20)
+    for host in range(1, 4):
+        times = np.r_[HOUR, log.rng.uniform(0, log.end, 30)]
+        log.add(times, f"10.0.0.{host}", "192.0.2.1", 443, 2e6, spread=0)
+    assert watch(log).until() == []
+
+
+def test_a_newcomer_that_guesses_passwords_is_told_at_once(watch):
+    log = home(2)
+    log.add(log.every(20, 1.5 * DAY, 1.5 * DAY + 20 * MINUTE), "10.0.0.66", "10.0.0.1", 3389)
+    assert told(watch(log).until()) == [("10.0.0.66", "new host"), ("10.0.0.66", "guessing")]
+
+
+def test_an_update_in_many_parts_is_no_beacon(watch):
+    log = home(2)
+    log.add(log.every(20, 1.5 * DAY, 1.52 * DAY), "10.0.0.1", "203.0.113.7", 80, 2e4, 2e7)
+    assert watch(log).until() == []
+
+
+def test_a_desk_may_use_its_colleagues_printer_but_a_device_may_not(watch):
+    log = home(3)
+    for n in range(4):
+        browse(log, f"10.0.1.{n}")
+    for n in range(3):
+        log.add(log.every(2 * HOUR, jitter=0.9), f"10.0.1.{n}", "10.0.1.200", 9_100, 3e5)
+    for host in "10.0.1.3", "10.0.0.1":
+        log.add([2.5 * DAY], host, "10.0.1.200", 9_100, 3e5)
+    assert [one.device for one in watch(log).until()] == ["10.0.0.1"]
+
+
+def test_a_few_new_inside_peers_on_a_usual_port_are_lateral_movement(watch):
+    log = home(2)
+    log.add(log.every(HOUR), "10.0.0.1", "10.0.5.5", 445)
+    log.add(1.5 * DAY + 40 * np.arange(6), "10.0.0.1", [f"10.0.1.{n}" for n in range(6)], 445)
+    assert told(watch(log).until()) == [("10.0.0.1", "lateral movement")]

@@ -107,7 +107,7 @@ def factory(days, seed):
         times = (nights[:, None] + np.arange(1 + 39 * n) * 45).ravel()
         log.add(times, host, target, port, 2e9 / (1 + 39 * n), 1e5, spread=0.4, seconds=40)
     for n in range(3):
-        _browse(log, f"fd12:3456::a{n}")
+        browse(log, f"fd12:3456::a{n}")
     times = np.sort(rng.uniform(0, log.end, 1_500 * days))
     targets = [f"192.168.0.{n}" for n in rng.integers(1, 255, len(times))]
     ports = rng.choice([23, 445, 3389, 8080], len(times))
@@ -120,7 +120,7 @@ def factory(days, seed):
     return log
 
 
-def _browse(log, host):
+def browse(log, host):
     rng = log.rng
     pages = np.sort(rng.uniform(0, log.end, int(log.end / 150)))
     pages = pages[(pages % DAY > 8 * HOUR) & (pages % DAY < 17 * HOUR) & (pages // DAY % 7 < 5)]
