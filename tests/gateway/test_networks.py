@@ -89,5 +89,6 @@ def test_logs_that_zeekctl_archived_meanwhile_are_read_once_with_names_and_alert
     assert (status["rows"], status["problems"], status["refused"]) == (len(flows), [], {})
     assert incident["summary"].startswith("beacon to 203.0.113.7:4444/tcp (c2.test)")
     document = as_ecs(new_event(1, "opened", incident) | {"site": "plant"})
-    assert document["destination"] == {"address": "203.0.113.7", "domain": "c2.test", "port": 4444}
+    peer = dict.fromkeys(["address", "ip"], "203.0.113.7")
+    assert document["destination"] == peer | {"domain": "c2.test", "port": 4444}
     assert len(site.view.incidents()) == 1 and not site.control.accept(incident["id"])["open"]

@@ -77,6 +77,8 @@ def _add_traffic(document: Json, traffic: Json) -> None:
     """The busiest peer is the flow's other end, and all of them are related."""
     peer, own = traffic["peers"][0], {"address": document["host"]["name"]}
     other = {"address": peer["address"]} | ({"domain": peer["name"]} if peer["name"] else {})
+    for end in own, other:
+        end |= {"ip": end["address"]} if packed(end["address"]) else {}
     source, destination = (other, own) if peer["direction"] == INBOUND else (own, other)
     document["source"], document["destination"] = source, destination | {"port": peer["port"]}
     document["network"] = {"transport": peer["protocol"]}
