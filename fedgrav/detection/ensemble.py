@@ -37,6 +37,7 @@ class Ensemble:
     accepted: AcceptedPatterns | None = None
     calibrator: Calibrator | None = None  # of its own parts together
     fleet_weight: float = 0.5  # beside the own model
+    fleet_vouches: bool = False  # whether a row that only the fleet knows is normal
 
     @property
     def source(self) -> Model | FleetView:
@@ -103,7 +104,7 @@ class Ensemble:
             return own
         # The fleet is told of no infinity, so it must not vouch for one that is new here.
         fleet = self.fleet[0].surprise(vectors, self.source.scaling.infinity)
-        return blend(own, fleet, self.fleet_weight)
+        return blend(own, fleet, self.fleet_weight, self.fleet_vouches)
 
     def __getstate__(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel

@@ -147,27 +147,27 @@ def of_the_majority(views: Sequence[FleetView]) -> Sequence[FleetView]:
     return [view for view in views if not view.published.is_minority] or views
 
 
-def fleet_weight(view: FleetView, n_remembered: int, n_streamed: int) -> float:
-    """That of a field beside a detector's own model: its share of the rows of both.
+def fleet_part(view: FleetView, n_remembered: int, n_streamed: int) -> tuple[float, bool]:
+    """The weight of a field beside a detector's own model, and whether it may vouch for a row.
 
-    Groups of windows blur the relations that a stream's own model learns, so there the weight
-    also falls with the `n_streamed` rows that it has seen.
+    The weight is its share of the rows of both. Groups of windows blur what a stream's own model
+    learns, so there it falls with the `n_streamed` rows seen, and the field never vouches: the
+    faults that it let pass would be learnt.
     """
     n_fleet = view.published.field.counts.sum()
     weight = min(n_fleet / (n_fleet + n_remembered), YOUNG_STREAM / (YOUNG_STREAM + n_streamed))
-    return float(np.clip(weight, *WEIGHT_RANGE))
+    return float(np.clip(weight, *WEIGHT_RANGE)), bool(weight >= VOUCHING_WEIGHT and not n_streamed)
 
 
-def blend(own: Array, fleet: Array, weight: float) -> Array:
-    """The surprise under a mixture of two calibrated models, so that either can vouch for a row.
+def blend(own: Array, fleet: Array, weight: float, vouches: bool) -> Array:
+    """The weighted mean of two calibrated surprises (n_rows,), where `weight` is the fleet's.
 
-    `weight` is the fleet's. Past FAMILIAR a tail is more fitted than
-    counted, so there a model's surprise is raised by the other's weight, but the result never
-    passes their mean: where they agree, it is what both say. A fleet that weighs little
-    does not vouch, and the result is that mean.
+    If the fleet `vouches`, it is the surprise under a mixture of the two models where that is
+    lower, so a row is normal if either knows it. Past FAMILIAR a tail is more fitted than counted,
+    so there each model's surprise is first raised by the other's weight.
     """
     mean: Array = own + weight * (fleet - own)
-    if weight < VOUCHING_WEIGHT:
+    if not vouches:
         return mean
     own_raised = own + weight * np.maximum(own - FAMILIAR, 0)
     fleet_raised = fleet + (1 - weight) * np.maximum(fleet - FAMILIAR, 0)

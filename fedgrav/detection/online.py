@@ -11,7 +11,7 @@ from fedgrav.detection.block import PendingBlock
 from fedgrav.detection.bursts import find_bursts
 from fedgrav.detection.ensemble import Ensemble
 from fedgrav.detection.fitting import TrainingSet, fit_model
-from fedgrav.detection.fleet import FleetView, Sharing, fleet_weight, like_view, views_that_fit
+from fedgrav.detection.fleet import FleetView, Sharing, fleet_part, like_view, views_that_fit
 from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import RowRules
@@ -171,7 +171,8 @@ class OnlineDetector:
         is_last = len(vectors) >= self.room(rate)
         if self.warm_up is not None:
             if self.ensemble.fleet:  # it can already tell what must not be learnt
-                is_alarm = self.surprise(vectors) > alarm_level(rate)
+                surprises = self.surprise(vectors) if surprises is None else surprises
+                is_alarm = surprises > alarm_level(rate)
                 exclude = is_alarm if exclude is None else exclude | is_alarm
             self._warm(self.warm_up, vectors if exclude is None else vectors[~exclude], rate)
             return
@@ -202,8 +203,8 @@ class OnlineDetector:
             n_independent = self.fitted_at / max(self.profile.window, 1)
             if views := like_view(views, self.sample(), n_independent):
                 n_streamed = self.fitted_at if self.profile.window else 0
-                weight = fleet_weight(views[0], len(self.reservoir), n_streamed)
-                self.ensemble = replace(self.ensemble, fleet_weight=weight)
+                weight, vouches = fleet_part(views[0], len(self.reservoir), n_streamed)
+                self.ensemble = replace(self.ensemble, fleet_weight=weight, fleet_vouches=vouches)
         elif self.n_seen and self.warm_up:
             views = views_that_fit(views, np.concatenate(self.warm_up)) or self.ensemble.fleet
         self.ensemble = replace(self.ensemble, fleet=tuple(views))

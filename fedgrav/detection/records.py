@@ -72,6 +72,7 @@ class EnsembleRecord:
     accepted: AcceptedPatternsRecord | None
     calibrator: Calibrator | None
     fleet_weight: float
+    fleet_vouches: bool = False
 
 
 @dataclass

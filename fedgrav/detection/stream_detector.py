@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedgrav.detection.block import PendingBlock
+from fedgrav.detection.fleet import FleetView
 from fedgrav.detection.fusion import excused, fused, with_ratios
 from fedgrav.detection.online import Burst, OnlineDetector, Scored
 from fedgrav.detection.peers import YOUTH, excuse_like_peers
@@ -55,8 +56,8 @@ class StreamDetector(OnlineDetector):
 
     def judge(self, rows: Rows) -> Scored:
         judged = self.stream.judge(rows.values, rows.stamps)
-        if self.ensemble.fleet and self.fitted_at * self.stream.bounds.period < YOUTH:
-            began = excuse_like_peers(judged, self.ensemble.fleet[0], self.sharing.excursion_began)
+        if peers := self._peers:
+            began = excuse_like_peers(judged, peers, self.sharing.excursion_began)
             self.sharing = replace(self.sharing, excursion_began=began)
         encoded, vectors = self._vectors(rows.values, judged)
         if not self.is_ready:
@@ -72,15 +73,18 @@ class StreamDetector(OnlineDetector):
         if self.warm_up is not None:
             # Only the fleet can tell so early what must not be learnt.
             is_alarm = (scored.surprises > alarm_level(rate)) & bool(self.ensemble.fleet)
-            values = np.where(is_alarm[:, None], np.nan, scored.rows.values)
             scored.also_exclude(is_alarm)
-            self.first_rows.append(np.c_[values, scored.rows.stamps])
+            if not is_alarm.all():
+                self.first_rows.append(np.c_[scored.rows.values, scored.rows.stamps][~is_alarm])
+            self.stream.past.pending.clear()  # each fit replays `first_rows` into a new past
         super().take(scored, rate)
 
     def room(self, rate: float) -> int:
-        if self.warm_up is not None:
-            return super().room(rate)
-        return max(self.stream.block_rows - self.block.n_rows, 1)
+        if self.warm_up is None:
+            return max(self.stream.block_rows - self.block.n_rows, 1)
+        if self.ensemble.fleet:  # it scores meanwhile, and better than a fit to fewer rows would
+            return max(self.rules.warm_up_rows - self.n_seen, 1)
+        return super().room(rate)
 
     def accept(self, rows: Rows, rate: float) -> None:
         """Take a run of consecutive rows, from any time, for normal from now on."""
@@ -136,6 +140,12 @@ class StreamDetector(OnlineDetector):
         vector: Array = self._hiding(scored.vectors[row], scored.judged.hidden[row] > NEW)[0]
         return vector
 
+    @property
+    def _peers(self) -> FleetView | None:
+        """The field of like devices, while this one is too young to have seen its routines."""
+        fleet = self.ensemble.fleet
+        return fleet[0] if fleet and self.n_seen * self.stream.bounds.period < YOUTH else None
+
     def _surprises(self, vectors: Array, judged: Judged) -> tuple[Array, Array]:
         """Of whole rows, and of what their hidden readings do not account for."""
         field = self.surprise(vectors)
@@ -185,7 +195,7 @@ class StreamDetector(OnlineDetector):
     def _fit_warm_up(self, vectors: Array, rate: float) -> None:
         rows = np.concatenate(self.first_rows)
         self._learn_history(Rows(rows[:, :-3], np.ascontiguousarray(rows[:, -3:])), rate)
-        self.first_rows = [rows] if self.warm_up and not self.ensemble.fleet else []
+        self.first_rows = [rows] if self.warm_up else []
 
     def _judge(self, block: PendingBlock, rate: float) -> Array:
         is_normal, window = super()._judge(block, rate), self.profile.window
@@ -203,14 +213,18 @@ class StreamDetector(OnlineDetector):
             return bool(self.n_seen - first >= max(self.rules.warm_up_rows, stream.bounds.segment))
         has_waited = self.n_seen - self.fitted_at >= stream.bounds.segment
         is_outgrown = has_waited and self._is_outgrown(self.queue[-1], rate)
-        return is_outgrown or super()._is_refit_due(rate)
+        if not (is_outgrown or super()._is_refit_due(rate)):
+            return False
+        # Rows that like devices find odd too are a fault, which a refit now would learn.
+        peers = self._peers
+        return not (peers and _are_odd(peers.surprise(self.vectors(self.queue[-1])), rate))
 
     def _is_outgrown(self, latest: Reservoir, rate: float) -> bool:
         """Whether many of these normal rows are beyond what the field knows, and surprise it."""
         signals, (low, high) = self._signals(latest), self.stream.known.T
         if ((signals < low) | (signals > high)).mean(axis=0).max() <= OUTGROWN:
             return False
-        return bool(np.mean(self.surprise(self.vectors(latest)) > review_level(rate)) > OUTGROWN)
+        return _are_odd(self.surprise(self.vectors(latest)), rate)
 
     def _with_unknown(self, parts: list[Reservoir]) -> Array:
         """Which rows have a signal of which the field has learnt nothing."""
@@ -246,6 +260,10 @@ class StreamDetector(OnlineDetector):
             for part in self.reservoir, *self.queue:
                 part.offsets[:] = self._hiding(part.offsets, np.tile(channels, (len(part), 1)))
             self._fit_model(self.reservoir, self.fitted_at, self._rng())
+
+
+def _are_odd(surprises: Array, rate: float) -> bool:
+    return bool(np.mean(surprises > review_level(rate)) > OUTGROWN)
 
 
 def _bursts(parts: list[Judged]) -> list[Burst]:

@@ -27,7 +27,7 @@ def test_the_demo_shows_federation_at_work(fedgrav, tmp_path):
         for found in re.findall(r"caught (\d+) of \d+ faults alone and (\d+)", done.out)
     )
     assert sound[1] >= sound[0] >= 15
-    assert infected[1] > infected[0] and newcomer[1] >= newcomer[0]
+    assert infected[1] > infected[0] and newcomer[1] > newcomer[0]
     gateways = json.loads((tmp_path / "results.json").read_text())["gateways"]
     floods = [i for one in gateways.values() for i in one["incidents"] if i["attack"] == "flood"]
     assert {incident["reasons"][0][0] for incident in floods} == {"requests"}

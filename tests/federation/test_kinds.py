@@ -1,14 +1,21 @@
 """Only like devices vouch for one another, and a newcomer scores by the kind that it resembles."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fedgrav import Detector, simulate
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.federation.messages.summary import MAX_KINDS, MAX_PROFILES, PROFILE_BYTES
 from fedgrav.federation.server.rounds import FleetState, advance
 from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.simulation import synthetic
+from fedgrav.simulation.experiment import run
+from fedgrav.simulation.hooks import SimulationHooks
+from fedgrav.simulation.site import SimulatedSite
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
 
@@ -166,3 +173,29 @@ def test_devices_past_a_summarys_room_are_told_of():
     pipeline.finish_teaching(timed=True)
     pipeline.exchange(FleetModel(1))
     assert "not shared with the fleet: 3 devices" in pipeline.notices()[0]
+
+
+def test_a_new_pumping_station_ranks_its_faults_no_worse_for_joining():
+    """On the rows after the warm-up, which it cannot score alone. One run is too noisy to tell."""
+    stations = [SimulatedSite(holdings, Settings()) for holdings in synthetic.fleet(6, 0)]
+    run(stations, SimulationHooks(rounds=2, seed=0))
+    aucs = {"alone": [], "joined": []}
+    for seed in range(6):
+        rows = synthetic.fleet(6, seed)[-1].test
+        alone = Pipeline().feed(rows).scores
+        joined = deepcopy(stations[-1].pipeline).feed(rows).scores
+        is_fault, is_scored = np.asarray(rows.labels != "normal"), np.isfinite(alone)
+        for side, scores in ("alone", alone), ("joined", joined):
+            aucs[side].append(roc_auc_score(is_fault[is_scored], scores[is_scored]))
+    assert np.mean(aucs["joined"]) > np.mean(aucs["alone"]) - 0.003
+
+
+def test_a_newcomer_that_alarms_for_long_learns_none_of_it_and_holds_no_more():
+    gateways = [*(gateway(n, FREEZER) for n in range(3)), new := Pipeline()]
+    new.feed(batch(readings(FREEZER, 3, 7)))
+    federate(gateways)
+    sizes = []
+    for start in range(3, 6003, 2000):
+        assert np.mean(new.feed(batch(readings(FRIDGE, 2000, start), start)).scores > 0.5) > 0.99
+        sizes.append(len(codec.encode(next(new.detectors()))))
+    assert sizes[-1] < sizes[0] + 1000
