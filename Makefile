@@ -14,8 +14,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/with-nothing
 	$(BIN)/fedgrav demo
 
+# Many tests wait for other processes, so there are more workers than a small machine has cores.
 test: .venv/with-test
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-slow: .venv/with-test
 	$(BIN)/pytest -m slow

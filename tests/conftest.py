@@ -1,9 +1,11 @@
+import gc
 import os
 import runpy
 import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -15,6 +17,9 @@ os.environ |= {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Spinning threads would take the cores from other tests.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
     # `fedgrav`, `flwr` and `python` are this installation's.
     "PATH": os.pathsep.join(
         [sysconfig.get_path("scripts"), *os.get_exec_path(), "/usr/sbin", "/sbin"]
@@ -30,6 +35,29 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# Kernels are compiled by the first two while the next need few. Then come the tests that wait.
+FIRST = ["cli/test_simulate", "classifier/test_estimators", "sources/"]
+FIRST += ["test_examples", "dashboard/", "deploy/", "gateway/", "test_docs", "pages/", "detection/"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays, so the garbage collector need not look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        name = item.nodeid.removeprefix("tests/")
+        return next((k for k, start in enumerate(FIRST) if name.startswith(start)), len(FIRST))
+
+    items.sort(key=rank)
 
 
 class Outcome(NamedTuple):
@@ -109,6 +137,13 @@ def samples(tmp_path, monkeypatch, pytestconfig):
     """The examples' freezers.csv and flows.csv, in the scratch folder."""
     monkeypatch.chdir(tmp_path)
     runpy.run_path(pytestconfig.rootpath / "examples/sample_data.py")
+
+
+@pytest.fixture
+def few_flows(samples):
+    """As `samples`, with only the first fifth of flows.csv."""
+    flows = Path("flows.csv")
+    flows.write_text("".join(flows.read_text().splitlines(keepends=True)[:6001]))
 
 
 @pytest.fixture(scope="module")

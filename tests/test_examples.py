@@ -79,7 +79,8 @@ def test_an_output_of_ones_own_hears_of_the_open_door(python):
 
 
 @pytest.mark.parametrize("n_gateways", [4, pytest.param(100, marks=pytest.mark.slow)])
-def test_flwr_run_gives_what_the_simulation_in_process_does(samples, run_offline, n_gateways):
+def test_flwr_run_gives_what_the_simulation_in_process_does(request, run_offline, n_gateways):
+    request.getfixturevalue("few_flows" if n_gateways == 4 else "samples")
     if not find_spec("ray"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("install the ray extra to run this")
     printed = run_offline(EXAMPLES / "simulate_fleet.sh", "flows.csv", str(n_gateways))
@@ -96,7 +97,7 @@ def test_flwr_run_gives_what_the_simulation_in_process_does(samples, run_offline
         assert found["gateways"][name]["confusion"] == gateway["confusion"]
 
 
-def test_a_rule_and_a_scorer_of_ones_own_run_on_partitions_of_flwr_datasets(samples, run_offline):
+def test_a_rule_and_a_scorer_of_ones_own_run_on_partitions_of_flwr_datasets(few_flows, run_offline):
     printed = run_offline("python", EXAMPLES / "own_experiment.py", "flows.csv")
     results = json.loads(Path("own-experiment/results.json").read_text())
     recall = dict(re.findall(r"^(\w+) +(\S+) ", printed.partition("own")[2], re.MULTILINE))
