@@ -6,19 +6,34 @@ Like numerics/internals.py, this leans on numba's internals.
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba.cpython.hashing  # noqa: F401  it defines symbols to which cached code may refer
+from llvmlite.binding import parse_assembly, parse_bitcode
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 NOTICE = "compiling kernels, which takes a minute or so, once after an install or an upgrade"
 
 
+class _Loader(CompileResultCacheImpl):
+    def rebuild(self, context: Any, payload: Any) -> Any:
+        """A kernel's bitcode is parsed only if a new kernel calls it. That saves 12 MB."""
+        (name, kind, (machine_code, bitcode)), function, *rest = payload
+        context.codegen()._engine._defined_symbols.add(function.llvm_cpython_wrapper_name)
+        library = name, kind, (machine_code, parse_assembly("").as_bitcode())
+        loaded = super().rebuild(context, (library, function, *rest))
+        loaded.library._get_module_for_linking = cache(partial(parse_bitcode, bitcode))
+        return loaded
+
+
 class _Cache(FunctionCache):
+    _impl_class = _Loader
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba's own first imports all that it needs to compile, which takes half a second."""
         rtsys.initialize(context)
@@ -34,8 +49,8 @@ def cache_on_disk(dispatcher: Any) -> None:
 
     Raises RuntimeError if there is no folder that can be written.
     """
-    cache = dispatcher._cache = _Cache(dispatcher.py_func)
-    lock = Path(cache.cache_path, f"{cache._impl.filename_base}.lock")
+    files = dispatcher._cache = _Cache(dispatcher.py_func)
+    lock = Path(files.cache_path, f"{files._impl.filename_base}.lock")
     load_or_compile = dispatcher.compile
 
     def in_turn(signature: Any) -> Any:

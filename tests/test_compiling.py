@@ -12,6 +12,7 @@ def kernel(n):
 compiling.cache_on_disk(kernel)
 compiling.announce(lambda _: print("compiled"))
 print(kernel(6), "numba.np.linalg" in sys.modules)
+assert numba.njit(lambda n: kernel(n))(1) == 2
 """
 
 
@@ -19,4 +20,4 @@ def test_of_processes_that_start_together_one_compiles_and_the_other_loads_no_co
     (script := tmp_path / "script.py").write_text(SCRIPT)
     both = [subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE) for _ in range(2)]
     printed = sorted(process.communicate()[0].decode() for process in both)
-    assert printed == ["7 False\n", "compiled\n7 True\n"]
+    assert printed == ["7 False\ncompiled\n", "compiled\n7 True\n"]
