@@ -2,52 +2,9 @@
 
 from dataclasses import dataclass
 
+from fedgrav.hosts.traffic import Signature
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import versioned
-
-
-@dataclass
-class PeerRecord:
-    address: str
-    port: int
-    protocol: str
-    direction: str
-    name: str
-    flows: int
-    failed: int
-    sent: float
-    received: float
-    first: float
-    last: float
-    lines: tuple[int, ...]
-    ids: tuple[str, ...]
-
-
-@dataclass
-class SignatureRecord:
-    text: str
-    number: int
-    severity: int
-    peer: str
-    alerts: int
-    first: float
-    last: float
-
-
-@dataclass
-class TrafficRecord:
-    behaviour: str
-    peers: tuple[PeerRecord, ...]
-    n_peers: int
-    network: str
-    port: int | None
-    flows: int
-    failed: int
-    sent: float
-    received: float
-    period: float | None
-    signatures: tuple[SignatureRecord, ...]
-    limits: tuple[float, ...]
 
 
 @dataclass
@@ -211,6 +168,6 @@ class SiteRecord:
     clock: ClockRecord
     hosts: dict[str, HostRecord]
     names: dict[str, str]
-    signatures: dict[str, list[SignatureRecord]]
+    signatures: dict[str, list[Signature]]
     arrivals: PermitsRecord
     is_taught: bool

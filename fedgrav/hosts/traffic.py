@@ -1,16 +1,15 @@
-"""The evidence of a host's incident: what it did, and with whom."""
+"""The evidence of a host's incident: what it did, and with whom.
+
+These are stored as they are, so a change that is no new default needs a migration.
+"""
 
 from typing import NamedTuple
-
-from fedgrav.hosts import records
-from fedgrav.storage.codec import stored_as
 
 OUTBOUND, INSIDE, INBOUND = "outbound", "inside", "inbound"
 NEW_HOST, SILENCE = "new host", "silence"  # the two behaviours that are of a host as a whole
 PROBERS = "(outside)"  # the one device that stands for all outside hosts that get no answer
 
 
-@stored_as(records.PeerRecord)
 class Peer(NamedTuple):
     """The flows between a host and one address and port.
 
@@ -34,7 +33,6 @@ class Peer(NamedTuple):
     ids: tuple[str, ...]
 
 
-@stored_as(records.SignatureRecord)
 class Signature(NamedTuple):
     """Suricata's alerts of one rule, about a host and one peer. Severity 1 is the worst."""
 
@@ -47,7 +45,6 @@ class Signature(NamedTuple):
     last: float
 
 
-@stored_as(records.TrafficRecord)
 class Traffic(NamedTuple):
     """One behaviour of one host, with the totals of all its flows.
 

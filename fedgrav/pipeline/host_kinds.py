@@ -76,10 +76,8 @@ def is_unlike_its_kind(context: Context, host: Host, reading: tuple[float, ...])
     if not (views := context.member.views(PROFILE)) or host.readings.count <= RECURRENCES:
         return False
     vectors = _table(np.r_[host.readings.since(0), [reading]]).encode()
-    fitting, alarm = (
-        views_that_fit(views, vectors[:-1]),
-        alarm_level(context.settings.false_alarm_rate),
-    )
+    fitting = views_that_fit(views, vectors[:-1])
+    alarm = alarm_level(context.settings.false_alarm_rate)
     return bool(fitting) and all(view.surprise(vectors[-1:]).item() > alarm for view in fitting)
 
 

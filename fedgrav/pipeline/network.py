@@ -28,7 +28,7 @@ from fedgrav.units import DAY, HOUR, MINUTE
 EPISODE = "episode"  # the topic of its key, beside NEW_HOST and SILENCE
 SWEEP = 5 * MINUTE
 ARRIVAL = HOUR  # for which a new host's incident gathers its peers
-LONGER_SILENCE = 1.5  # what accepting a silence allows, in its own length
+LONGER_SILENCE = 2  # what accepting a silence allows, in its own length
 OWNER = Owner(is_flow_log=True)
 
 
@@ -141,14 +141,10 @@ class Network:
     def decide(self, incident: Incident) -> None:
         """Make the permits agree with the decision that now stands on an incident, if any."""
         assert incident.traffic is not None
-        action, (permits, permit) = (
-            incident.decision and incident.decision.action,
-            self._of(incident),
-        )
-        is_barred = action in (LABEL, UNDO)
-        permits.decide(
-            incident.id, permit if action == ACCEPT else None, permit if is_barred else None
-        )
+        action = incident.decision and incident.decision.action
+        permits, permit = self._of(incident)
+        barred = permit if action in (LABEL, UNDO) else None
+        permits.decide(incident.id, permit if action == ACCEPT else None, barred)
 
     def close(self, incidents: list[Incident], log: IncidentLog) -> None:
         """End those of these that are open, at the operator's word."""

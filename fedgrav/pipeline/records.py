@@ -6,7 +6,8 @@ from fedgrav.detection.records import DetectorRecord, ReasonRecord
 from fedgrav.features.profile import Profile
 from fedgrav.federation.client.records import FederationClientRecord
 from fedgrav.federation.messages.moments import Moments
-from fedgrav.hosts.records import SiteRecord, TrafficRecord
+from fedgrav.hosts.records import SiteRecord
+from fedgrav.hosts.traffic import Traffic
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import migrations
 from fedgrav.storage.codec import versioned
@@ -87,7 +88,7 @@ class IncidentRecord:
     timezone: str
     bands: tuple[BandRecord, ...]
     accepted_at: int
-    traffic: TrafficRecord | None
+    traffic: Traffic | None
 
 
 @dataclass

@@ -25,7 +25,7 @@ from fedgrav.sources.limits import MAX_BATCH_CELLS
 from fedgrav.sources.schema.convert import Converter
 from fedgrav.sources.schema.long_tables import widen
 from fedgrav.sources.schema.overrides import Overrides
-from fedgrav.sources.schema.recognise import check_patterns, recognise, sample_columns
+from fedgrav.sources.schema.recognise import check_patterns, recognise
 from fedgrav.sources.schema.roles import Roles
 from fedgrav.sources.schema.time_cells import AmbiguousDates
 from fedgrav.text import printable
@@ -134,10 +134,7 @@ class FileSource:
                 " or give a log of flows beside it"
             )
         self._cells = chain([first], rest)
-        self.roles = Roles()
-        if first.columns:
-            sample = sample_columns(first, layout.separator if layout else None)
-            self.roles = recognise(sample, self._overrides, not layout or bool(layout.header), like)
+        self.roles = recognise(first, layout, self._overrides, like) if first.columns else Roles()
         self._converter = Converter(self.roles, self._overrides)
         self._converter.admit_new_columns(first)
         if first.columns and not (like or self.roles.long):
@@ -197,11 +194,7 @@ class FileSource:
         try:
             yield
         except AmbiguousDates as date:
-            column = self.roles.time[0]
-            raise ValueError(
-                f"{self.name}: the date {date} could have its day or its month first;"
-                f" say which with --time {column + ':dmy'!r} or --time {column + ':mdy'!r}"
-            ) from None
+            raise ValueError(f"{self.name}: {date.question(self.roles.time[0])}") from None
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
 

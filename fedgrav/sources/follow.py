@@ -17,7 +17,7 @@ from fedgrav.sources.schema.convert import Converter
 from fedgrav.sources.schema.kinds import ON_REQUEST
 from fedgrav.sources.schema.long_tables import widen
 from fedgrav.sources.schema.overrides import Overrides
-from fedgrav.sources.schema.recognise import recognise, sample_columns
+from fedgrav.sources.schema.recognise import recognise
 from fedgrav.sources.schema.roles import Roles
 from fedgrav.sources.schema.time_cells import AmbiguousDates
 from fedgrav.sources.tail import Place, Tail
@@ -159,19 +159,13 @@ class Follower:
         return bool(len(cells.lines) or (cells.names and self._roles))
 
     def _convert(self, cells: Cells) -> Batch:
-        layout = self._layout
-        if not self._roles:
-            sample = sample_columns(cells, layout.separator if layout else None)
-            self._roles = recognise(sample, self._overrides, not layout or bool(layout.header))
+        self._roles = roles = self._roles or recognise(cells, self._layout, self._overrides)
         self._converter = self._converter or Converter(self._roles, self._overrides)
         try:
             return self._converter.convert(cells)
         except AmbiguousDates as date:
             self._roles = self._converter = None
-            raise ValueError(
-                f"the date {date} could have its day or its month first;"
-                " say which with --time COL:dmy or --time COL:mdy"
-            ) from None
+            raise ValueError(date.question(roles.time[0])) from None
 
 
 def _without_overruled(roles: Roles, overrides: Overrides) -> Roles:

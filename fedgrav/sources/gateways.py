@@ -20,7 +20,10 @@ _NOT_DATA = re.compile(
     r"[._~].*|(readme|licen[cs]e)(\..*)?|thumbs\.db|.*\.(md|pdf|png|jpg|html|py|ipynb|ini)",
     re.IGNORECASE,
 )
-_EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|log|labeled|parquet|gz))+$", re.IGNORECASE)
+_EXTENSIONS = re.compile(
+    r"(\.(csv|tsv|txt|jsonl?|ndjson|log|labeled|parquet|xls[xb]?|ods|pcap(ng)?|gz))+$",
+    re.IGNORECASE,
+)
 
 
 @dataclass

@@ -45,10 +45,8 @@ class Problems:
         """Add those of one more file."""
         named = [row._replace(cause=f"{row.cause}, in {name}") for row in other.first_bad_lines]
         self.first_bad_lines = (self.first_bad_lines + named)[:_SHOWN]
-        self.bad_lines, self.n_alerts = (
-            self.bad_lines + other.bad_lines,
-            self.n_alerts + other.n_alerts,
-        )
+        self.bad_lines += other.bad_lines
+        self.n_alerts += other.n_alerts
         self.passed_over += other.passed_over
         for column, cells in other.bad_cells.items():
             self.count_cells(column, cells.count, cells.line, cells.value)

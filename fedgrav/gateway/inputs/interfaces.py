@@ -12,7 +12,7 @@ from fedgrav.sources.formats.json_lines import parse_lines
 from fedgrav.sources.formats.lines import Block
 from fedgrav.sources.schema.convert import Converter
 from fedgrav.sources.schema.overrides import Overrides
-from fedgrav.sources.schema.recognise import recognise, sample_columns
+from fedgrav.sources.schema.recognise import recognise
 from fedgrav.text import printable
 
 RETRY = 5.0  # seconds; a capture that has lasted so long has also begun well
@@ -44,9 +44,7 @@ def _capture_once(name: str, part: str, inbox: Inbox, health: Health) -> None:
                 health.clear(part)
             if lines:
                 cells = parse_lines(Block(lines.decode()))
-                converter = converter or Converter(
-                    recognise(sample_columns(cells, None), Overrides(), True), Overrides()
-                )
+                converter = converter or Converter(recognise(cells, None, Overrides()), Overrides())
                 hand_over(converter.convert(cells), part, inbox)
     raise ValueError("the capture has ended")
 

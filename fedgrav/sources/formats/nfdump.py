@@ -5,7 +5,6 @@ import re
 import tempfile
 
 from fedgrav.sources.formats.json_records import Record
-from fedgrav.sources.formats.lines import unpacked
 from fedgrav.sources.limits import MAX_LINE_LENGTH
 
 _ARRAY = re.compile(rb'\[\s*\{\s*("cnt" *: *\d+,\s*)?"type" *: *"(FLOW|EVENT)",')
@@ -19,8 +18,8 @@ def is_array(start: bytes) -> bool:
 
 def array_as_lines(file: io.BufferedReader) -> tuple[io.BufferedReader, str]:
     """Its records in a temporary file, one on each line."""
-    stream, lines = unpacked(file), tempfile.TemporaryFile()  # noqa: SIM115
-    while line := stream.readline(MAX_LINE_LENGTH):
+    lines = tempfile.TemporaryFile()  # noqa: SIM115
+    while line := file.readline(MAX_LINE_LENGTH):
         lines.write(b"}\n" if line.startswith(b"}") else line.strip(b"[]\t\r\n"))
     lines.seek(0)
     return io.BufferedReader(lines.detach()), ""

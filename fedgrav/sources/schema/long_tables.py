@@ -10,14 +10,12 @@ from fedgrav.sources.batch import Batch, Integers, concatenate
 from fedgrav.sources.limits import MAX_BATCH_CELLS
 from fedgrav.sources.schema import clues, kinds, names
 from fedgrav.sources.schema.roles import Long
-from fedgrav.sources.schema.table_column import TableColumn
+from fedgrav.sources.schema.table_column import Columns, TableColumn
 
 # The columns of a batch that is still long: a reading's name, and its value if numeric or if text.
 METRIC, NUMBER, WORD = "metric", "number", "word"
 
 _SIMULTANEOUS = 1.0  # seconds between the values that one poll of a device gives
-
-Columns = list[TableColumn]
 
 
 def find_long_table(

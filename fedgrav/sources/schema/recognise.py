@@ -1,48 +1,32 @@
 """Gives each column of a table its role, from the user's word and the first rows."""
 
-import math
-import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import replace
-from itertools import islice, takewhile
+from collections.abc import Iterable
+from itertools import islice
 from statistics import mode
 
 from fedgrav.features.labels import label_key
 from fedgrav.sources.batch import Floats
 from fedgrav.sources.formats.cells import Cells
+from fedgrav.sources.formats.layout import Layout
 from fedgrav.sources.schema import clues, kinds, names
 from fedgrav.sources.schema.housekeeping import Context, context_of
 from fedgrav.sources.schema.long_tables import find_long_table
 from fedgrav.sources.schema.numbers import AMBIGUOUS_COMMA, NumberFormat
 from fedgrav.sources.schema.overrides import NO_COLUMN, Overrides, is_same_name, matches
 from fedgrav.sources.schema.roles import Flow, Roles
-from fedgrav.sources.schema.table_column import TableColumn
-from fedgrav.sources.schema.time_cells import AmbiguousDates, read_times
-from fedgrav.sources.schema.times import TimeFormat, offset_in, tick_of
+from fedgrav.sources.schema.table_column import Columns, TableColumn, highest
+from fedgrav.sources.schema.time_columns import find_time, first_calendar, take_time
 from fedgrav.text import listed
 
-Columns = list[TableColumn]
-
 _DECIMAL_VOTES = 5
-_HHMM = re.compile(r"([01]\d|2[0-4]|\d(?=\.))\.?[0-5]\d")
-
-
-def sample_columns(cells: Cells, separator: str | None) -> Columns:
-    """The columns of a file's first rows, each told the decimal mark of the file as a whole."""
-    columns = [TableColumn(name, values) for name, values in cells.columns.items()]
-    marks = list(islice(filter(None, (column.own_decimal for column in columns)), _DECIMAL_VOTES))
-    decimal = mode(marks) if marks else _assumed_decimal(columns, separator)
-    for column in columns:
-        column.decimal = decimal
-    return columns
 
 
 def recognise(
-    columns: Columns, overrides: Overrides, has_header: bool, like: Roles | None = None
+    first: Cells, layout: Layout | None, overrides: Overrides, like: Roles | None = None
 ) -> Roles:
     """The roles of a file's columns. Those that `like` also has stay what they are there."""
-    roles = Roles()
+    roles, columns = Roles(), _columns_of(first, layout.separator if layout else None)
+    has_header = not layout or bool(layout.header)
     for name in overrides.ignore:
         roles.ignored |= {c.name: kinds.ON_REQUEST for c in _named(columns, name, lenient=True)}
     time, order = overrides.time_and_order()
@@ -58,7 +42,7 @@ def recognise(
 
     _take_flow(roles, columns)
     _take_labels(roles, free(), labels, overrides, has_header, like)
-    times = times if time else _find_time(free())
+    times = times if time else find_time(free())
     is_wide = any(_is_watched(column, overrides) for column in columns)
     if times and not (roles.flow or is_wide):
         chosen = devices if devices or overrides.device else None
@@ -74,7 +58,7 @@ def recognise(
         times = [column for column in free() if clues.counts_readings(column, devices[0])][:1]
     roles.device, roles.node = _first_name(devices), _first_name(nodes)
     roles.device_parts = tuple(column.name for column in devices[1:])
-    _take_time(roles, times, order or (like.time_format.order if like else None))
+    take_time(roles, times, order or (like.time_format.order if like else None))
     if roles.long:
         roles.ignored |= {column.name: "not the value" for column in free() if column.values}
     else:
@@ -118,7 +102,7 @@ def _take_readings(
 ) -> None:
     """Admit the `free` ones of a wide table's `columns`."""
     context = table_context(roles, [column.name for column in columns])
-    device, calendar = next(iter(devices), None), _first_calendar(roles, columns)
+    device, calendar = next(iter(devices), None), first_calendar(roles, columns)
     for column in free:
         admit(roles, column, overrides, context, device, calendar)
     # A file of nothing but signal strengths or battery levels is about those.
@@ -126,6 +110,16 @@ def _take_readings(
         for column in free:
             del roles.ignored[column.name]
             admit(roles, column, overrides, None, device, calendar)
+
+
+def _columns_of(cells: Cells, separator: str | None) -> Columns:
+    """The columns of a file's first rows, each told the decimal mark of the file as a whole."""
+    columns = [TableColumn(name, values) for name, values in cells.columns.items()]
+    marks = list(islice(filter(None, (column.own_decimal for column in columns)), _DECIMAL_VOTES))
+    decimal = mode(marks) if marks else _assumed_decimal(columns, separator)
+    for column in columns:
+        column.decimal = decimal
+    return columns
 
 
 def _assumed_decimal(columns: Columns, separator: str | None) -> str:
@@ -177,12 +171,6 @@ def _no_such_column(name: str, known: list[str]) -> ValueError:
     return ValueError(f"there is no column {name!r}; the columns are {listed(known, 20)}")
 
 
-def _best(columns: Iterable[TableColumn], rank: Callable[[TableColumn], float]) -> Columns:
-    """The first column of the highest rank, if any ranks above 0."""
-    best = max(columns, key=rank, default=None)
-    return [best] if best and rank(best) else []
-
-
 def _take_flow(roles: Roles, columns: Columns) -> None:
     source, destination = (
         next((c.name for c in columns if c.is_named(end) and kinds.is_address(c)), None)
@@ -209,7 +197,7 @@ def _take_labels(
     def rank(column: TableColumn) -> int:
         return kinds.label_rank(column) + 4 * bool(normal and label_key(normal) in column.keys)
 
-    label = chosen if overrides.label else _best(found, rank)
+    label = chosen if overrides.label else highest(found, rank)
     rest = [column for column in free if column not in label]
     echoes = [column for column in rest if label and clues.repeats_label(column, label[0])]
     roles.label = _first_name(label)
@@ -217,60 +205,6 @@ def _take_labels(
         second = [column for column in rest if column in found and not column.format]
         roles.classes = _first_name([*filter(rank, second), *echoes])
     roles.ignored |= {c.name: kinds.LABEL for c in echoes + found if not roles.knows(c.name)}
-
-
-def _find_time(columns: Columns) -> Columns:
-    best = _best(columns, kinds.time_rank)
-    if best and best[0].spelt not in ("date", "clock") and kinds.time_rank(best[0]) > 1:
-        return best
-    dates, clocks, both = (
-        _best((column for column in columns if column.spelt == kind), kinds.time_rank)
-        for kind in ("date", "clock", "datetime")
-    )
-    fields = [
-        [c for c in columns if c.is_named(field) and _counts_up_to(c, largest)][:1]
-        for field, largest in zip(names.TIME_FIELDS, (2100, 12, 31, 24, 59, 60), strict=True)
-    ]
-    if not dates and all(fields[:3]) and fields[0][0].mostly(r"(19|20)\d\d"):
-        dates = [column for (column,) in fields[:3]]
-    if dates and not clocks:
-        clocks = [c for c in columns if c.is_named(names.TIME_OF_DAY) and _is_hhmm(c)][:1]
-    clocks = clocks or [column for (column,) in takewhile(bool, fields[3:])]
-    return dates + clocks if dates and clocks else both or dates or best
-
-
-def _is_hhmm(column: TableColumn) -> bool:
-    """Whether it holds times of day that look like numbers, such as 18.30 or 0600."""
-    return bool(column.values) and all(map(_HHMM.fullmatch, column.values))
-
-
-def _counts_up_to(column: TableColumn, largest: int) -> bool:
-    values = column.finite
-    return len(values) > 0 and column.is_discrete and 0 <= values.min() <= values.max() <= largest
-
-
-def _take_time(roles: Roles, times: Columns, order: str | None) -> None:
-    roles.time = tuple(column.name for column in times)
-    if len(times) == 1 and not times[0].spelt and times[0].values:
-        if not times[0].format:
-            raise ValueError(f"{times[0].values[0]!r} in {times[0].name!r} is not a known time")
-        roles.time_format = TimeFormat(times[0].format, tick_of(times[0].name, times[0].finite))
-    roles.time_format.order = order
-    roles.time_format.ends_in_clock = any(c.spelt == "clock" or _is_hhmm(c) for c in times[-1:])
-    for name in roles.time:
-        if re.search(r"(GMT|UTC)\s*([-+][\d:]+)?\W*$", name) and not math.isnan(offset_in(name)):
-            roles.time_format.offset = offset_in(name)
-
-
-def _first_calendar(roles: Roles, columns: Columns) -> Floats | None:
-    """The calendar fields of the first rows, where one column plainly gives their dates."""
-    times = [column for column in columns if column.name in roles.time]
-    with suppress(AmbiguousDates):
-        if len(times) == 1 and roles.timed:
-            head = times[0].cells[: len(times[0].numbers)]
-            walls = read_times(head, replace(roles.time_format))[0]
-            return clues.calendar_of(walls) if kinds.time_rank(times[0]) > 1 else None
-    return None
 
 
 def _find_device(roles: Roles, columns: Columns, times: Columns) -> Columns:
@@ -287,7 +221,7 @@ def _find_device(roles: Roles, columns: Columns, times: Columns) -> Columns:
         is_unique = total and by_name < 4 and len(column.text) >= 50 and column.variety > 0.9
         return 0 if is_unique or kinds.is_unreadable_time(column) else total
 
-    first = _best(columns, rank)
+    first = highest(columns, rank)
     # Sensor 1 of one site is not sensor 1 of the next.
     usable = [column for column in columns if times and not kinds.is_unreadable_time(column)]
     return first + clues.further_names(usable, times + first) if usable else first

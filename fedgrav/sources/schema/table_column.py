@@ -1,5 +1,6 @@
 """A column of a file's first rows."""
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -49,3 +50,12 @@ class TableColumn(Column):
     @property
     def variety(self) -> float:
         return len(self.text.categories) / max(int((self.text.codes >= 0).sum()), 1)
+
+
+Columns = list[TableColumn]
+
+
+def highest(columns: Iterable[TableColumn], rank: Callable[[TableColumn], float]) -> Columns:
+    """The first column of the highest rank, if any ranks above 0."""
+    best = max(columns, key=rank, default=None)
+    return [best] if best and rank(best) else []

@@ -29,6 +29,12 @@ _SPREADSHEET_DAYS_TO_1970 = 25_569
 class AmbiguousDates(ValueError):
     """Nothing so far shows whether the day or the month comes first."""
 
+    def question(self, column: str) -> str:
+        return (
+            f"the date {self} could have its day or its month first;"
+            f" say which with --time {column + ':dmy'!r} or --time {column + ':mdy'!r}"
+        )
+
 
 def read_times(cells: pa.Array, spelling: TimeFormat) -> tuple[Floats, Floats | None]:
     """The times that a column's cells show, in seconds from 1970, and their offsets from UTC.
