@@ -11,7 +11,7 @@ from fedgrav.gateway.inputs.intake import Group, Intake
 from fedgrav.gateway.steps import Result, Step, describe_device
 from fedgrav.gateway.store.budget import UNLIMITED, Budget
 from fedgrav.gateway.store.database import Database, Unwritable
-from fedgrav.gateway.store.journal import Journal
+from fedgrav.gateway.store.journal import REPLAY_SECONDS, Journal
 from fedgrav.gateway.store.records import Records
 from fedgrav.gateway.store.set_aside import SetAside
 from fedgrav.pipeline.assumptions import assumptions
@@ -52,6 +52,7 @@ class Engine:
         )
         self.last_commit, self._next_tick = time.monotonic(), 0.0
         self._last_turn, self._could_hear = time.time(), True
+        self._group_size = 1.0  # readings, after which a group takes no further item
         database.notes["timezone"] = config.timezone
         self._take(Step(self._last_turn, config.settings, resume=True))
         for decision in self.records.unmarked_accepts():
@@ -101,7 +102,7 @@ class Engine:
 
     def _gather(self, now: float) -> Group:
         group, intake, deadline = Group(), self._intake, time.monotonic() + LONGEST_GATHER
-        last_line = intake.line + CAPACITY
+        last_line = intake.line + self._group_size
         while intake.line < last_line and time.monotonic() < deadline:
             if (item := self.inbox.take()) is None:
                 break
@@ -119,8 +120,12 @@ class Engine:
         self._last_turn, self._could_hear = now, can_hear
 
     def _score(self, group: Group, now: float) -> None:
-        step = Step(now, batches=tuple(group.batches), is_full=self._pager.is_full)
-        result = self._take(step) if group.batches else Result()
+        """The next group is sized to take REPLAY_SECONDS at most, since a restart may repeat it."""
+        result, start = Result(), time.thread_time()
+        if batches := tuple(group.batches):
+            result = self._take(Step(now, batches=batches, is_full=self._pager.is_full))
+            rate = sum(map(len, batches)) / max(time.thread_time() - start, 1e-6)
+            self._group_size = min(max(rate * REPLAY_SECONDS, 1), CAPACITY)
         for batch in group.batches:
             try:
                 self.records.readings(batch, result, now)

@@ -18,6 +18,7 @@ from fedgrav.gateway.store.budget import UNLIMITED
 from fedgrav.gateway.store.database import Database
 from fedgrav.gateway.store.journal import Journal
 from fedgrav.gateway.store.pager import Pager
+from fedgrav.pipeline.pipeline import Outcome, Pipeline
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
 
@@ -104,3 +105,24 @@ def test_time_in_which_the_gateway_could_not_listen_is_no_silence(store, monkeyp
         second("stays")
     found = [json.loads(body) for _, body in store.ask("SELECT * FROM events")]
     assert [(one["device"], one["kind"]) for one in found] == [("leaves", "silence")]
+
+
+@pytest.mark.parametrize(("seconds_each", "sizes"), [(0, [1, 19]), (0.5, [1, 8, 8, 3])])
+def test_a_backlog_of_slow_readings_is_taken_in_groups_that_are_soon_replayed(
+    store, monkeypatch, seconds_each, sizes
+):
+    def feed(pipeline, batch, now):
+        fed.append(len(batch))
+        return Outcome(np.zeros(len(batch)), [])
+
+    fed = []
+    monkeypatch.setattr(Pipeline, "feed", feed)
+    monkeypatch.setattr("time.thread_time", lambda: seconds_each * sum(fed))
+    monkeypatch.setattr("fedgrav.gateway.engine.REPLAY_SECONDS", 4)
+    monkeypatch.setattr("fedgrav.gateway.engine.LONGEST_GATHER", 60)
+    engine = Engine(Config(state=store.path.parent), store, Inbox(), Health(), [])
+    for _ in range(20):
+        engine.inbox.put(Published([Message("pump", b"1.5", 0, False, False)], None))
+    while len(engine.inbox):
+        engine.turn()
+    assert fed == sizes

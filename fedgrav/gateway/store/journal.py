@@ -18,7 +18,7 @@ from fedgrav.pipeline import Pipeline
 from fedgrav.pipeline.pipeline import FAILED
 from fedgrav.storage.codec import VersionError
 
-REPLAY_SECONDS = 8.0  # of work, after which a model file is due, so that a restart is quick
+REPLAY_SECONDS = 4.0  # of work, after which a model file is due, so that a restart is quick
 MOST_BYTES = 1 << 25
 RETRY = 30.0  # seconds after a failed save
 
