@@ -3,11 +3,15 @@
 import numpy as np
 
 from fedgrav.detection.migrations import online_detector
+from fedgrav.features.profile import NAMELESS
 from fedgrav.federation.client.records import from_version_1
+from fedgrav.sources.schema.column import Column
+from fedgrav.sources.schema.housekeeping import context_of, housekeeping
 from fedgrav.storage.codec import Document
 
 _CLOCK, _GAPS, _PERIOD = 0, 2, 4  # in a heartbeat's state
 _NUMBERS = {"anomaly": 0, "drift": 1}  # of the excursions that a stream's open incidents become
+_CELL_VOLTAGE = "3000"  # in mV; a `voltage` is the one key that is housekeeping by its value
 
 
 def pipeline(old: Document) -> Document:
@@ -18,11 +22,17 @@ def pipeline(old: Document) -> Document:
         key = _key(text, is_flow_log)
         still_open.append([key, _incident(incident, key["owner"])])
     recent = [_incident(one, _owner("0", is_flow_log)) for one in ledger["recent"]]
+    # Messages that hold only housekeeping are now skipped, so their devices must not be missed.
+    retired = {
+        name: {"action": "retire", "number": 0}
+        for name, one in old["devices"].items()
+        if (names := one["census"] and one["census"]["watched"]) and not _readings(name, names)
+    }
     return old | {
         "devices": {} if is_flow_log else devices,
         "flow_log": devices.get("") if is_flow_log else None,
         "member": from_version_1(old["member"]),
-        "log": ledger | {"open": still_open, "recent": recent},
+        "log": ledger | {"open": still_open, "recent": recent, "muted": retired},
     }
 
 
@@ -31,7 +41,16 @@ def device(old: Document, is_flow_log: bool = False) -> Document:
     clock, period = state[_CLOCK], state[_PERIOD]
     heartbeat = old["cadence"] | {"state": np.append(state, np.nan_to_num(state[_GAPS] * period))}
     monitors = [_monitor(monitor, is_flow_log, clock, period) for monitor in old["monitors"]]
-    return old | {"monitors": monitors, "heartbeat": heartbeat, "schema": old["census"]}
+    if schema := old["census"]:
+        schema |= {"steady": _readings(old["name"], schema["steady"])}
+    return old | {"monitors": monitors, "heartbeat": heartbeat, "schema": schema}
+
+
+def _readings(device: str, names: list[str]) -> list[str]:
+    """The `names` but for housekeeping, which version 1 watched and version 2 leaves out."""
+    context, level = context_of(names), device.removesuffix("/state").rpartition("/")[2]
+    columns = {name: Column(level if name == NAMELESS else name, [_CELL_VOLTAGE]) for name in names}
+    return [name for name, column in columns.items() if not housekeeping(column, context)]
 
 
 def _monitor(old: Document, is_flow_log: bool, clock: float, period: float) -> Document:

@@ -63,6 +63,8 @@ def test_it_goes_on_with_its_incidents_files_and_undelivered_events(site):
     assert [event["event"] for event in webhook.events[:waiting]] == list(range(1, waiting + 1))
     assert all(event["site"] == "north" and event["event_id"] for event in webhook.events)
     assert site.view.incident(3)["open"]
+    actions = [site.view.incident(number)["decision"]["action"] for number in (1, 2, 3)]
+    assert actions == ["accept", "label", "label"]
 
     def is_alarm(device):
         return site.send(30, level=9, device=f"plant/{device}")[-1].score > 0.5

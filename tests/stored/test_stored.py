@@ -58,6 +58,15 @@ def test_a_fortnight_of_a_stream_goes_on_with_no_false_incident(stored):
     assert not (pipeline.refused or pipeline.log.open)
 
 
+def test_housekeeping_that_is_now_left_out_is_not_missed(stored):
+    pipeline = Pipeline.load(stored / "housekeeping.fedgrav")
+    times = 1.8e9 + 60 * np.arange(300, 600)
+    names = pd.Categorical(["zigbee2mqtt/cellar"] * 300)
+    batch = Batch(pd.DataFrame({"bar": pressures(4, 300)}), np.arange(601, 901), times, names)
+    assert pipeline.feed(batch).events == pipeline.tick(times[-1]) == []
+    assert list(pipeline.log.muted) == ["esp/sensor/wifi_signal/state"]
+
+
 def test_a_gateway_goes_on_from_its_model_file_and_its_journal(stored):
     (stored / "gateway").rename(stored / "state")
     with Gateway(stored) as gateway:

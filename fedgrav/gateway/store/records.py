@@ -80,6 +80,12 @@ class Records:
             self._add_event("closed", record | {"open": False})
         for incident in unannounced:
             self._add_event("opened", describe(incident))
+        query = """SELECT id FROM incidents
+            WHERE json_type(CAST(record AS TEXT), '$.decision') IS NULL"""
+        of_version_1 = {number for (number,) in self._database.ask(query)}
+        for incident in self._pipeline.log.incidents():
+            if incident.decision and incident.id in of_version_1:
+                self._put(describe(incident))
 
     def unmarked_accepts(self) -> list[Decision]:
         """Version 1 marked an incident as accepted only in the database."""
