@@ -24,6 +24,11 @@ class Clock:
     strays: int = RECURRENCES
     is_resumed: bool = False  # the next flow may be from before the last
 
+    @property
+    def date(self) -> float:
+        """The epoch seconds of the latest flow."""
+        return self.now + self.offset
+
     def read(self, time: float) -> float:
         """A flow's `time` on this clock, which moves on to it."""
         own = time - self.offset

@@ -87,6 +87,9 @@ class Permits:
                 return permit
         return None
 
+    def allow_silence(self, seconds: float) -> bool:
+        return any(one.direction == SILENCE and seconds <= one.limits[0] for one in self.valid)
+
     def has(self, permit: Permit) -> bool:
         return any(one.key == permit.key for one in self.valid)
 

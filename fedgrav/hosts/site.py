@@ -115,7 +115,7 @@ class Site:
         if host.calls and self.clock.uptime - host.calls.heard <= host.calls.limit:
             return None
         quiet = host.quiet_for(self.clock.uptime)
-        if any(one.direction == SILENCE and quiet <= one.limits[0] for one in host.permits.valid):
+        if host.permits.allow_silence(quiet):
             return None
         for one in filter(None, [host.calls, host.answers]):
             is_due = one is host.calls or host.unanswered >= RECURRENCES

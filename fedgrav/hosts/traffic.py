@@ -8,6 +8,7 @@ from typing import NamedTuple
 OUTBOUND, INSIDE, INBOUND = "outbound", "inside", "inbound"
 NEW_HOST, SILENCE = "new host", "silence"  # the two behaviours that are of a host as a whole
 PROBERS = "(outside)"  # the one device that stands for all outside hosts that get no answer
+EVERYONE = "(all hosts)"  # the device that is silent when no flow comes at all
 
 
 class Peer(NamedTuple):

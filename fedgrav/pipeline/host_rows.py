@@ -41,13 +41,15 @@ class HostRows:
         settings, site, is_teaching = context.settings, network.site, is_normal is not None
         if network.is_teaching and not is_teaching and len(view.lines):
             network.finish_history()
-        network.is_teaching, network.heard = network.is_teaching or is_teaching, view.now
+        network.is_teaching |= is_teaching
         site.most_hosts, self._is_normal = 0 if context.is_full else settings.max_devices, is_normal
         asking = partial(is_unlike_its_kind, context)
         self._terms = Terms(settings.learning, is_teaching, asking, context.is_full)
-        self._fields = _fields_of(view, site.clock.now + site.clock.offset, settings.inside)
+        self._fields = _fields_of(view, site.clock.date, settings.inside)
         n_flows = len(self._fields[0])
         view.hosts = self if n_flows else None
+        if n_flows and view.now is not None:
+            network.hear(view.now)
         self._alerts = sorted(view.batch.alerts, key=lambda alert: -alert.line)
         self._n_done, self._columns = 0, list[Columns]()
         self._is_hosted, self._is_known = np.zeros((2, n_flows), bool)

@@ -1,14 +1,15 @@
 """The incidents of a network's hosts: episodes, silences, arrivals, and what becomes routine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.hosts.addresses import subnet_of
 from fedgrav.hosts.episodes import Episode
 from fedgrav.hosts.host import Host
 from fedgrav.hosts.permits import Permit, Permits
+from fedgrav.hosts.presence import Presence
 from fedgrav.hosts.site import Site
-from fedgrav.hosts.traffic import NEW_HOST, PROBERS, SILENCE, Traffic
+from fedgrav.hosts.traffic import EVERYONE, NEW_HOST, PROBERS, SILENCE, Traffic
 from fedgrav.pipeline import records
 from fedgrav.pipeline.host_kinds import HostKinds
 from fedgrav.pipeline.incidents import (
@@ -35,12 +36,12 @@ OWNER = Owner(is_flow_log=True)
 @stored_as(records.NetworkRecord)
 @dataclass
 class Network:
-    """`heard` is when the last flow came, by the caller's clock."""
+    """`feed` is of the arrivals of flows, by the caller's clock, if it has one."""
 
     site: Site = field(default_factory=Site)
     kinds: HostKinds = field(default_factory=HostKinds)
     next_sweep: float = 0.0
-    heard: float | None = None
+    feed: Presence | None = None
     is_teaching: bool = False
 
     @property
@@ -65,7 +66,7 @@ class Network:
 
     def assumptions(self, learning: float) -> list[str]:
         """How many hosts are watched, and what they have taken on trust."""
-        hosts = [one for one in self.hosts.values() if one.address != PROBERS]
+        hosts = [one for one in self.hosts.values() if one.address not in (PROBERS, EVERYONE)]
         lines = [f"{counted(len(hosts), 'inside host')}, each with a baseline of its own"]
         if not all(one.is_taught for one in hosts):
             lines[0] += f"; in its first {duration(learning)} only plain attacks alarm"
@@ -91,7 +92,7 @@ class Network:
             traffic = host.traffic(key.topic)
         assert incident.start is not None
         if key.topic == SILENCE:
-            incident.end = max(self.site.clock.now + self.site.clock.offset, incident.start)
+            incident.end = max(self.site.clock.date, incident.end or incident.start)
             traffic = traffic._replace(limits=(LONGER_SILENCE * (incident.end - host.last_heard),))
         elif key.topic == NEW_HOST:
             incident.end, incident.alarms = max(host.last_heard, incident.start), traffic.flows
@@ -122,21 +123,32 @@ class Network:
             if key and key in log.open:
                 self.refresh(key, log.open[key])
             elif not key and (missed := site.missed(host, learning)):
-                host.is_missing, start = True, host.last_heard + missed.longest
-                reason = Reason("", "period", usual=missed.period)
-                incident = Incident("silence", host.address, start, start, line, line, (reason,))
-                key = IncidentKey(SILENCE, host.address, OWNER)
-                log.begin(key, self.refresh(key, incident), row)
+                self._miss(host, missed, line, log, row)
         if is_new_hour:
             muted = log.muted.keys() & self.hosts.keys()
             site.forget_idle({key.device for key in self.open_keys(log)})
             for address in muted - self.hosts.keys():
                 del log.muted[address]
 
-    def tick(self, now: float, log: IncidentLog) -> None:
-        """Close what is over although no flow has come to show it."""
-        if self.heard is not None and now - self.heard > SWEEP:
-            self._end_before(self.site.clock.now + now - self.heard, log, 0)
+    def hear(self, now: float) -> None:
+        """Note that flows have come. The gap of a silence is not learnt."""
+        feed = self.feed = self.feed or Presence.at(now, now)
+        if (everyone := self.hosts.get(EVERYONE)) and everyone.is_missing:
+            everyone.is_missing, feed.heard = False, now
+            self.site.news.append((SILENCE, everyone))
+        feed.hear(now, now)
+
+    def resume(self, now: float | None) -> None:
+        """The next flow does not follow on from the last, and is awaited from `now`."""
+        self.site.clock.is_resumed = True
+        self.feed = replace(self.feed, heard=now) if self.feed and now is not None else None
+
+    def tick(self, now: float, learning: float, log: IncidentLog) -> None:
+        """Close what is over although no flow has come to show it, and miss the flows."""
+        if (feed := self.feed) and (quiet := now - feed.heard) > SWEEP:
+            self._end_before(self.site.clock.now + quiet, log, 0)
+            if quiet > feed.limit and feed.span >= learning:
+                self._miss_everyone(feed, quiet, log)
 
     def decide(self, incident: Incident) -> None:
         """Make the permits agree with the decision that now stands on an incident, if any."""
@@ -169,6 +181,24 @@ class Network:
     @staticmethod
     def open_keys(log: IncidentLog) -> list[IncidentKey]:
         return [key for key, incident in log.open.items() if incident.is_of_host]
+
+    def _miss(self, host: Host, missed: Presence, line: int, log: IncidentLog, row: int) -> None:
+        host.is_missing, start = True, host.last_heard + missed.longest
+        reason = Reason("", "period", usual=missed.period)
+        incident = Incident("silence", host.address, start, start, line, line, (reason,))
+        key = IncidentKey(SILENCE, host.address, OWNER)
+        log.begin(key, self.refresh(key, incident), row)
+
+    def _miss_everyone(self, feed: Presence, quiet: float, log: IncidentLog) -> None:
+        """Open, or carry on, the silence that shows a capture or an exporter to be down."""
+        clock, key = self.site.clock, IncidentKey(SILENCE, EVERYONE, OWNER)
+        host = self.hosts.setdefault(EVERYONE, Host(EVERYONE, clock.now, is_mature=True))
+        if not (host.is_missing or host.permits.allow_silence(quiet)):
+            host.answers = Presence.at(clock.uptime, clock.date)
+            self._miss(host, feed, 0, log, 0)
+        if silence := log.open.get(key):
+            silence.end = clock.date + quiet
+            self.refresh(key, silence)
 
     def _of(self, incident: Incident) -> tuple[Permits, Permit]:
         """What would allow an incident's behaviour, and where that is kept."""

@@ -141,7 +141,7 @@ class Pipeline:
             device.tick(now, self.log)
         for monitor in self.flow_log.monitors if self.flow_log else ():
             monitor.evidence.end_before(now - IDLE_SOURCE, self.log)
-        self.network.tick(now, self.log)
+        self.network.tick(now, self.settings.learning, self.log)
         return self.log.events()
 
     def resume(self, now: float | None = None) -> None:
@@ -151,7 +151,7 @@ class Pipeline:
         """
         for device in self.all_devices():
             device.heartbeat.restart(now)
-        self.network.site.clock.is_resumed = True
+        self.network.resume(now)
 
     def configure(self, settings: Settings) -> None:
         """Go on under other settings. Devices keep what they have learnt."""

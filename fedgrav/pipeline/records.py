@@ -6,7 +6,7 @@ from fedgrav.detection.records import DetectorRecord, ReasonRecord
 from fedgrav.features.profile import Profile
 from fedgrav.federation.client.records import FederationClientRecord
 from fedgrav.federation.messages.moments import Moments
-from fedgrav.hosts.records import SiteRecord
+from fedgrav.hosts.records import PresenceRecord, SiteRecord
 from fedgrav.hosts.traffic import Traffic
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import migrations
@@ -199,7 +199,7 @@ class NetworkRecord:
     site: SiteRecord
     kinds: HostKindsRecord
     next_sweep: float
-    heard: float | None
+    feed: PresenceRecord | None
     is_teaching: bool
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.hosts.traffic import DAY, HOUR, home, sweep, told
+from fedgrav.pipeline import Pipeline, Settings
+from fedgrav.storage import codec
+from tests.hosts.traffic import DAY, HOUR, MONDAY, home, sweep, told
 
 ACCEPTED = "10.0.0.1", "10.0.5.5", 8080
 
@@ -70,3 +72,24 @@ def test_new_hosts_that_come_every_day_become_routine_in_their_subnet_alone(watc
     found = [(one.kind, one.device) for one in watch(log).until()]
     guests = [("anomaly", f"10.0.7.{day}") for day in (2, 3, 4)]
     assert found == [*guests, ("routine", "10.0.7.4"), ("anomaly", "10.0.0.66")]
+
+
+def test_a_capture_that_stops_is_one_silence_which_can_be_accepted(batch_of):
+    batch, pipeline, events = batch_of(home(3)), Pipeline(Settings(flows=True)), []
+
+    def run(start, end, is_up):
+        for now in MONDAY + np.arange(start, end, HOUR / 4):
+            rows = (batch.times <= now) & (batch.times > now - HOUR / 4) & is_up
+            events.extend(pipeline.feed(batch.take(rows), now).events + pipeline.tick(now))
+        return [(change, one.device) for change, one in events]
+
+    assert run(0, 1.5 * DAY, True) == []
+    assert run(1.5 * DAY, 1.7 * DAY, False) == [("opened", "(all hosts)")]
+    pipeline = codec.decode(codec.encode(pipeline), Pipeline)
+    assert run(1.7 * DAY, 2 * DAY, True)[1:] == [("closed", "(all hosts)")]
+    silence = events[-1][1]
+    assert silence.end - silence.start == pytest.approx(0.2 * DAY, abs=HOUR / 2)
+    pipeline.accept(silence.id)
+    assert len(run(2 * DAY, 2.2 * DAY, False)) == 2
+    pipeline.resume(MONDAY + 9 * DAY)
+    assert pipeline.tick(MONDAY + 9 * DAY + 60) == []
