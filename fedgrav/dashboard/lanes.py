@@ -12,7 +12,7 @@ from fedgrav.dashboard.verdicts import may_miss_readings
 from fedgrav.gateway.view import FLOW_LOG, Json, View
 from fedgrav.pages import overview
 from fedgrav.pages.clock import Clock
-from fedgrav.pages.incidents import tone_of
+from fedgrav.pages.incidents import open_state, tone_of
 from fedgrav.pages.page import HeatMap, Lane
 from fedgrav.pages.series import Lanes
 from fedgrav.pipeline import Incident
@@ -85,12 +85,9 @@ def _lane(
     heard, note = (device.heard, device.note) if device else (None, "")
     lane = Lane(name, 0, "watched", "good", (), note, heard)
     if still_open := [one for one in incidents if one.is_open]:
-        state = "silent" if any(one.kind == "silence" for one in still_open) else "open incident"
-        tone, worst = (
-            tone_of(Counter(one.severity for one in still_open)),
-            max(one.priority for one in still_open),
-        )
-        return lane._replace(rank=4 + worst, state=state, tone=tone)
+        tone = tone_of(Counter(one.severity for one in still_open))
+        worst = max(one.priority for one in still_open)
+        return lane._replace(rank=4 + worst, state=open_state(still_open), tone=tone)
     if paused == "muted":
         return lane._replace(rank=3, state="muted", tone="doubt")
     if paused or not device:

@@ -13,7 +13,7 @@ from fedgrav.numerics.calibration import TRUSTED_RANK
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import Incident, Pipeline
 from fedgrav.pipeline.assumptions import assumptions
-from fedgrav.pipeline.incidents import SEVERITIES
+from fedgrav.pipeline.wording import by_severity
 from fedgrav.sources import Batch
 from fedgrav.sources.joined import Input
 from fedgrav.text import counted, listed
@@ -214,14 +214,11 @@ class Report:
         but = "".join(f", but {clause}" for clause in self.caveats()[:1] if not waiting)
         lines = [f"No incidents in {counted(self.n_scored, 'scored row')}{but}."]
         if total:
-            by_severity = ", ".join(
-                f"{self.severities[s]:,} {s}" for s in SEVERITIES[::-1] if self.severities[s]
-            )
             cut = f"; the worst {LISTED} follow, and --json lists all" * (total > LISTED)
             incidents = sorted((one for _, one in heapq.nlargest(LISTED, self.worst)), key=_when)
             role = "source" if self.source.roles.is_flow_log else "device"
             lines = [
-                f"{counted(total, 'incident')} ({by_severity}){cut}",
+                f"{counted(total, 'incident')} ({by_severity(self.severities)}){cut}",
                 "",
                 *table(incidents, role),
             ]

@@ -12,8 +12,7 @@ from fedgrav.pages.page import Card, Chart, Details, Table, Tone, Verdict
 from fedgrav.pages.series import Excerpt
 from fedgrav.pages.traffic import traffic_tables
 from fedgrav.pipeline import Incident
-from fedgrav.pipeline.incidents import SEVERITIES
-from fedgrav.pipeline.wording import describe, moment
+from fedgrav.pipeline.wording import by_severity, describe, moment
 from fedgrav.text import counted, duration, listed
 
 MOST_CHARTS = 200  # in a report, to keep the file small
@@ -71,12 +70,16 @@ def tone_of(severities: Counter[str]) -> Tone:
     return "bad" if severities["high"] or severities["medium"] else "doubt"
 
 
+def open_state(still_open: Sequence[Incident]) -> str:
+    """The state of a device that has these incidents open."""
+    return "silent" if any(one.kind == "silence" for one in still_open) else "open incident"
+
+
 def incident_verdict(
     severities: Counter[str], worst: Card, noun: str = "incident", where: str = ""
 ) -> Verdict:
     """The verdict where there are incidents."""
-    counts = ", ".join(f"{severities[s]:,} {s}" for s in SEVERITIES[::-1] if severities[s])
-    headline = f"{counted(severities.total(), noun)}{where} ({counts})"
+    headline = f"{counted(severities.total(), noun)}{where} ({by_severity(severities)})"
     at = f", at {worst.where}" if worst.where else ""
     attack = f" It looks like {worst.attack}." if worst.attack else ""
     gist = f"The worst{at} ({worst.when}): {worst.what}.{attack}"

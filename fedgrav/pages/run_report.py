@@ -19,6 +19,7 @@ from fedgrav.pages.incidents import (
     card,
     details,
     incident_verdict,
+    open_state,
     quiet_verdict,
     tone_of,
 )
@@ -221,8 +222,7 @@ def _lane(name: str, incidents: list[Incident], warm_up: str | None) -> Lane:
     """With no cells yet. The `incidents` have the worst first."""
     if incidents:
         still_open = [one for one in incidents if one.is_open]
-        state = "open incident" if still_open else "past incidents"
-        state = "silent" if any(one.kind == "silence" for one in still_open) else state
+        state = open_state(still_open) if still_open else "past incidents"
         tone = tone_of(Counter(one.severity for one in incidents))
         return Lane(name, 1 + incidents[0].priority, state, tone, (), f"{len(incidents):,} in all")
     if warm_up:

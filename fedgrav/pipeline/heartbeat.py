@@ -13,10 +13,10 @@ from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.units import DAY
 
-FEWEST_GAPS = 20  # between rows, before a device can be silent
+FEWEST_GAPS = 20  # between rows, from which the period is known and a device can be silent
 STEADY_RATIO = 1.5  # a gap within this factor of the one before is steady
 STEADY_SHARE = 0.7  # of steady gaps makes a device periodic; random arrivals have 0.2
-AVERAGED_GAPS = 200
+AVERAGED_GAPS = 200  # over which that share is taken
 LONGEST_DECAY = 1 - 1e-4  # of the longest gap, with each row
 SILENT_PERIODS, SHORTEST_SILENCE = 10, 20.0  # a silence is longer than both; the second in seconds
 WRONG_CLOCK = 180 * DAY  # a longer step is a misdated row, and no gap
@@ -178,12 +178,11 @@ def _limit(state: Array) -> float:
 def _learn_gap(gap: float, state: Array) -> None:
     is_steady = state[GAP] / STEADY_RATIO < gap < state[GAP] * STEADY_RATIO
     state[GAP], state[GAPS], state[AGE] = gap, state[GAPS] + 1, state[AGE] + gap
-    weight = 1 / min(state[GAPS], AVERAGED_GAPS)
-    state[STEADY] += weight * (is_steady - state[STEADY])
+    state[STEADY] += (is_steady - state[STEADY]) / min(state[GAPS], AVERAGED_GAPS)
     if state[GAPS] == 1:
         state[PERIOD] = gap
     elif is_steady:
-        state[PERIOD] += max(weight, 0.1) * (gap - state[PERIOD])
+        state[PERIOD] += (gap - state[PERIOD]) / min(state[GAPS], FEWEST_GAPS)
     state[LONGEST] = max(gap, state[LONGEST] * LONGEST_DECAY)
 
 

@@ -1,13 +1,14 @@
 """Incidents and their times, in words for people."""
 
 import math
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.features.clock import EARLIEST_DATE, LATEST_DATE
 from fedgrav.hosts import wording as hosts
-from fedgrav.pipeline.incidents import Incident
+from fedgrav.pipeline.incidents import SEVERITIES, Incident
 from fedgrav.text import duration, listed, printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -50,6 +51,11 @@ def describe(incident: Incident) -> list[str]:
         rows = f"{incident.alarms:,} rows of its history"
         return [f"{rows} are like nothing at like gateways, and no longer count as normal", *lines]
     return lines or ["unusual as a whole, with no one reading at fault"]
+
+
+def by_severity(counts: Counter[str]) -> str:
+    """Such as "1 high, 2 medium"."""
+    return ", ".join(f"{counts[name]:,} {name}" for name in SEVERITIES[::-1] if counts[name])
 
 
 def moment(time: float, timezone: str = "") -> str:
