@@ -26,8 +26,8 @@ STALL = 5.0
 class Engine:
     """Loads the stored state, and then works through the inbox.
 
-    `can_hear` says whether a device's silence is its own, and not the broker's. `on_events` is
-    called when new events are durable.
+    `is_listening` says whether readings can reach the gateway, so that a silence is a device's own.
+    `on_events` is called when new events are durable.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Engine:
         budget: Budget = UNLIMITED,
     ) -> None:
         self.inbox, self._database, self._health = inbox, database, health
-        self.can_hear: Callable[[], bool] = lambda: True
+        self.is_listening: Callable[[], bool] = lambda: True
         self.on_events: Callable[[], None] = lambda: None
         self._journal = Journal(database, health, budget)
         self._pager = self._journal.pager
@@ -51,7 +51,7 @@ class Engine:
             config, database, self._pipeline, self._set_aside, lambda: self._pager.is_full
         )
         self.last_commit, self._next_tick = time.monotonic(), 0.0
-        self._last_turn, self._could_hear = time.time(), True
+        self._last_turn, self._was_listening = time.time(), True
         self._group_size = 1.0  # readings, after which a group takes no further item
         database.notes["timezone"] = config.timezone
         self._take(Step(self._last_turn, config.settings, resume=True))
@@ -80,7 +80,7 @@ class Engine:
         """Take one group from the inbox, all the way to its acknowledgement."""
         now = time.time()
         group = self._gather(now)
-        self._excuse_gap(now, bool(group.packets) or self.can_hear())
+        self._resume_after_gap(now, bool(group.packets) or self.is_listening())
         self._score(group, now)
         for work, answer in group.requests:
             group.answers.append((answer, self._serve(work)))
@@ -110,14 +110,14 @@ class Engine:
         intake.complete(group)
         return group
 
-    def _excuse_gap(self, now: float, can_hear: bool) -> None:
-        """Time in which the gateway stood still, or could not hear, is no device's silence.
+    def _resume_after_gap(self, now: float, is_listening: bool) -> None:
+        """Time in which the gateway stood still, or was not listening, is no device's silence.
 
         The wall clock also shows a suspended machine, and a clock that was set.
         """
-        if abs(now - self._last_turn) > STALL or (can_hear and not self._could_hear):
+        if abs(now - self._last_turn) > STALL or (is_listening and not self._was_listening):
             self._take(Step(now, resume=True))
-        self._last_turn, self._could_hear = now, can_hear
+        self._last_turn, self._was_listening = now, is_listening
 
     def _score(self, group: Group, now: float) -> None:
         """The next group is sized to take REPLAY_SECONDS at most, since a restart may repeat it."""
@@ -146,7 +146,7 @@ class Engine:
             self._set_aside.give_up(work.cause, work.output, work.event)
             return Result()
         if work.model:
-            work = replace(work, devices=self._pager.next_turn(self._pipeline.devices))
+            work = replace(work, devices=self._pager.next_for_exchange(self._pipeline.devices))
         result = self._take(work)
         if work.model and not result.error:
             attacks = self._pipeline.member.attacks
@@ -161,7 +161,7 @@ class Engine:
 
     def _tick(self, now: float) -> None:
         self._next_tick = time.monotonic() + TICK
-        if self._could_hear and (error := self._take(Step(now, tick=True)).error):
+        if self._was_listening and (error := self._take(Step(now, tick=True)).error):
             self._health.report("silences", f"they cannot be looked for ({error})")
         else:
             self._health.clear("silences")

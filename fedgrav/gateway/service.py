@@ -48,7 +48,7 @@ def run(config: Config, uplink: Uplink | None = None) -> None:
     gc.set_threshold(100_000)
     try:
         service.run()
-    except MemoryError as error:
+    except MemoryError as error:  # with a cause if a device could not be read from disk
         raise error.__cause__ or OSError(
             errno.ENOMEM,
             f"the memory ran out within the budget of {config.memory:,} MB. Readings that were not"
@@ -100,7 +100,7 @@ class Service:
                 self._config, database, self._inbox, self._health, outputs, self._budget
             )
             if broker and broker.options.topics:
-                engine.can_hear = broker.is_listening
+                engine.is_listening = broker.is_listening
             engine.on_events = self._wake_outputs
             engine.turn()  # the client's name is stored before the broker hears it
             with ExitStack() as stack:

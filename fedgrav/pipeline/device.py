@@ -82,11 +82,11 @@ class Device:
         """A copy, as it would be with its monitors on disk."""
         return replace(self, monitors=[], schema=None, on_disk=self.outline)
 
-    def put_away(self) -> None:
+    def unload(self) -> None:
         """Let go of what is now on disk."""
         self.monitors, self.schema, self.on_disk = [], None, self.outline
 
-    def take_back(self, stored: "Device") -> None:
+    def load_from(self, stored: "Device") -> None:
         self.monitors, self.schema, self.on_disk = stored.monitors, stored.schema, None
 
     def teach(self, view: BatchView, rows: Array, is_normal: Array, context: Context) -> None:
@@ -162,14 +162,14 @@ class Device:
             heartbeat.follow(view, rows)
         elif view.timed:
             if key in log.open:
-                self._break_silence(view, rows.item(0), log)
+                self._end_silence(view, rows.item(0), log)
             for row, start, end, line, period in heartbeat.follow(view, rows):
                 log.tell(key, self._silence(start, end, line, period), view.first_row + row)
         self.n_rows += len(rows)
         self.last_row = view.first_row + rows.item(-1)
         self.last_line = view.lines.item(rows.item(-1))
 
-    def _break_silence(self, view: BatchView, row: int, log: IncidentLog) -> None:
+    def _end_silence(self, view: BatchView, row: int, log: IncidentLog) -> None:
         silence, time = log.open[self._silence_key], view.times.item(row)
         silence.last_line = view.lines.item(row)
         if (back := self.heartbeat.come_back(time, view.now)) is not None:
@@ -187,7 +187,7 @@ class Device:
             start = changes.position + 1
             self._add_monitor(tuple(changes.unwatched))
             if view.timed and not self.is_flow_log:
-                self._tell(changes, view, rows.item(changes.position), context.log)
+                self._report_columns(changes, view, rows.item(changes.position), context.log)
         if start < len(rows):
             self._score(view, rows[start:], context)
 
@@ -205,7 +205,9 @@ class Device:
             if len(own):
                 monitor.watch(view, own, context, self.heartbeat.period)
 
-    def _tell(self, changes: Changes, view: BatchView, row: int, log: IncidentLog) -> None:
+    def _report_columns(
+        self, changes: Changes, view: BatchView, row: int, log: IncidentLog
+    ) -> None:
         """Columns that vanish make one notice until all are back; new ones, one with no length."""
         assert self.schema is not None
         gone, new = IncidentKey("missing", self.name), IncidentKey("new", self.name)

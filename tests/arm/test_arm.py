@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 ARM_PYTHON = ROOT / ".venv/arm64/python"
 ARM_FEDGRAV = [str(ARM_PYTHON), *FEDGRAV[1:]]
 CORE = "numerics", "features", "gravity", "incremental", "storage", "streams/test_kernels.py"
+CORE += ("test_compiling.py",)
 PATIENCE = 3_600  # seconds; to compile the kernels under emulation takes many minutes
 
 

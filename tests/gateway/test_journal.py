@@ -41,7 +41,7 @@ def begin_saving(store, health, monkeypatch):
     store.commit()
     with monkeypatch.context() as patch:
         patch.setattr(journal_module, "MOST_BYTES", 0)
-        patch.setattr(journal, "_owed", 0)
+        patch.setattr(journal, "_save_seconds", 0)
         journal.save_some()
     return journal
 
@@ -95,10 +95,10 @@ def test_time_in_which_the_gateway_could_not_listen_is_no_silence(store, monkeyp
     if cause == "pause":
         clock[0] += 42
     else:
-        engine.can_hear = lambda: False
+        engine.is_listening = lambda: False
         for _ in range(42):
             second()
-        engine.can_hear = lambda: True
+        engine.is_listening = lambda: True
     second(*["stays", "leaves"] * 42)
     assert store.last("events") == 0
     for _ in range(40):

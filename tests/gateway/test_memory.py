@@ -40,7 +40,7 @@ DEVICES = "abc"
 @pytest.fixture(autouse=True)
 def always_checking(monkeypatch):
     monkeypatch.setattr(pager_module, "CHECK_SECONDS", -1)
-    monkeypatch.setattr(pager_module, "give_back_memory", lambda _: 0)
+    monkeypatch.setattr(pager_module, "malloc_trim", lambda _: 0)
     monkeypatch.setattr("fedgrav.gateway.engine.TICK", 0)
 
 
@@ -110,7 +110,7 @@ def test_every_device_gets_its_turn_with_the_fleet_and_none_drops_out(store):
     journal.take(readings(0, 1500))
     turns, n_rows = [], []
     for number in range(3):
-        turns += (turn := journal.pager.next_turn(journal.pipeline.devices))
+        turns += (turn := journal.pager.next_for_exchange(journal.pipeline.devices))
         summary = journal.take(Step(0, model=FleetModel(number), devices=turn)).summary
         n_rows.append(sum(one.n_rows for part in summary.profiles for one in part.groups))
     assert turns == list(DEVICES) and 0 < n_rows[0] < n_rows[1] < n_rows[2]

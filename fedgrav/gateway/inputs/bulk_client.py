@@ -61,21 +61,21 @@ class BulkClient(Client):
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         try:
             if not (data := super()._sock_recv(READ_BYTES)):
-                return self._hand_over(None)
+                return self._pass_to_paho(None)
             self.last_heard = time.monotonic()
             for part in self._framer.feed(data):
                 if isinstance(part, list):
                     self.on_messages(part)
-                elif code := self._hand_over(part):
+                elif code := self._pass_to_paho(part):
                     return code
         except BlockingIOError:
             return MQTTErrorCode.MQTT_ERR_SUCCESS
         except Exception:  # whatever the broker sent, paho's thread must end by disconnecting
-            return self._hand_over(None)
+            return self._pass_to_paho(None)
         # paho sees no messages, and would take a busy broker for a dead one.
-        return self._hand_over(_PONG) if self.is_connected() else MQTTErrorCode.MQTT_ERR_SUCCESS
+        return self._pass_to_paho(_PONG) if self.is_connected() else MQTTErrorCode.MQTT_ERR_SUCCESS
 
-    def _hand_over(self, packet: bytes | None) -> MQTTErrorCode:
+    def _pass_to_paho(self, packet: bytes | None) -> MQTTErrorCode:
         """Have paho read one packet, or, with None, find that the connection is lost."""
         self._for_paho = None if packet is None else io.BytesIO(packet)
         return super().loop_read()

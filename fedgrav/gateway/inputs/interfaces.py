@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from fedgrav.gateway.health import Health
 from fedgrav.gateway.inputs.inbox import Inbox
-from fedgrav.gateway.inputs.sources import hand_over
+from fedgrav.gateway.inputs.sources import submit
 from fedgrav.sources.formats.capture import metered
 from fedgrav.sources.formats.json_lines import parse_lines
 from fedgrav.sources.formats.lines import Block
@@ -45,7 +45,7 @@ def _capture_once(name: str, part: str, inbox: Inbox, health: Health) -> None:
             if lines:
                 cells = parse_lines(Block(lines.decode()))
                 converter = converter or Converter(recognise(cells, None, Overrides()), Overrides())
-                hand_over(converter.convert(cells), part, inbox)
+                submit(converter.convert(cells), part, inbox)
     raise ValueError("the capture has ended")
 
 

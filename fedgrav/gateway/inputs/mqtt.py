@@ -86,11 +86,11 @@ class Connection:
         self._qos = 1  # the highest that the broker takes
         self._problem = ""
         self._ended = threading.Event()
-        self._verdict: Future[ReasonCode | None] | None = None  # of the last message published
+        self._puback: Future[ReasonCode | None] | None = None  # of the last message published
         self._client = client = BulkClient(broker.client_name, version)
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
-        client.on_messages, client.on_socket_open = self._on_messages, _send_at_once
+        client.on_messages, client.on_socket_open = self._on_messages, _set_no_delay
 
     @property
     def quiet_seconds(self) -> float:
@@ -130,12 +130,12 @@ class Connection:
         size = len(topic.encode()) + len(body) + PUBLISH_OVERHEAD
         if size > (most := getattr(self._limits, "MaximumPacketSize", size)):
             raise Rejected(f"the broker takes no packet over {most:,} bytes")
-        if self._verdict and not self._verdict.done():
+        if self._puback and not self._puback.done():
             raise OSError(f"the broker does not acknowledge what is published on {topic}")
-        self._verdict = verdict = Future[ReasonCode | None]()
+        self._puback = puback = Future[ReasonCode | None]()
         self._client.publish(topic, body, self._qos)
         try:
-            reason = verdict.result(PUBLISH_TIMEOUT)
+            reason = puback.result(PUBLISH_TIMEOUT)
         except TimeoutError:
             raise OSError(f"the broker does not acknowledge what is published on {topic}") from None
         if reason is None:
@@ -152,9 +152,9 @@ class Connection:
             client.tls_set_context(self._broker.tls)
         address = url.hostname or "", url.port or (8883 if self._broker.tls else 1883)
         if self._is_5:
-            wishes = Properties(PacketTypes.CONNECT)
-            wishes.SessionExpiryInterval, wishes.ReceiveMaximum = SESSION_SECONDS, CAPACITY
-            client.connect(*address, KEEPALIVE, clean_start=False, properties=wishes)
+            properties = Properties(PacketTypes.CONNECT)
+            properties.SessionExpiryInterval, properties.ReceiveMaximum = SESSION_SECONDS, CAPACITY
+            client.connect(*address, KEEPALIVE, clean_start=False, properties=properties)
         else:
             client.connect(*address, KEEPALIVE)
 
@@ -173,9 +173,11 @@ class Connection:
         if self._broker.old_topics:
             client.unsubscribe(self._broker.old_topics)
         if self._options.topics:
-            client.subscribe([(topic, self._wishes_for(topic)) for topic in self._options.topics])
+            client.subscribe(
+                [(topic, self._subscribe_options(topic)) for topic in self._options.topics]
+            )
 
-    def _wishes_for(self, topic: str) -> Any:
+    def _subscribe_options(self, topic: str) -> Any:
         if not self._is_5:
             return 1
         # No Local on a shared subscription is a protocol error.
@@ -224,8 +226,8 @@ class Connection:
     def _on_publish(
         self, _: Client, __: Any, ___: int, reason: ReasonCode | None, *____: Any
     ) -> None:
-        if self._verdict and not self._verdict.done():
-            self._verdict.set_result(reason)
+        if self._puback and not self._puback.done():
+            self._puback.set_result(reason)
 
 
 def _explain(reason: ReasonCode, details: Properties) -> str:
@@ -244,6 +246,6 @@ def _tls_context(options: Mqtt) -> ssl.SSLContext:
     return context
 
 
-def _send_at_once(_: Client, __: Any, connection: Any) -> None:
+def _set_no_delay(_: Client, __: Any, connection: Any) -> None:
     with suppress(OSError):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

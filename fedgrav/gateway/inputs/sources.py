@@ -16,7 +16,7 @@ def pull(source: Source, name: str, inbox: Inbox, health: Health) -> None:
     """Until the source ends or fails. It is asked for a batch once the last one is durable."""
     try:
         for batch in source:
-            hand_over(_plain(batch), name, inbox)
+            submit(_plain(batch), name, inbox)
     except InterruptedError:
         return
     except Exception as error:  # to start it again might repeat its readings
@@ -24,7 +24,7 @@ def pull(source: Source, name: str, inbox: Inbox, health: Health) -> None:
         health.report(name, f"it failed with {type(error).__name__} and is not read any more")
 
 
-def hand_over(batch: Batch, name: str, inbox: Inbox) -> None:
+def submit(batch: Batch, name: str, inbox: Inbox) -> None:
     """Wait until the batch is durable. Raises InterruptedError if the gateway stops first."""
     are_bad = [row.bad for row in batch.unread]
     rows = Rows(

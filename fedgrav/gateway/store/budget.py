@@ -14,7 +14,7 @@ STEP_BYTES = 15 * MB  # that are freed beyond the need, since freeing has a cost
 _STATM = Path("/proc/self/statm")
 
 # A refit leaves holes in the heap, which glibc keeps until it is asked.
-give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
+malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 def resident_bytes() -> int:

@@ -41,7 +41,7 @@ _MIGRATIONS = [
         '$.time', strftime('%Y-%m-%dT%H:%M:%SZ')) AS BLOB);
     """,
 ]
-_PASSING = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
+_TRANSIENT = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
 
 
 class Unwritable(OSError):
@@ -131,7 +131,7 @@ class Database:
 
     def _explain(self, error: sqlite3.Error) -> Exception:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in _PASSING:
+        if code in _TRANSIENT:
             return Unwritable(f"cannot write {self.path}: {error}")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return damaged(self.path, error)

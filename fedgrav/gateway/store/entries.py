@@ -8,25 +8,14 @@ from numpy.typing import NDArray
 
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.gateway.steps import Step
+from fedgrav.gateway.store import migrations
 from fedgrav.pipeline import Settings
-from fedgrav.pipeline.incidents import ACCEPT, LABEL, Decision
+from fedgrav.pipeline.incidents import Decision
 from fedgrav.sources.batch import StoredBatch
 from fedgrav.storage import codec
 
 
-def _from_version_1(entry: codec.Document) -> codec.Document:
-    """Flows were kept apart, and the fleet's model was in a format that is no longer read."""
-    flows = [rows | {"are_flows": True} for rows in entry["flows"]]
-    decision = None
-    if entry["accept"] is not None:
-        decision = Decision(ACCEPT, entry["accept"], time=entry["now"])
-    if entry["label"]:
-        number, attack = entry["label"]
-        decision = Decision(LABEL, number, attack, time=entry["now"])
-    return entry | {"batches": entry["readings"] + flows, "decision": decision, "model": None}
-
-
-@codec.versioned("Step", 2, {1: _from_version_1})
+@codec.versioned("Step", 2, {1: migrations.step})
 @dataclass(frozen=True)
 class Entry:
     """`model` holds the bytes of an encoded FleetModel, which has a version of its own."""

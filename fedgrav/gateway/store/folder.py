@@ -52,9 +52,9 @@ class Folder:
 def locked(path: Path, complaint: str) -> Iterator[None]:
     """Hold a lock that ends with the process, or raise ValueError."""
     with path.open("a") as lock:
-        if not _takes(lock, fcntl.LOCK_EX):
+        if not _try_lock(lock, fcntl.LOCK_EX):
             time.sleep(0.2)  # `is_locked` holds it for an instant
-            if not _takes(lock, fcntl.LOCK_EX):
+            if not _try_lock(lock, fcntl.LOCK_EX):
                 raise ValueError(complaint)
         yield
 
@@ -63,12 +63,12 @@ def is_locked(path: Path) -> bool:
     """Whether a process is within `locked` for this path."""
     try:
         with path.open() as lock:
-            return not _takes(lock, fcntl.LOCK_SH)
+            return not _try_lock(lock, fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
 
 
-def _takes(lock: TextIO, how: int) -> bool:
+def _try_lock(lock: TextIO, how: int) -> bool:
     try:
         fcntl.flock(lock, how | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,6 +1,7 @@
 """Keeps the pipeline across crashes: a model file now and then, and every step since."""
 
 import math
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -32,20 +33,22 @@ class Journal:
 
     def __init__(self, database: Database, health: Health, budget: Budget = UNLIMITED) -> None:
         self._database, self._health = database, health
-        self._work = self._owed = self._not_before = 0.0
-        self._bytes = self._saving = 0
+        self._replay_seconds, self._bytes = 0.0, 0  # of the steps since a model file was begun
+        self._save_seconds = 0.0  # that the next `save_some` may take
+        self._n_saving = 0  # the step after which the writer's model file stands
+        self._not_before = 0.0
         self._writer: model_file.Writer | None = None
         self.pager = Pager(database.path.with_name("devices"), budget, health)
-        self.pipeline, self._saved = self._load()
+        self.pipeline, self._n_saved = self._load()
         self.pipeline.pager, self.pager.before_change = self.pager, self._write_first
-        self._n = self._saved
+        self._n = self._n_saved
         numbers = Renumbering(database, self.pipeline.log)
         self._replay(numbers)
         self.pager.unread = list(self.pipeline.devices)
         self.pager.read_some(self.pipeline.devices)
         self.corrections = numbers.finish()
-        if any(self.corrections):
-            self._work = math.inf  # a model file is due, so that they need not be made again
+        if any(self.corrections):  # a model file is due, so that they need not be made again
+            self._replay_seconds = math.inf
 
     def take(self, step: Step) -> Result:
         """Take a step, and have the next commit record it."""
@@ -63,10 +66,10 @@ class Journal:
 
         It takes as long as the steps since the last call did, so that it keeps up with a backlog.
         """
-        is_due = self._work > REPLAY_SECONDS or self._bytes > MOST_BYTES
+        is_due = self._replay_seconds > REPLAY_SECONDS or self._bytes > MOST_BYTES
         if is_due and not self._writer and time.monotonic() > self._not_before:
             self._write(())
-        end, self._owed = time.thread_time() + self._owed, 0.0
+        end, self._save_seconds = time.thread_time() + self._save_seconds, 0.0
         while self._writer:
             self._write(list(islice(self._writer.left, 1)))
             if time.thread_time() >= end:
@@ -76,7 +79,7 @@ class Journal:
         """Leave a whole model file of the present. All steps must be committed."""
         if self._writer:
             self._write(self._writer.left)
-        if self._n > self._saved:
+        if self._n > self._n_saved:
             self._write(self.pipeline.devices)
 
     def _write_first(self, devices: list[str]) -> None:
@@ -88,38 +91,41 @@ class Journal:
         try:
             if not self._writer:
                 self._writer = model_file.Writer(self.pipeline, self.pager, self._path(self._n))
-                self._saving, self._work, self._bytes = self._n, 0, 0
+                self._n_saving, self._replay_seconds, self._bytes = self._n, 0, 0
             self._writer.write(devices)
         except Exception as error:
             if not isinstance(error, OSError):
                 log.exception("the model file could not be written")
             cause = getattr(error, "strerror", FAILED)
             self._health.report("model file", f"cannot be written ({cause}); will retry")
-            self._writer, self._work, self._not_before = None, math.inf, time.monotonic() + RETRY
+            self._writer, self._replay_seconds = None, math.inf
+            self._not_before = time.monotonic() + RETRY
             return
         if not self._writer.left:
             self._health.clear("model file")
-            for number in self._numbers():
-                if number < self._saved:
-                    self._path(number).unlink()
-            self._database.drop("journal", "n <= ?", [self._saved])
-            self._writer, self._saved = None, self._saving
-            self._drop_unused_devices()
+            older, self._n_saved, self._writer = self._n_saved, self._n_saving, None
+            self._database.drop("journal", "n <= ?", [older])
+            self.pager.keep_only(self.pipeline.devices)
+            with suppress(OSError, ValueError):  # then the files stay until the next time
+                self._delete_files_before(older)
 
-    def _drop_unused_devices(self) -> None:
-        self.pager.keep_only(self.pipeline.devices)
+    def _delete_files_before(self, oldest: int) -> None:
+        """Delete the earlier model files, and the devices' files that no later one names."""
         used = {place.file for place in self.pager.places.values()}
-        with suppress(ValueError):  # a model file that cannot be read now may still need them
-            for number in self._numbers():
+        for number in reversed(self._numbers()):
+            if number < oldest:
+                self._path(number).unlink()
+            else:
                 used |= model_file.device_files(self._path(number))
-            self.pager.files.keep_only(used)
+        self.pager.files.keep_only(used)
 
     def _take(self, step: Step, size: int) -> Result:
         start = time.thread_time()
         result = apply(step, self.pipeline)
         self._n, self._bytes = self._n + 1, self._bytes + size
         spent = time.thread_time() - start
-        self._work, self._owed = self._work + spent, self._owed + spent
+        self._replay_seconds += spent
+        self._save_seconds += spent
         return result
 
     def _load(self) -> tuple[Pipeline, int]:
@@ -163,13 +169,16 @@ class Journal:
                 numbers.prepare_for(step.decision.number)
             if (failure := self._take(step, len(entry)).error) and step.decision:
                 log.warning("a decision in the journal has no effect: %s", failure)
-        if self._n > self._saved:
-            log.info("replayed %d steps that came after the last model file", self._n - self._saved)
+        if self._n > self._n_saved:
+            log.info(
+                "replayed %d steps that came after the last model file", self._n - self._n_saved
+            )
 
     def _path(self, number: int) -> Path:
         return self._database.path.with_name(f"model-{number}.zip")
 
     def _numbers(self) -> list[int]:
         """Those of the model files, newest first."""
-        names = (path.stem[6:] for path in self._database.path.parent.glob("model-*.zip"))
-        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+        names = (path.name for path in self._database.path.parent.iterdir())
+        found = (re.fullmatch(r"model-([0-9]+)\.zip", name) for name in names)
+        return sorted((int(match[1]) for match in found if match), reverse=True)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fedgrav.gateway.store import migrations
 from fedgrav.gateway.store.device_files import Place
 from fedgrav.gateway.store.pager import Pager
 from fedgrav.hosts.host import Host
@@ -79,7 +80,7 @@ def read(path: Path, pager: Pager) -> Pipeline:
             device = codec.decode(archive.read(f"device {number}"), Device, MAX_STATE_BYTES)
             pipeline.devices[device.name] = device
             pager.fetch([device])
-    return _joined(pipeline, *flows) if flows else pipeline
+    return migrations.joined(pipeline, *flows) if flows else pipeline
 
 
 def device_files(path: Path) -> set[int]:
@@ -103,24 +104,3 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 
 def _places(archive: zipfile.ZipFile) -> dict[str, Place]:
     return codec.decode(archive.read("places"), Places).by_device if archive.comment else {}
-
-
-def _joined(pipeline: Pipeline, flows: Pipeline) -> Pipeline:
-    """Version 1 had a second pipeline for flows, whose incidents were in the first one's log."""
-    pipeline.flow_log, pipeline.n_rows = flows.flow_log, pipeline.n_rows + flows.n_rows
-    log, monitors = pipeline.log, flows.flow_log.monitors if flows.flow_log else []
-    for evidence in (monitor.evidence for monitor in monitors):
-        for source, episode in list(evidence.episodes.items()):
-            key = evidence.key(source)
-            old = key._replace(owner=key.owner._replace(is_flow_log=False))
-            if episode.draft:
-                continue
-            if source in pipeline.devices or old not in log.open:  # a sensor had the same name
-                del evidence.episodes[source]
-            else:
-                log.open[key] = log.open.pop(old)
-                log.open[key].owner = key.owner
-    for incident in log.recent if monitors else ():
-        if incident.device not in pipeline.devices:
-            incident.owner = incident.owner._replace(is_flow_log=True)
-    return pipeline

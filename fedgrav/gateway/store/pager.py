@@ -7,7 +7,7 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 
 from fedgrav.gateway.health import Health, log
-from fedgrav.gateway.store.budget import STEP_BYTES, Budget, give_back_memory
+from fedgrav.gateway.store.budget import STEP_BYTES, Budget, malloc_trim
 from fedgrav.gateway.store.device_files import DeviceFiles, Place
 from fedgrav.pipeline.device import Device
 from fedgrav.text import counted
@@ -44,7 +44,7 @@ class Pager:
         lost = [device for device in away if not self._read(device)]
         for device in lost:
             log.error("what %r had learnt is damaged on disk, so it warms up again", device.name)
-            device.take_back(Device.named(device.name))
+            device.load_from(Device.named(device.name))
             del self.places[device.name]
         self._in_memory |= named
         self._changed |= named.keys()
@@ -73,7 +73,7 @@ class Pager:
         self._in_memory = {name: one for name, one in self._in_memory.items() if name in names}
         self._changed &= self._in_memory.keys()
 
-    def next_turn(self, devices: Mapping[str, Device]) -> tuple[str, ...] | None:
+    def next_for_exchange(self, devices: Mapping[str, Device]) -> tuple[str, ...] | None:
         """The devices for an exchange with the fleet: None for all, or the next few that fit."""
         if not any(device.on_disk for device in devices.values()):
             return None
@@ -85,7 +85,7 @@ class Pager:
 
     def check(self) -> None:
         """Get within the budget, or else refuse new devices until that can be done."""
-        give_back_memory(0)
+        malloc_trim(0)
         cause = self._make_room(0, kept=())
         if not cause and self._budget.excess() > 0:
             cause = "even with every device on disk; raise --memory"
@@ -114,18 +114,18 @@ class Pager:
         others.sort(key=lambda device: _wait_for_next(device, now))
         try:
             while True:  # a device's size is only near what it frees
-                give_back_memory(0)
+                malloc_trim(0)
                 if not others or (excess := self._budget.excess(wanted + STEP_BYTES)) <= 0:
                     return ""
                 while others and excess > -STEP_BYTES:
                     excess -= self.save(device := others.pop()).size
-                    self._in_memory.pop(device.name).put_away()
+                    self._in_memory.pop(device.name).unload()
         except OSError as error:
             return f"and devices cannot be put on disk ({error.strerror})"
 
     def _read(self, device: Device) -> bool:
         try:
-            device.take_back(self.files.read(self.places[device.name]))
+            device.load_from(self.files.read(self.places[device.name]))
         except (OSError, ValueError) as error:
             if isinstance(error, FileNotFoundError) or type(error) is ValueError:
                 return False

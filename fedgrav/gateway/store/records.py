@@ -43,7 +43,7 @@ class Records:
         self._devices = {name for (name,) in database.ask("SELECT name FROM devices")}
         self._latest: dict[str, tuple[float, float]] = {}  # when each was heard, and its score
         self._open: dict[int, bytes] = {}  # the open incidents' records, as last written
-        self._news: list[str] = []
+        self._unlogged: list[str] = []
         self._hosts = set(database.ask("SELECT * FROM hosts"))  # the rows, as last written
 
     def readings(self, batch: Batch, result: Result, now: float) -> None:
@@ -98,7 +98,7 @@ class Records:
 
     def announce(self) -> bool:
         """Log the events that have just become durable, and say whether there were any."""
-        news, self._news = self._news, []
+        news, self._unlogged = self._unlogged, []
         for text in news:
             log.warning("%s", text)
         return bool(news)
@@ -137,7 +137,7 @@ class Records:
         self._n_events += 1
         event = new_event(self._n_events, change, record)
         self._database.put("events", [(self._n_events, _json(event))])
-        self._news.append(event["text"])
+        self._unlogged.append(event["text"])
 
     def _put(self, record: Json) -> None:
         number, encoded = record["id"], _json(record)

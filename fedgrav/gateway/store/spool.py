@@ -47,16 +47,16 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self._model, self._answer = folder / MODEL, folder / ANSWER
-        self._settled: object = None
+        self._answered: object = None
 
     def waiting(self) -> bytes | None:
         """A model that has no answer yet."""
-        if (files := (_version(self._model), _version(self._answer))) == self._settled:
+        if (files := (_version(self._model), _version(self._answer))) == self._answered:
             return None
         model = _read(self._model)
         if model and not _read(self._answer).startswith(_heading(model)):
             return model
-        self._settled = files
+        self._answered = files
         return None
 
     def answer(self, model: bytes, summary: bytes | None) -> None:
