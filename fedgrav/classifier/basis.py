@@ -12,7 +12,7 @@ from fedgrav.numerics.products import pairwise
 
 KERNEL_WIDTH = 2.0  # the gap in every scaled column at which the kernel is a half
 SHARPNESS = 4  # 1 / (m - 1). At the paper's m = 2 the largest class would lead everywhere.
-LEAST_NEED = 0.001
+LEAST_WEIGHT = 0.001
 TINY = 1e-12
 
 
@@ -20,12 +20,12 @@ def choose_basis(sample: Sample, scaling: Scaling) -> Array:
     """Scaled basis points, closest together where classes meet."""
     rows = scaling.apply(sample.vectors).clip(-MAX_POINT, MAX_POINT)
     points = _condense(Sample(rows, sample.classes, sample.weights))
-    sizes, need = np.bincount(points.classes), _need(points)
+    sizes, weights = np.bincount(points.classes), _boundary_weights(points)
     size = min(MAX_BASIS, MAX_WEIGHTS // len(sizes))
     centres = []
-    for k, quota in enumerate(apportion(size, np.bincount(points.classes, need) ** 0.7, sizes)):
+    for k, quota in enumerate(apportion(size, np.bincount(points.classes, weights) ** 0.7, sizes)):
         members = points.classes == k
-        centres.append(cluster(points.vectors[members], need[members], quota).centre_rows())
+        centres.append(cluster(points.vectors[members], weights[members], quota).centre_rows())
     return np.vstack(centres)
 
 
@@ -50,8 +50,8 @@ def _condense(sample: Sample) -> Sample:
     return Sample.join(*parts)
 
 
-def _need(points: Sample) -> Array:
-    """How much each point needs a basis point near it: most where a rival class is its equal."""
+def _boundary_weights(points: Sample) -> Array:
+    """Each point's weight in the choice of the basis: highest where two classes are as likely."""
     squared = pairwise(points.vectors, points.vectors)
     np.fill_diagonal(squared, 1e30)
     closest = np.partition(squared, 1, axis=1)[:, :2]
@@ -61,4 +61,4 @@ def _need(points: Sample) -> Array:
     mass = memberships @ (is_own * points.weights[:, None]).astype(np.float32) + TINY
     odds = mass[is_own].astype(float) / mass.max(axis=1, where=~is_own, initial=0)
     # A point that is outnumbered may be a rare attack, or may be mislabelled.
-    return np.minimum(1 / odds, odds + 0.2).clip(max=1) + LEAST_NEED
+    return np.minimum(1 / odds, odds + 0.2).clip(max=1) + LEAST_WEIGHT

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import softmax
 
 from fedgrav.classifier.peaks import Peaks, density_peaks
-from fedgrav.numerics.clustering import kmeans
+from fedgrav.numerics.clustering import gather, kmeans
 from fedgrav.numerics.compiled import Array, map_chunks
 from fedgrav.numerics.products import pairwise
 
@@ -19,14 +17,26 @@ TINY = 1e-12
 
 
 class Centres(NamedTuple):
-    """Centres in the kernel's space, where each is a mixture of points."""
+    """Centres in the kernel's space. Each is the weighted mean of the points with its label."""
 
-    mixtures: sparse.csr_array
-    norms: Array
+    labels: Array  # (n_points,)
+    weights: Array  # (n_points,)
+    norms: Array  # (n_clusters,): squared
+
+    @classmethod
+    def of(cls, gram: Array, labels: Array, weights: Array) -> "Centres":
+        """`gram` (n_points, n_points) holds the kernel's values between the points."""
+        means, totals, _ = gather(gram, labels, weights)
+        own = means[labels, np.arange(len(labels))]
+        return cls(labels, weights, np.bincount(labels, weights * own) / totals)
+
+    def means(self, values: Array) -> Array:
+        """Each cluster's mean (n_clusters, width) of the points' `values` (n_points, width)."""
+        return gather(values, self.labels, self.weights).centres
 
     def distances(self, gram: Array) -> Array:
-        """Formula 12: squared distances, from each row's kernel values at the points."""
-        return np.maximum(1 - 2 * (self.mixtures @ gram.T).T + self.norms, TINY)
+        """Formula 12: squared, (n_rows, n_clusters), from kernel values (n_points, n_rows)."""
+        return np.maximum(1 - 2 * self.means(gram).T + self.norms, TINY)
 
 
 class Softness(NamedTuple):
@@ -38,12 +48,13 @@ class Softness(NamedTuple):
 
     def typicalities(self, distances: Array) -> Array:
         """Formula 9."""
-        return softmax([0 * distances, np.log(distances / self.eta) / (self.p - 1)], axis=0)[0]
+        return np.exp(-np.logaddexp(0, np.log(distances / self.eta) / (self.p - 1)))
 
     def memberships(self, distances: Array) -> Array:
         """Formula 10."""
         softened = distances / (1 + (distances / self.eta) ** (1 / (self.p - 1))) ** (self.p - 1)
-        return softmax(-np.log(softened) / (self.m - 1), axis=1)
+        odds = (softened.min(axis=1, keepdims=True) / softened) ** (1 / (self.m - 1))
+        return odds / odds.sum(axis=1, keepdims=True)
 
 
 class Clusters(NamedTuple):
@@ -58,7 +69,7 @@ class Clusters(NamedTuple):
 
     def centre_rows(self) -> Array:
         """The centres in the rows' own space."""
-        return self.centres.mixtures @ self.points * self.sigma + self.mean
+        return self.centres.means(self.points) * self.sigma + self.mean
 
     def labels(self, rows: Array) -> Array:
         """The cluster in which each row's membership is highest."""
@@ -68,7 +79,7 @@ class Clusters(NamedTuple):
         """Apply a function to the rows' distances from the centres, a chunk at a time."""
 
         def chunk(part: slice) -> Array:
-            squared = pairwise((rows[part] - self.mean) / self.sigma, self.points)
+            squared = pairwise(self.points, (rows[part] - self.mean) / self.sigma)
             return of_distances(self.centres.distances(np.exp(-squared / 2)))
 
         return map_chunks(chunk, len(rows))
@@ -99,14 +110,10 @@ def _settle(
     gram: Array, weights: Array, peaks: Peaks, m: float, p: float
 ) -> tuple[Centres, Softness, int]:
     """Update centres, typicalities and memberships in turn, until the last stand still."""
-    home = peaks.labels
-    own = np.arange(len(home)), home
-    pull, before = np.ones(len(home)), np.array(np.inf)
+    own = np.arange(len(weights)), peaks.labels
+    pull, before = np.ones(len(weights)), np.array(np.inf)
     for step in range(1, MAX_STEPS + 1):
-        mass = pull * peaks.density * weights + TINY * weights
-        shares = mass / np.bincount(home, mass)[home]
-        mixtures = sparse.csr_array((shares, own[::-1]))
-        centres = Centres(mixtures, np.bincount(home, shares * (mixtures @ gram)[own[::-1]]))
+        centres = Centres.of(gram, peaks.labels, (pull * peaks.density + TINY) * weights)
         distances = centres.distances(gram)
         if step == 1:
             softness = Softness(m, p, float(np.average(distances[own], weights=weights)))

@@ -57,13 +57,13 @@ class Descent:
         if self.last:
             move = probe.values - self.last.values, probe.slope - self.last.slope
             moves = (*moves, move)[-MEMORY:]
-            probe = _lowest_between(self.last, probe)
+            probe = _line_minimum(self.last, probe)
         values = probe.values - _newton_step(probe, moves, svm.inverse)
 
         machine = self.machine
         if self.steps:
             slope = sums.metric - svm.gram_slope(sums.values + PENALTY / 2 * weights)
-            metric = _traded(machine.metric, slope, rate=1 - self.steps / STEPS)
+            metric = _stepped_metric(machine.metric, slope, rate=1 - self.steps / STEPS)
             machine = replace(machine, metric=metric)
             svm = KernelSvm(machine)
         weights = svm.inverse @ values.clip(-MAX_SCORE, MAX_SCORE)
@@ -71,19 +71,19 @@ class Descent:
         return Descent(machine, self.steps + 1, probe, moves)
 
 
-def _traded(metric: Array, slope: Array, rate: float) -> Array:
+def _stepped_metric(metric: Array, slope: Array, rate: float) -> Array:
     """The metric after a step down the slope in its logarithm. Its sum stays the same."""
     slope = slope - slope.sum() * metric / metric.sum()
     moved = metric * np.exp(-rate * slope / (np.abs(slope).max() or 1))
     return (moved * metric.sum() / moved.sum()).clip(*METRIC_RANGE)
 
 
-def _lowest_between(last: Probe, probe: Probe) -> Probe:
+def _line_minimum(last: Probe, probe: Probe) -> Probe:
     """A line search that costs no exchange: where a step overshot, go back along the secant."""
     move, change = probe.values - last.values, probe.slope - last.slope
-    bend = (move * change).sum(axis=0)
+    secant = (move * change).sum(axis=0)
     reach = np.divide(
-        -(last.slope * move).sum(axis=0), bend, np.ones(len(bend)), where=bend > 1e-12
+        -(last.slope * move).sum(axis=0), secant, np.ones(len(secant)), where=secant > 1e-12
     )
     reach = reach.clip(0.05, 1)
     curvature = (last.curvature + probe.curvature) / 2
@@ -94,8 +94,8 @@ def _newton_step(probe: Probe, moves: tuple[tuple[Array, Array], ...], inverse: 
     """The two loops of limited-memory BFGS, for every class at once."""
     step, history = probe.slope.copy(), []
     for move, change in reversed(moves):
-        bend = (move * change).sum(axis=0)
-        gain = np.divide(1, bend, np.zeros(len(bend)), where=bend > 1e-12)
+        secant = (move * change).sum(axis=0)
+        gain = np.divide(1, secant, np.zeros(len(secant)), where=secant > 1e-12)
         share = gain * (move * step).sum(axis=0)
         step -= share * change
         history.append((move, change, gain, share))

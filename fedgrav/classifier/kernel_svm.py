@@ -4,9 +4,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fedgrav.classifier.manhattan import Basis, distances, scores_and_gaps, stretch
+from fedgrav.classifier.manhattan import Basis, distances, metric_slopes, scores_and_gaps
 from fedgrav.features.scaling import Scaling
 from fedgrav.federation.messages.classifier import FOLDED_WIDTH, SvmParameters
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
@@ -33,7 +32,7 @@ def fold(vectors: Array) -> Array:
 
 
 class KernelSvm:
-    """A machine laid out for computing. It takes folded vectors."""
+    """An SVM's parameters, laid out for computing on folded vectors (n_rows, width)."""
 
     def __init__(self, machine: SvmParameters) -> None:
         self.machine = machine
@@ -53,7 +52,9 @@ class KernelSvm:
 
     @cached_property
     def inverse(self) -> Array:
-        """Turns scores at the basis into weights."""
+        """That of the Gram matrix, which turns scores at the basis into weights."""
+        from scipy.linalg import lapack  # only training needs it, and it is slow to load
+
         upper = lapack.dpotri(lapack.dpotrf(self.gram.T)[0])[0]
         return upper + np.triu(upper, 1).T
 
@@ -99,4 +100,4 @@ class KernelSvm:
         return 1 / (1 + distances(rows, self._basis)[:, : len(self.machine.basis)])
 
     def _metric_slope(self, rows: Array, similarity: Array, pull: Array) -> Array:
-        return stretch(rows, self._basis, -np.square(similarity) * (pull @ self._weights))
+        return metric_slopes(rows, self._basis, -np.square(similarity) * (pull @ self._weights))

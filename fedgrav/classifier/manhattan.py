@@ -40,8 +40,8 @@ def distances(rows: Array, basis: Basis) -> Array:
 
 
 @kernel
-def stretch(rows: Array, basis: Basis, slopes: Array) -> Array:
-    """For each column, the sum of `slopes[i, j]` times its term in that distance."""
+def metric_slopes(rows: Array, basis: Basis, slopes: Array) -> Array:
+    """For each column, the sum of `slopes[i, j]` times its term in the distance from i to j."""
     out = np.zeros(rows.shape[1])
     for i in range(len(rows)):
         for k, column in enumerate(basis.used):

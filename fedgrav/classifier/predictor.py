@@ -84,7 +84,7 @@ class Predictor:
 
 
 def likeliest(scores: Array, distances: Array) -> tuple[Array, Array]:
-    """Each row's best class, and its strangeness: far from the basis, and weakly claimed."""
+    """Each row's best class and its strangeness: its gap from the basis, more at a low score."""
     best = scores.argmax(axis=1)
     return best, distances * 3 ** -scores[np.arange(len(best)), best].clip(-1, 1)
 

@@ -10,7 +10,7 @@ from fedgrav.numerics.compiled import Array
 ROWS_PER_CLUSTER = 40
 MAX_CLUSTERS = 256
 POINTS_PER_CLUSTER = 2
-DOUBT = 20.0  # how much the labels' disorder counts against a row
+DOUBT = 20.0  # how much the estimated label noise counts against a row
 
 
 def fuzzy_weights(sample: Sample, rng: np.random.Generator) -> Array:
@@ -29,13 +29,14 @@ def weights_in(clusters: Array, sample: Sample) -> Array:
     mass = np.zeros((clusters.max() + 1, sample.classes.max() + 1))
     np.add.at(mass, (clusters, sample.classes), sample.weights)
     membership = mass[clusters, sample.classes] / mass.max(axis=1)[clusters]
-    return membership / (membership + DOUBT * _disorder(mass, clusters) * (1 - membership))
+    return membership / (membership + DOUBT * _label_noise(mass, clusters) * (1 - membership))
 
 
-def _disorder(mass: Array, clusters: Array) -> float:
-    """Classes that overlap mix some clusters, but wrong labels mix even the purest.
+def _label_noise(mass: Array, clusters: Array) -> float:
+    """The share of other labels in the purest clusters, from `mass` (n_clusters, n_classes).
 
-    That counts only as far as the clusters tell classes apart at all.
+    Classes that overlap mix some clusters, but wrong labels mix even the purest. That counts only
+    as far as the clusters tell classes apart at all.
     """
     totals = mass.sum(axis=1)
     strays = totals - mass.max(axis=1)
