@@ -8,7 +8,7 @@ import numpy as np
 
 from fedgrav.detection.envelope import Envelope, excess
 from fedgrav.detection.records import FleetViewRecord, SharingRecord
-from fedgrav.detection.reservoir import Reservoir
+from fedgrav.detection.reservoir import UNFAMILIAR, Reservoir
 from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.federation.messages.fleet_model import CalibratedField, FleetField
@@ -19,16 +19,15 @@ from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import whiten
 from fedgrav.numerics.calibration import Calibrator, either
 from fedgrav.numerics.compiled import Array
+from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.storage.codec import stored_as
 
 FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.25  # of the false alarms
 LEAST_COUNT = 0.01  # added to the envelope's count of columns, which is binned by its logarithm
 WEIGHT_RANGE = 0.01, 0.6  # of the fleet's field beside a detector's own model
-FAMILIAR = 3.0  # a surprise, that of one normal row in twenty
-VOUCHING_WEIGHT = 0.25
-FAR_FEWER = 4
-YOUNG_STREAM = 400  # rows
-FITTING = np.log(1000)  # a surprise
+VOUCHING_WEIGHT = 0.25  # the least at which the fleet may vouch for a row
+FAR_FEWER = 4  # times a device's rows, for one gateway's field to serve it
+YOUNG_STREAM = 400  # the rows at which a stream's own model weighs as much as the fleet's field
 
 SCORE_EDGES = np.linspace(*SCORE_RANGE, SCORE_BINS + 1)
 
@@ -118,7 +117,7 @@ class FleetView:
 
 
 def moments_of(vectors: Array) -> Moments:
-    """Those of a device's vectors, without their outliers."""
+    """Each column's mean and deviation over `vectors` (n_rows, width), with outliers clipped."""
     rows: np.ma.MaskedArray = np.ma.masked_invalid(clip_outliers(vectors), copy=False)
     return Moments(rows.mean(axis=0).filled(0), rows.std(axis=0).filled(0), rows.count(axis=0) > 0)
 
@@ -133,17 +132,17 @@ def like_view(views: Sequence[FleetView], vectors: Array, n_rows: float) -> tupl
         return ()
     view, field = views[place], views[place].published.field
     is_informed = field.n_gateways > 1 or field.counts.sum() > FAR_FEWER * n_rows
-    return (view,) if is_informed and np.median(view.surprise(vectors)) <= FAMILIAR else ()
+    return (view,) if is_informed and np.median(view.surprise(vectors)) <= UNFAMILIAR else ()
 
 
 def views_that_fit(views: Sequence[FleetView], vectors: Array) -> tuple[FleetView, ...]:
     """For too few vectors for `like_view`: the views in which they fit, the best first."""
     medians = [np.median(view.surprise(vectors)) for view in views]
-    return tuple(views[k] for k in np.argsort(medians) if medians[k] <= FITTING)
+    return tuple(views[k] for k in np.argsort(medians) if medians[k] <= USUAL_ALARM)
 
 
 def of_the_majority(views: Sequence[FleetView]) -> Sequence[FleetView]:
-    """Those that may vouch for rows of which nothing else is known."""
+    """The views for a device of unknown kind: all but those that most gateways outvote."""
     return [view for view in views if not view.published.is_minority] or views
 
 
@@ -163,13 +162,13 @@ def blend(own: Array, fleet: Array, weight: float, vouches: bool) -> Array:
     """The weighted mean of two calibrated surprises (n_rows,), where `weight` is the fleet's.
 
     If the fleet `vouches`, it is the surprise under a mixture of the two models where that is
-    lower, so a row is normal if either knows it. Past FAMILIAR a tail is more fitted than counted,
-    so there each model's surprise is first raised by the other's weight.
+    lower, so a row is normal if either knows it. Past UNFAMILIAR a tail is more fitted than
+    counted, so there each model's surprise is first raised by the other's weight.
     """
     mean: Array = own + weight * (fleet - own)
     if not vouches:
         return mean
-    own_raised = own + weight * np.maximum(own - FAMILIAR, 0)
-    fleet_raised = fleet + (1 - weight) * np.maximum(fleet - FAMILIAR, 0)
+    own_raised = own + weight * np.maximum(own - UNFAMILIAR, 0)
+    fleet_raised = fleet + (1 - weight) * np.maximum(fleet - UNFAMILIAR, 0)
     blended: Array = np.minimum(-either(-own_raised, -fleet_raised, weight), mean)
     return blended

@@ -1,4 +1,4 @@
-"""A young stream borrows the range of like devices, until it has seen its own routines recur."""
+"""A young stream uses the range of like devices, until it has seen its own routines recur."""
 
 import numpy as np
 

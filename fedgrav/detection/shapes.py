@@ -1,4 +1,4 @@
-"""How a row fits the particle that it is closest to, column by column.
+"""The shape score: a row's distance from its nearest particle, in that particle's deviations.
 
 The field has one metric for all. But each kind of traffic holds some columns still and lets
 others vary, and an attack that hides beside one kind seldom keeps the same ones still.
@@ -10,13 +10,13 @@ from fedgrav.gravity.particles import Particles
 from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array, kernel
 
-PRIOR_ROWS = 10  # imagined rows of the usual shape, which outweigh those of a small particle
+PRIOR_ROWS = 10  # the weight of the mean variance, toward which each particle's is shrunk
 LEAST_SHARE = 0.2  # of the mean variance, which every column has on top of its own
 GUESSED_SHARE = 0.3  # of the variance between particles, where they hold too few rows to tell
 
 
 def shapes_of(particles: Particles, rows: Array, labels: Array) -> Array:
-    """One over each particle's variance in each column, from the scaled rows that joined it."""
+    """Inverse variances (n_particles, width), from scaled rows and each one's particle."""
     centres, counts = particles.centres, particles.counts[:, None]
     squares = counts * gather((rows - centres[labels]) ** 2, labels, np.ones(len(rows))).centres
     shares = particles.counts / len(rows)
@@ -29,7 +29,7 @@ def shapes_of(particles: Particles, rows: Array, labels: Array) -> Array:
 
 @kernel
 def misfits(rows: Array, homes: Array, centres: Array, shapes: Array) -> Array:
-    """The log of each row's distance from its home, in that particle's own deviations."""
+    """The log of each row's distance from its particle in `homes`, weighted by `shapes`."""
     out = np.empty(len(rows))
     for i, home in enumerate(homes):
         squared = np.float32(1e-6)

@@ -1,4 +1,4 @@
-"""The whole method as one estimator on raw frames."""
+"""`AttackClassifier`: DKFCM-FSVM as a scikit-learn estimator on raw frames."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

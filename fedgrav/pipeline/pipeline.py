@@ -27,10 +27,10 @@ from fedgrav.pipeline.host_rows import HostRows
 from fedgrav.pipeline.incidents import ACCEPT, LABEL, UNDO, Decision, Event, Incident, IncidentLog
 from fedgrav.pipeline.monitor import Context, Unusable
 from fedgrav.pipeline.network import Network
-from fedgrav.pipeline.newcomers import waiting_profiles, welcome
+from fedgrav.pipeline.newcomers import start_newcomers, waiting_profiles
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.pipeline.settings import Settings
-from fedgrav.pipeline.unsupported import hear_vote
+from fedgrav.pipeline.unsupported import apply_vote
 from fedgrav.sources import Batch
 from fedgrav.storage import codec
 from fedgrav.storage.codec import stored_as
@@ -195,8 +195,8 @@ class Pipeline:
         waiting = waiting_profiles(devices, context) + waiting_hosts(hosts)
         waiting.update(profile for device in resting for profile in device.outline.profiles)
         summary = self.member.exchange(model, [*_detectors(devices), *kinds.detectors], waiting)
-        welcome(devices, context)
-        hear_vote(model, devices, context)
+        start_newcomers(devices, context)
+        apply_vote(model, devices, context)
         health = Health(
             rows=self.n_rows,
             devices=sum(not self.log.is_retired(device.name) for device in self.all_devices()),

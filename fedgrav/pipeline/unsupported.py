@@ -20,8 +20,8 @@ SAMPLE_CELLS = 16_384
 OTHER_TEXT = "(a rare value)"
 
 
-def hear_vote(model: FleetModel, devices: list[Device], context: Context) -> None:
-    """Each detector sets aside what the fleet has outvoted, and one incident of its own says so."""
+def apply_vote(model: FleetModel, devices: list[Device], context: Context) -> None:
+    """Each detector sets aside its rows in unsupported groups, and opens one incident for them."""
     outvoted = {
         one.profile: one.unsupported for one in model.profiles if one.unsupported is not None
     }

@@ -262,3 +262,15 @@ def test_a_removed_gateway_leaves_the_model():
 def test_the_servers_state_can_be_stored(clean):
     stored = codec.decode(codec.encode(clean), FleetState)
     assert codec.encode(advance(stored, {})) == codec.encode(advance(clean, {}))
+
+
+def test_attacks_too_scattered_to_fill_a_group_blind_no_newcomer():
+    def attacks(n_rows, seed):
+        """Each is far off in one column."""
+        directions = np.vstack([np.eye(4), -np.eye(4)])
+        return readings(n_rows, seed) + 0.7 * directions[np.arange(n_rows) % 8]
+
+    infected = pd.concat([readings(560, 9), attacks(40, 10)]).sample(frac=1, random_state=0)
+    states = federate(honest()), federate(honest(9) | {"9": Gateway(infected)})
+    clean, dirty = (np.mean(newcomer(one).predict(attacks(800, 11)) == -1) for one in states)
+    assert dirty > clean - 0.1 > 0.8

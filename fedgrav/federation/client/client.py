@@ -47,7 +47,7 @@ class ProfileState:
 @stored_as(FederationClientRecord)
 @dataclass
 class FederationClient:
-    """Speaks for all of a gateway's detectors."""
+    """Summarises all of a gateway's detectors, and holds the fleet's models for them."""
 
     seed: int = 0
     profiles: dict[Profile, ProfileState] = field(default_factory=dict)

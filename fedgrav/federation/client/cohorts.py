@@ -1,4 +1,4 @@
-"""A gateway's like devices, which share one set of groups, and how their new rows are let in."""
+"""A gateway's like devices, which share one set of groups, and how new rows are added."""
 
 from collections import defaultdict
 from collections.abc import Sequence

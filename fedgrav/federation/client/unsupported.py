@@ -1,4 +1,4 @@
-"""The vote goes home: a detector stops counting as normal what no like gateway has."""
+"""Takes out of a detector's history the rows that the server found at no like gateway."""
 
 from collections.abc import Iterator
 from dataclasses import replace

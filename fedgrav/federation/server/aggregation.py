@@ -5,11 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from fedgrav.detection.envelope import Envelope, excess
 from fedgrav.features.profile import Profile
 from fedgrav.federation.messages.summary import Groups
 from fedgrav.federation.server.pooling import Pool
-from fedgrav.federation.server.robust import capped, corroborated, n_dishonest
+from fedgrav.federation.server.robust import capped, n_dishonest
 from fedgrav.gravity.particles import whiten
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.products import nearest
@@ -17,8 +16,6 @@ from fedgrav.numerics.products import nearest
 MAX_WEIGHT = 2  # times the median gateway's rows
 PEERS = 20  # gateways that each group is compared with, so that cost grows in line with the fleet
 UNSUPPORTED = 3.0  # times the usual distance from a group to the median gateway's nearest
-OUTSIDE_SHARE = 0.05  # of the columns
-ENOUGH_ROWS = 200  # for a gateway's limits to show that it lacks a pattern
 LEAST_SPREAD = 0.5  # in the metric; groups of identical rows have none of their own
 
 
@@ -28,7 +25,7 @@ class Aggregation(Protocol):
     def __call__(
         self, groups: Mapping[str, Groups], profile: Profile, rng: np.random.Generator
     ) -> Mapping[str, Array]:
-        """For each gateway, the weights (n_groups,) of its groups, in rows.
+        """For each gateway, the weights (n_groups,) of its groups, on any one scale.
 
         A group of weight 0 is left out, and its gateway is told that no like gateway has it.
         """
@@ -50,18 +47,8 @@ def vote(
     return dict(zip(groups, weights, strict=True))
 
 
-def _is_within_limits(pool: Pool) -> Array:
-    """Whether a group's centre lies, in nearly all columns, where enough gateways' rows go."""
-    has_seen_enough = np.bincount(pool.owners, pool.weights) >= ENOUGH_ROWS
-    if np.count_nonzero(has_seen_enough) < 2:
-        return np.ones(len(pool.owners), bool)
-    reaches = corroborated(pool.reaches[has_seen_enough]).astype(np.float32)
-    outside = excess(pool.centres.astype(np.float32), Envelope.between(-reaches[0], reaches[1]))
-    is_within: Array = outside <= max(OUTSIDE_SHARE * pool.centres.shape[1], 1)
-    return is_within
-
-
 def _is_supported(pool: Pool, rng: np.random.Generator) -> Array:
+    """Whether each group has groups of enough other gateways near it, (n_groups,)."""
     positions, owners = whiten(pool.centres, pool.whitener), pool.owners
     peers = rng.permutation(owners[-1] + 1)[:PEERS]
     squared = [
@@ -78,5 +65,4 @@ def _is_supported(pool: Pool, rng: np.random.Generator) -> Array:
     usual = np.quantile(medians, 0.5, method="lower")
     # A wide group's centre may lie between the modes that its rows came from.
     is_near: Array = gaps <= UNSUPPORTED**2 * max(usual, pool.spread, LEAST_SPREAD) + pool.spreads
-    # Where gateways differ by more than their own rows do, each has limits of its own.
-    return is_near & _is_within_limits(pool) if usual <= pool.spread else is_near
+    return is_near

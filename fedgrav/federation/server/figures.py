@@ -1,4 +1,4 @@
-"""What the server fed back in a round, for people to follow."""
+"""The G1, bandwidth and classifier version of each round, for logs and charts."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

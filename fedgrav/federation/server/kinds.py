@@ -1,4 +1,4 @@
-"""Like devices find each other: the gateways' groups of one profile, sorted into kinds."""
+"""Clusters the gateways' devices of one profile into kinds, by their means and deviations."""
 
 from collections.abc import Mapping, Sequence
 

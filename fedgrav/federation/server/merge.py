@@ -19,12 +19,14 @@ from fedgrav.numerics.clustering import gather
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import stored_as
 
-TAINTED_SHARE = 0.03  # of a gateway's rows; with more unsupported, none of its groups are used
+EXCLUDED_SHARE = 0.03  # of a gateway's rows; with more unsupported, none of its groups are used
 SUSPECT_SHARE = 0.2  # and with more, it is named to the operator
 MIN_VOTERS = 3  # of two gateways, neither can be told that it is the one in the wrong
 PRIOR_ROWS = 2  # imagined rows of the usual shape, in each particle
 LEAST_SHARE = 0.03  # of the mean variance, which every column has on top of its own
-STRAY_FACTOR, STRAY_ROWS, STRAY_SHARE = 4, 8, 0.02
+# A gateway's score counts are not used if, beyond so many times the others' share of high scores,
+# it has this many rows and this share of its rows.
+TAIL_FACTOR, TAIL_ROWS, TAIL_SHARE = 4, 3, 0.02
 
 
 @stored_as(MergedRecord)
@@ -34,14 +36,14 @@ class Merged:
 
     field: FleetField
     sources: dict[str, Array]  # each gateway's share of each particle
-    tainted: dict[str, float]  # gateways, with the share of their rows that was left out
+    excluded: dict[str, float]  # gateways, with the share of their rows that was left out
     unsupported: dict[str, Array]  # the centres of those groups, where the gateway is outvoted
     is_minority: bool = False
     score_counts: Array | None = None  # once gateways have measured it
 
     @property
     def suspects(self) -> dict[str, float]:
-        shares = {name: self.tainted[name] for name in self.unsupported}
+        shares = {name: self.excluded[name] for name in self.unsupported}
         return {name: share for name, share in shares.items() if share >= SUSPECT_SHARE}
 
 
@@ -64,10 +66,10 @@ def merge(
 ) -> Merged | None:
     """The kind's particles, settled at the given global bandwidth. None if no group counts."""
     weights = checked_weights(groups, aggregation(groups, profile, rng))
-    tainted = unsupported_shares(groups, weights, TAINTED_SHARE)
-    outvoted = tainted if len(groups) >= MIN_VOTERS else {}
+    excluded = unsupported_shares(groups, weights, EXCLUDED_SHARE)
+    outvoted = excluded if len(groups) >= MIN_VOTERS else {}
     unsupported = {name: groups[name].centres[weights[name] == 0] for name in outvoted}
-    used = {name: one for name, one in groups.items() if name not in tainted}
+    used = {name: one for name, one in groups.items() if name not in excluded}
     if len(used) < len(groups):  # they have had a part in the scale, and have supported each other
         weights = checked_weights(used, aggregation(used, profile, rng))
     used = {name: one for name, one in used.items() if weights[name].any()}
@@ -104,16 +106,22 @@ def merge(
     )
     given = np.zeros((len(used), len(particles.counts)), np.float32)
     np.add.at(given, (pool.owners[kept], labels), shares)
-    return Merged(field, dict(zip(used, given, strict=True)), tainted, unsupported)
+    return Merged(field, dict(zip(used, given, strict=True)), excluded, unsupported)
 
 
 def checked_weights(groups: Mapping[str, Groups], weights: Mapping[str, Array]) -> dict[str, Array]:
-    """What an Aggregation gave, as arrays. Raises ValueError if they are not weights."""
-    checked = {name: np.asarray(weights.get(name, ()), float) for name in groups}
+    """What an Aggregation gave, scaled so that the median gateway's weights are its rows.
+
+    Raises ValueError if they are not weights.
+    """
+    checked, units = {name: np.asarray(weights.get(name, ()), float) for name in groups}, []
     for name, own in checked.items():
         if own.shape != groups[name].counts.shape or not ((own >= 0) & (own < np.inf)).all():
             raise ValueError(f"the aggregation must give each group of {name!r} a weight from 0 up")
-    return checked
+        if own.any():
+            units.append(own.sum() / groups[name].counts[own > 0].sum(dtype=float))
+    unit = np.quantile(units or 1.0, 0.5, method="higher")
+    return {name: own / unit for name, own in checked.items()}
 
 
 def calibrate(
@@ -123,8 +131,8 @@ def calibrate(
     usable = [one for name, one in scores.items() if name in candidate.sources]
     if not usable:
         return None
-    strays = _strays([one.score_counts[0] for one in usable])
-    usable = [one for place, one in enumerate(usable) if place not in strays]
+    outliers = _heavy_tailed([one.score_counts[0] for one in usable])
+    usable = [one for place, one in enumerate(usable) if place not in outliers]
     counts = np.zeros(usable[0].score_counts.shape, np.float32)
     for one, factor in zip(usable, capped([one.n_rows for one in usable], MAX_WEIGHT), strict=True):
         counts += np.float32(factor) * one.score_counts
@@ -143,10 +151,10 @@ def _spreads(particles: Particles, variances: Array) -> Array:
     return spreads.clip(max=FURTHEST).astype(np.float16)
 
 
-def _strays(score_counts: Sequence[Array]) -> Array:
+def _heavy_tailed(score_counts: Sequence[Array]) -> Array:
     """The places of gateways with far more high scores than the others have."""
     beyond = np.cumsum(np.array(score_counts)[:, ::-1], axis=1, dtype=np.float32)
     n_rows = beyond[:, -1:]
-    excess = (beyond - STRAY_FACTOR * n_rows * corroborated(beyond / n_rows)).max(axis=1)
+    excess = (beyond - TAIL_FACTOR * n_rows * corroborated(beyond / n_rows)).max(axis=1)
     worst = np.argsort(-excess)[: n_dishonest(len(excess))]
-    return worst[excess[worst] > np.maximum(STRAY_ROWS, STRAY_SHARE * n_rows[worst, 0])]
+    return worst[excess[worst] > np.maximum(TAIL_ROWS, TAIL_SHARE * n_rows[worst, 0])]

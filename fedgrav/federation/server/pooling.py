@@ -14,6 +14,7 @@ from fedgrav.gravity.metric import whitener
 from fedgrav.numerics.compiled import Array
 
 LEEWAY = 2  # times what enough others claim: the most that a gateway adds to a column's spread
+LEAD = 1.2  # and times what the second widest claims
 MIN_GATEWAYS = 5  # of fewer, the widest may well be the only one to have seen all that is normal
 CONSTANT, RARE_SPREAD = 1e-4, 1.0  # after asinh: a column that most find constant may vary so much
 MAX_SPREAD = 30  # times the mean group's
@@ -27,11 +28,9 @@ class Pool(NamedTuple):
 
     mean: Array
     deviation: Array
-    scaling: Scaling
     whitener: Array
     spread: float  # of rows around their groups
-    reaches: Array  # (n_gateways, 2, width): how far below and above the mean each one's rows go
-    limits: Array  # (2, width): the lowest and highest of those that are believed
+    limits: Array  # (2, width): how low and how high rows go
     owners: Array  # each group's place among the gateways
     weights: Array
     centres: Array
@@ -52,15 +51,14 @@ class Pool(NamedTuple):
         scaling = Scaling.of(mean, deviation, profile.n_numeric)
 
         claimed = known * np.sqrt(within)
-        local = np.minimum(claimed, _most_believed(claimed, known)) / scaling.scale
+        local = np.minimum(claimed, _spread_cap(claimed, known)) / scaling.scale
         scatter = _scatter(gateways, local * np.sqrt(totals / totals.sum())[:, None])
         metric = whitener(scatter)
         spread = float(np.sum(metric * (scatter @ metric)))
 
         limits = np.array([one.limits for one in gateways])
         reaches = known[:, None] * np.maximum(_OUTWARD * (limits - mean), 0)
-        furthest = np.minimum(reaches.max(axis=0), _most_believed(reaches, known[:, None]))
-        reaches = np.where(known[:, None], reaches, furthest) / scaling.scale
+        furthest = np.minimum(reaches.max(axis=0), _spread_cap(reaches, known[:, None]))
         limits = _OUTWARD * (furthest / scaling.scale).clip(max=FURTHEST)
 
         owners = np.repeat(np.arange(len(gateways)), [len(part) for part in weights])
@@ -71,20 +69,8 @@ class Pool(NamedTuple):
         diagonal = variance @ (metric**2).sum(axis=1)
         spreads = spread * np.minimum(diagonal / (np.average(diagonal, 0, weight) or 1), MAX_SPREAD)
         scaled = scaled.clip(-FURTHEST, FURTHEST)
-        return cls(
-            mean,
-            deviation,
-            scaling,
-            metric,
-            spread,
-            reaches,
-            limits,
-            owners,
-            weight,
-            scaled,
-            variance,
-            spreads,
-        )
+        groups = owners, weight, scaled, variance, spreads
+        return cls(mean, deviation, metric, spread, limits, *groups)
 
 
 def _moments(centres: Array, variances: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -102,23 +88,25 @@ def _pooled_moments(
     middle = np.ma.median(np.ma.array(means, mask=~known), axis=0).filled(0)
     offsets = known * (means - middle)
     reaches = np.hypot(offsets, known * deviations)
-    limit = _most_believed(reaches, known)
+    limit = _spread_cap(reaches, known)
     shift = (weights * offsets.clip(-limit, limit)).sum(axis=0)
     variance = (weights * np.minimum(reaches, limit) ** 2).sum(axis=0) - shift**2
     deviation = np.sqrt(np.maximum(variance, 0))
     return middle + shift, deviation
 
 
-def _most_believed(spreads: Array, known: Array) -> Array:
+def _spread_cap(spreads: Array, known: Array) -> Array:
     """For each column, the most that a gateway's spread (n_gateways, ..., width) counts for.
 
+    Attacks that are too few or too scattered to fill a group pass the vote, and are held back here.
     Gateways that lack a column, or in whose few rows it has not varied, contradict nobody.
     """
     if len(spreads) < MIN_GATEWAYS:
         widest: Array = spreads.max(axis=0)
         return widest
-    usual = corroborated(np.where(known, spreads, spreads.max(axis=0)))
-    return np.where(usual > CONSTANT, LEEWAY * usual, RARE_SPREAD)
+    claims = np.where(known, spreads, spreads.max(axis=0))
+    usual, second = corroborated(claims), np.sort(claims, axis=0)[-2]
+    return np.where(usual > CONSTANT, np.minimum(LEEWAY * usual, LEAD * second), RARE_SPREAD)
 
 
 def _scatter(gateways: Sequence[Groups], deviations: Array) -> Array:

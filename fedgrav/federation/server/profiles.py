@@ -40,7 +40,7 @@ class FleetProfile:
     def fields_for(self, gateway: str, has_newcomers: bool) -> frozenset[int]:
         """The ids of the fields of a gateway's own kinds, and of all published if it needs them."""
         kinds = self.candidates + self.published
-        own = [kind for kind in kinds if gateway in kind.sources or gateway in kind.tainted]
+        own = [kind for kind in kinds if gateway in kind.sources or gateway in kind.excluded]
         others = self.published if has_newcomers or not own else ()
         return frozenset(kind.field.id for kind in (*own, *others))
 

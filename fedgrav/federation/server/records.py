@@ -15,7 +15,7 @@ from fedgrav.storage.codec import Document, versioned
 class MergedRecord:
     field: FleetField
     sources: dict[str, np.ndarray]
-    tainted: dict[str, float]
+    excluded: dict[str, float]
     unsupported: dict[str, np.ndarray]
     is_minority: bool
     score_counts: np.ndarray | None

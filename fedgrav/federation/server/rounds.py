@@ -29,7 +29,7 @@ class Audience(NamedTuple):
 @codec.stored_as(FleetStateRecord)
 @dataclass(frozen=True)
 class FleetState:
-    """All that the server knows. An absent gateway's last summary stands."""
+    """All that the server knows. It keeps using an absent gateway's last summary."""
 
     seed: int
     round: int = 0
