@@ -79,7 +79,7 @@ def demo(seed: int, out: Path) -> None:
     )
     with loading():
         from fedgrav.simulation import tables
-        from fedgrav.simulation.conclusions import conclusions
+        from fedgrav.simulation.demo import conclusions
         from fedgrav.simulation.plan import Plan
 
     results = _run(plan := Plan(seed=seed), out)

@@ -24,7 +24,7 @@ from fedgrav.pages.overview import BLANK, HOT, QUIET, WARM
 from fedgrav.pages.page import Card, Details, Fact, HeatMap, Lane, Page, Section, Verdict, write
 from fedgrav.pages.series import Lanes, Scored, excerpts
 from fedgrav.pipeline import Incident
-from fedgrav.simulation import conclusions, curves
+from fedgrav.simulation import conclusions, curves, demo, faults
 from fedgrav.simulation.hooks import SimulationHooks
 from fedgrav.simulation.plan import Plan
 from fedgrav.simulation.remote_page import remote_page
@@ -80,7 +80,7 @@ def page(plan: Plan, results: Results, state: FleetState) -> Page:
         views=conclusions.gateway_views(table),
         has_dates=not clock.counts,
         sections=[
-            *([conclusions.planted(plan.holdings, results, clock)] if plan.is_demo else []),
+            *([demo.planted(plan.holdings, results, clock)] if plan.is_demo else []),
             Section("Every gateway", "Alone → federated. Those that lose come first.", [table]),
             *_gains(results, plan.are_streams),
             *curves.sections(results),
@@ -196,7 +196,7 @@ def _lane(name: str, results: Results, excess: dict[str, int]) -> Lane:
         return Lane(name, rank, "incidents", tone, (), f"{len(own.incidents):,} in all")
     if name in excess:
         return Lane(name, 2 + excess[name], "alarms", "bad", (), counted(excess[name], "row"))
-    if (recall := own.federated.recall) is not None and recall < conclusions.CAUGHT:
+    if (recall := own.federated.recall) is not None and recall < faults.CAUGHT:
         return Lane(name, 1, "missed attacks", "doubt", (), f"recall {recall:.0%}")
     return Lane(name, 0, "quiet", "good", ())
 

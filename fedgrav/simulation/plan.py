@@ -128,7 +128,12 @@ class Plan:
 
     @cached_property
     def are_streams(self) -> bool:
-        return self.is_demo or self.settings.window_for(self.source.timed, 1.0) is not None
+        """Whether rows are replayed in their order: timed readings, or each site's flow log."""
+        if self.is_demo:
+            return True
+        are_logs = all(rows.flows is not None for rows in self.source.batches.values())
+        are_sites = are_logs and self._n_dealt in (None, 1) and not self._option_for_rows
+        return self.settings.window_for(self.source.timed or are_sites, 1.0) is not None
 
     @cached_property
     def holdings(self) -> list[Holdings]:
@@ -171,14 +176,19 @@ class Plan:
     def _option_for_rows(self) -> str | None:
         return next((name.replace("_", "-") for name in _FOR_ROWS if getattr(self, name)), None)
 
+    @property
+    def _n_dealt(self) -> int | None:
+        """How many gateways the rows are dealt to, or None if the data says whose they are."""
+        is_lone_file = bool(self.data) and not self.node and len(self.source.batches) == 1
+        return self.nodes or (USUAL_GATEWAYS if self.partition or is_lone_file else None)
+
     def _gateways(self, rng: np.random.Generator) -> Iterator[tuple[str, Batch]]:
         """As the data has them, or else dealt out: streams by device, or in stretches."""
         batches = self.source.batches
-        is_lone_file = bool(self.data) and not self.node and len(batches) == 1
-        if not (self.nodes or self.partition or is_lone_file):
+        if not (count := self._n_dealt):
             yield from batches.items()
             return
-        rows, count = concatenate(list(batches.values())), self.nodes or USUAL_GATEWAYS
+        rows = concatenate(list(batches.values()))
         if not self.are_streams:
             homes = partitions.deal(rows, count, self.partition or "iid", rng, self.seed)
         elif rows.devices is not None and (n_devices := len(rows.devices.categories)) > 1:
@@ -213,7 +223,8 @@ def _check_share(name: str, value: object, interval: str) -> None:
 
 
 def _places(batch: Batch) -> Array:
-    """How far through its device's rows each row is, from 0 toward 1."""
-    devices = pd.Series(0 if batch.devices is None else batch.devices.codes, range(len(batch)))
+    """How far through its device's rows, or its flow log, each row is, from 0 toward 1."""
+    codes = 0 if batch.devices is None or batch.are_flows else batch.devices.codes
+    devices = pd.Series(codes, range(len(batch)))
     rows = devices.groupby(devices)
     return (rows.cumcount() / rows.transform("size")).to_numpy()

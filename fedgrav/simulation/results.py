@@ -147,3 +147,9 @@ def mean_figure(assessments: list[Assessment], side: str, figure: str) -> float 
     values = [getattr(getattr(one, side), figure) for one in paired or assessments]
     values = [value for value in values if value is not None]
     return float(np.mean(values)) if values else None
+
+
+def alone_and_federated(assessments: list[Assessment], figure: str, spec: str) -> str:
+    """Both means of a figure, formatted by `spec`, with an arrow between them."""
+    means = (mean_figure(assessments, side, figure) for side in ("alone", "federated"))
+    return " → ".join("-" if mean is None else format(mean, spec) for mean in means)

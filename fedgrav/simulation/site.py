@@ -49,7 +49,7 @@ class SiteState:
 
 
 class SimulatedSite:
-    """Streams are tested as they are learnt, and independent rows by a fixed model."""
+    """Streams and flow logs are tested as they are learnt; independent rows by a fixed model."""
 
     def __init__(
         self,
@@ -61,7 +61,9 @@ class SimulatedSite:
         """With no `state`, it learns the history."""
         self.name, self.history, self.test = holdings.name, holdings.history, holdings.test
         window = settings.window_for(self.history.times is not None, np.nan)
-        self._profile = Profile(infer_columns(self.history.readings), window_length(window))
+        self._is_stream = window is not None
+        length = 0 if self.history.are_flows else window_length(window)
+        self._profile = Profile(infer_columns(self.history.readings), length)
         self.state = state or SiteState(
             Pipeline(settings, member=FederationClient(settings.seed)), Figures()
         )
@@ -149,7 +151,7 @@ class SimulatedSite:
         history, pipeline = self.history, self.pipeline
         if not len(history):
             return
-        if not self._profile.window:  # one detector takes them, whatever device each came from
+        if not self._is_stream:  # one detector takes them, whatever device each came from
             history = replace(history, devices=None, times=None, are_flows=False)
         if history.devices is None and len(history) >= MIN_ROWS:
             pipeline.devices[""] = device = Device.named("")
@@ -174,7 +176,7 @@ class SimulatedSite:
         if not len(test):
             return Figures(), []
         is_attack, is_normal = attacks_and_normals(test)
-        if not self._profile.window:
+        if not self._is_stream:
             if (detector := self.detector()).rows_needed:
                 return Figures(), []
             scores = detector.anomaly_score(test.readings[list(self.profile.columns.names)])
@@ -207,6 +209,8 @@ def _decoded(model: bytes) -> FleetModel:
 def _rows_of(incident: Incident, test: Batch) -> Array:
     last = test.lines.max() if incident.is_open else incident.last_line
     rows: Array = (incident.first_line <= test.lines) & (test.lines <= last)
+    if test.flows is not None:  # a host is at either end
+        return rows & (test.flows[["source", "destination"]] == incident.device).any(axis=1).values
     return rows if test.devices is None else rows & (test.devices == incident.device)
 
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedgrav.simulation import comparison
-from fedgrav.simulation.results import Assessment, Results, mean_figure
+from fedgrav.simulation.results import Assessment, Results, alone_and_federated, mean_figure
 from fedgrav.text import counted, listed, printable
 
 MOST_GATEWAYS = 30
@@ -23,7 +23,7 @@ _FIGURES = {
     "auc": ("AUC", ".3f"),
     "recall": ("recall", ".0%"),
     "false_alarms": ("false alarms", ".2%"),
-    "false_incidents": ("false incidents", ".2g"),
+    "false_incidents": ("false incidents", ".3g"),
 }
 _UNLABELLED_FIGURES = {"alarms": ("alarms", ".2%"), "incidents": ("incidents", ".3g")}
 
@@ -100,13 +100,7 @@ def gateway_rows(results: Results, most: int) -> list[list[str]]:
 
     def row(name: str, assessments: list[Assessment], n_bytes: float) -> list[str]:
         learnt = np.mean([one.rows_learnt for one in assessments])
-        pairs = [
-            " → ".join(
-                _format(mean_figure(assessments, side, figure), spec)
-                for side in ("alone", "federated")
-            )
-            for figure, (_, spec) in figures.items()
-        ]
+        pairs = [alone_and_federated(assessments, one, spec) for one, (_, spec) in figures.items()]
         return [name, f"{learnt:,.0f}", *pairs, f"{n_bytes:,.0f}"]
 
     shown = list(results.gateways.items())[:most]
@@ -127,11 +121,8 @@ def gateway_rows(results: Results, most: int) -> list[list[str]]:
 
 
 def _percentages(figures: dict[str, Any]) -> list[str]:
-    return [_format(value, ".1%") for name, value in figures.items() if name != "rows"]
-
-
-def _format(value: float | None, spec: str) -> str:
-    return "-" if value is None else format(value, spec)
+    shares = (share for name, share in figures.items() if name != "rows")
+    return ["-" if share is None else f"{share:.1%}" for share in shares]
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[list[str]]) -> Table:

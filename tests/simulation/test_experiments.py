@@ -13,8 +13,10 @@ from fedgrav import simulate
 from fedgrav.simulation.autoencoder import FedAvgAutoencoder
 from fedgrav.simulation.comparison import Evaluation, compare
 from fedgrav.simulation.experiment import run_plan
+from fedgrav.simulation.page import write_results
 from fedgrav.simulation.plan import MOST_SHARED_ROWS, Plan
 from fedgrav.simulation.results import Figures
+from tests.hosts.traffic import DAY, home, write_zeek
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of infected gateways
 
@@ -220,3 +222,36 @@ def test_fedavg_learns_what_each_gateway_holds_if_it_takes_part():
 def test_an_impossible_experiment_is_refused(choices, message):
     with pytest.raises(ValueError, match=message):
         simulate({"a": traffic(100)}, **choices)
+
+
+def test_an_aggregations_weights_may_be_on_any_scale():
+    def scores(scale):
+        def by_rows(groups, profile, rng):
+            return {name: scale * own.counts for name, own in groups.items()}
+
+        rows = traffic(1500)
+        fleet = simulate(
+            rows, rows.pop("label"), 2, 0, nodes=3, test_fraction=0.2, aggregation=by_rows
+        )
+        return np.concatenate(list(fleet.scores().values()))
+
+    np.testing.assert_allclose(scores(2**-12), scores(1))
+
+
+def test_each_sites_flow_log_is_replayed_to_its_hosts_unless_its_rows_are_dealt(tmp_path):
+    (sites := tmp_path / "sites").mkdir()
+    for seed in range(2):
+        log = home(3, seed)
+        log.add(log.every(600, 2.5 * DAY), "10.0.0.2", "203.0.113.1", 443)
+        flows = log.frame()
+        is_beacon = flows["id.resp_h"] == "203.0.113.1"
+        write_zeek(
+            flows.assign(label=np.where(is_beacon, "beacon", "normal")), sites / f"{seed}.log"
+        )
+    hooks = run_plan(plan := Plan(str(sites), rounds=2))[1]
+    for one in hooks.results.gateways.values():
+        assert [incident.device for incident in one.incidents] == ["10.0.0.2"]
+        assert one.federated.false_incidents == 0
+    assert "203.0.113.1" in write_results(tmp_path, plan, hooks).read_text()
+    assert not Plan(str(sites), nodes=3).are_streams
+    assert not Plan(str(sites), window="none").are_streams
