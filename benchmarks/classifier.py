@@ -45,7 +45,11 @@ def take(labelled: Labelled, rows: Any) -> Labelled:
 
 
 def split(labelled: Labelled, seed: int) -> tuple[Labelled, Labelled]:
-    """60% to train on and 40% to test on, shuffled, of the classes with 150 rows or more."""
+    """60% to train on and 40% to test on, shuffled, of the classes with 150 rows or more.
+
+    N-BaIoT's gafgyt_tcp and gafgyt_udp are one class. They differ only in the jitter columns,
+    which hold the time of capture.
+    """
     classes = np.where(labelled.classes == "gafgyt_udp", "gafgyt_tcp", labelled.classes)
     _, which, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(sizes[which] >= MIN_CLASS_ROWS))
@@ -74,21 +78,20 @@ def figures(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
 
 
 def accuracy(data: Path) -> pd.DataFrame:
-    """Each data set over 10 gateways, and pooled, with how often the classifier is sure."""
+    """Each data set over 10 gateways, with how often the classifier is sure."""
     records = []
     for name, load in datasets.PAPER_SETS.items():
         for seed in SEEDS:
             train, test = split(load(data), seed)
-            pooled = AttackClassifier(random_state=seed).fit(train.readings, train.classes)
-            fleets = {f"{n} rounds": dealt(train, n, seed) for n in (5, 15)}
-            models = {model: (fleet.classifier, fleet.bytes_up) for model, fleet in fleets.items()}
-            for model, (classifier, n_bytes) in (models | {"pooled": (pooled, np.nan)}).items():
-                found, is_normal = classifier.identify(test.readings), test.classes == "normal"
+            for rounds in 5, 15:
+                fleet, is_normal = dealt(train, rounds, seed), test.classes == "normal"
+                found = fleet.classifier.identify(test.readings)
                 record = figures(test.classes, found["name"].to_numpy())
                 record["sure, normal"] = found["is_sure"][is_normal].mean()
                 record["sure, attacks"] = found["is_sure"][~is_normal].mean()
-                records.append({"data": name, "model": model, **record, "kB up": n_bytes / 1e3})
-    return mean_by(records, "data", "model")
+                record["kB up"] = fleet.bytes_up / 1e3
+                records.append({"data": name, "rounds": rounds, **record})
+    return mean_by(records, "data", "rounds")
 
 
 def peers(data: Path) -> pd.DataFrame:
@@ -158,7 +161,9 @@ def left_out(data: Path) -> pd.DataFrame:
             shares = {word: np.mean(called == word) for word in ("unknown", "normal")}
             shares["another attack"] = 1 - sum(shares.values())
             records.append({"data": name, "left out": attack, **shares})
-    return mean_by(records, "data", "left out")
+    table = mean_by(records, "data", "left out")
+    table.loc[("mean", ""), :] = table.mean()
+    return table
 
 
 def from_incidents(data: Path) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The paper's comparison on WSN-DS."""
 
 import pickle
-import tracemalloc
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -133,15 +132,4 @@ def fuzzy_weights(data: Path) -> pd.DataFrame:
     return mean_by(records, "labels", "weights")
 
 
-def clustering_cost(data: Path) -> pd.DataFrame:
-    """DKFCM on every row of WSN-DS: its time, and the most memory that it allocates."""
-    readings = datasets.wsn_ds(data).readings
-    rows = Table(readings, infer_columns(readings)).encode()
-    tracemalloc.start()
-    seconds = timed(DKFCM(random_state=0).fit, rows)[1]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return pd.DataFrame([{"rows": len(rows), "seconds": seconds, "MB": peak / 1e6}])
-
-
-TABLES = comparison, fuzzy_weights, clustering_cost
+TABLES = comparison, fuzzy_weights

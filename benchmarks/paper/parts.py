@@ -1,6 +1,6 @@
 """The gravity paper's ablation (its section 3.5): what each part is worth."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.datasets import Split
-from benchmarks.fleet import SKEWED, experiment, tested
+from benchmarks.fleet import SKEWED, tested
 from benchmarks.measures import mean_by
 from benchmarks.paper import synthetic
 from benchmarks.paper.metrics import quality
@@ -20,8 +20,6 @@ from fedgrav import Detector, simulate
 SEEDS = range(10)
 FITTED, TESTED = 10_000, 2_000
 
-Variants = Callable[[Split, int], Iterator[tuple[str, np.ndarray]]]
-
 
 def _splits(data: Path, seed: int, dirty: bool) -> Iterator[tuple[str, Split]]:
     sets = {name: datasets.PAPER_SETS[name](data) for name in synthetic.SOURCES}
@@ -29,15 +27,15 @@ def _splits(data: Path, seed: int, dirty: bool) -> Iterator[tuple[str, Split]]:
         yield name, datasets.split(labelled, seed, dirty, FITTED, TESTED)
 
 
-def _table(data: Path, variants: Variants) -> pd.DataFrame:
-    """Each variant's AUC on each set, its mean F1, and its rank by AUC over sets and seeds."""
+def ablation(data: Path) -> pd.DataFrame:
+    """One detector without each part: AUC on each set, mean F1, and mean rank over ten seeds."""
     tables = {}
     for history in "clean", "dirty":
         runs = pd.DataFrame(
             {"data": name, "seed": seed, "variant": variant, **quality(scores, split.is_attack)}
             for seed in SEEDS
             for name, split in _splits(data, seed, history == "dirty")
-            for variant, scores in variants(split, seed)
+            for variant, scores in _without_each_part(split, seed)
         )
         auc = runs.pivot_table("AUC", ["data", "seed"], "variant", sort=False)
         by_set = auc.groupby("data", sort=False).mean().T.assign(mean=auc.mean())
@@ -58,22 +56,6 @@ def _without_each_part(split: Split, seed: int) -> Iterator[tuple[str, np.ndarra
         yield name, scores
 
 
-def _with_and_without_a_fleet(split: Split, seed: int) -> Iterator[tuple[str, np.ndarray]]:
-    fleet = experiment(split, seed, **SKEWED)
-    for detector in "pooled", "federated", "alone":
-        yield from ((detector, scores) for scores in fleet.scores(detector).values())
-
-
-def ablation(data: Path) -> pd.DataFrame:
-    """ROC AUC of one detector without each part, over ten seeds. Rank 1 is the best."""
-    return _table(data, _without_each_part)
-
-
-def federation(data: Path) -> pd.DataFrame:
-    """The mean ROC AUC of ten skewed gateways on the whole fleet's traffic, over ten seeds."""
-    return _table(data, _with_and_without_a_fleet)
-
-
 def fleet_ablation(data: Path) -> pd.DataFrame:
     """A skewed fleet's newcomer after five rounds, without each of the loops that it feeds back."""
     records = []
@@ -88,4 +70,4 @@ def fleet_ablation(data: Path) -> pd.DataFrame:
     return mean_by(records, "variant")
 
 
-TABLES = ablation, federation, fleet_ablation
+TABLES = ablation, fleet_ablation
