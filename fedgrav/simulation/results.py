@@ -124,7 +124,7 @@ class Results:
             lines.append('No detector learnt a row: none is unlabelled or labelled "normal".')
         kept: dict[str, list[str]] = defaultdict(list)
         for gateway, assessment in self.gateways.items():
-            for name in assessment.kept_home:
+            for name in sorted(assessment.kept_home.keys() - {NORMAL}):
                 kept[name].append(gateway)
         for name, homes in kept.items():
             where = f"gateway {homes[0]!r}" if len(homes) == 1 else counted(len(homes), "gateway")
