@@ -56,7 +56,7 @@ class Verdict(NamedTuple):
     alarm: tuple[str, Episode, tuple[float, ...]] | None = None
 
 
-# A usual flow to a known peer; any other that is calm; and one that no host has judged.
+# A flow that its host vouches for; any other that is calm; and one that no host has judged.
 KNOWN, UNKNOWN, UNHOSTED = Verdict("known"), Verdict("unknown"), Verdict("unhosted")
 
 
@@ -177,7 +177,9 @@ class _Case:
             service.learn(values[:PEERS] + service.peaks[PEERS:] if host.episodes else values)
             if self.is_bulk:
                 service.hours.add(self.flow.time)
-        return UNKNOWN if contact.is_new else KNOWN
+        # A new outside peer that answers, within the limits, is a cloud's or a browser's next.
+        is_plain = service.direction == OUTBOUND and not (self.flow.failed or self.is_bulk)
+        return KNOWN if is_plain or not contact.is_new else UNKNOWN
 
     def _other_clients(self) -> list[str]:
         clients = self.server.clients.get(self.flow.port, []) if self.server else []

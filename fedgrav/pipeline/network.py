@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from fedgrav.detection.reasons import Reason
 from fedgrav.hosts.addresses import subnet_of
+from fedgrav.hosts.constants import SHORT
 from fedgrav.hosts.episodes import Episode
 from fedgrav.hosts.host import Host
 from fedgrav.hosts.permits import Permit, Permits
@@ -24,10 +25,9 @@ from fedgrav.pipeline.incidents import (
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.text import counted, duration
-from fedgrav.units import DAY, HOUR, MINUTE
+from fedgrav.units import DAY, HOUR
 
 EPISODE = "episode"  # the topic of its key, beside NEW_HOST and SILENCE
-SWEEP = 5 * MINUTE
 ARRIVAL = HOUR  # for which a new host's incident gathers its peers
 LONGER_SILENCE = 2  # what accepting a silence allows, in its own length
 OWNER = Owner(is_flow_log=True)
@@ -116,7 +116,7 @@ class Network:
     def sweep(self, learning: float, line: int, log: IncidentLog, row: int) -> None:
         """Close what is over, and miss the hosts that are overdue."""
         site, now = self.site, self.site.clock.now
-        is_new_hour, self.next_sweep = now // HOUR > (self.next_sweep - SWEEP) // HOUR, now + SWEEP
+        is_new_hour, self.next_sweep = now // HOUR > (self.next_sweep - SHORT) // HOUR, now + SHORT
         self._end_before(now, log, row)
         for host in () if self.is_teaching else self.hosts.values():
             key = IncidentKey(SILENCE, host.address, OWNER) if host.is_missing else None
@@ -145,7 +145,7 @@ class Network:
 
     def tick(self, now: float, learning: float, log: IncidentLog) -> None:
         """Close what is over although no flow has come to show it, and miss the flows."""
-        if (feed := self.feed) and (quiet := now - feed.heard) > SWEEP:
+        if (feed := self.feed) and (quiet := now - feed.heard) > SHORT:
             self._end_before(self.site.clock.now + quiet, log, 0)
             if quiet > feed.limit and feed.span >= learning:
                 self._miss_everyone(feed, quiet, log)

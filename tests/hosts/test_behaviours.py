@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fedgrav.hosts.wording import advice
+from fedgrav.pipeline import Pipeline, Settings
 from fedgrav.pipeline.incident_json import as_record, from_record
 from fedgrav.pipeline.wording import describe
 from tests.hosts.traffic import (
@@ -252,3 +253,11 @@ def test_a_few_new_inside_peers_on_a_usual_port_are_lateral_movement(watch):
     log.add(log.every(HOUR), "10.0.0.1", "10.0.5.5", 445)
     log.add(1.5 * DAY + 40 * np.arange(6), "10.0.0.1", [f"10.0.1.{n}" for n in range(6)], 445)
     assert told(watch(log).until()) == [("10.0.0.1", "lateral movement")]
+
+
+def test_browsing_that_begins_after_a_quiet_night_leaves_its_scores_calm(batch_of):
+    log = Log(2)
+    log.device("10.0.0.1", "192.0.2.1", 20)
+    browse(log, "10.0.1.1")
+    scores, events = Pipeline(Settings(flows=True)).feed(batch_of(log))
+    assert not events and np.mean(scores > 0.5) < 0.02
