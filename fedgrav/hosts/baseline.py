@@ -168,6 +168,8 @@ def share_limits(of_host: Collection[Baseline]) -> None:
     """
     for browsing in [one for one in of_host if one.is_browsing]:
         for one in of_host:
-            is_web = (one.direction, one.protocol) == (OUTBOUND, "tcp")
-            for k in (SENT, NEW_SENT, PEERS) if is_web else (SENT,) * (one.direction == INSIDE):
-                one.limits[k] = max(one.limits[k], browsing.limits[k])
+            if (one.direction, one.protocol) == (OUTBOUND, "tcp"):
+                for k in SENT, NEW_SENT, PEERS:
+                    one.limits[k] = max(one.limits[k], browsing.limits[k])
+            elif one.direction == INSIDE:
+                one.limits[SENT] = max(one.limits[SENT], browsing.limits[SENT])
