@@ -84,6 +84,7 @@ class Detector(OutlierDetector):
 
     online_: OnlineDetector
     _first_rows: tuple[dict[str, Any], ...] = ()  # they wait, since one may not show every column
+    _later_rows: list[Array]  # independent ones, which are learnt together once they fill a block
 
     def __init__(
         self,
@@ -141,7 +142,7 @@ class Detector(OutlierDetector):
     def watch(self, X: Any) -> Array:
         """Score each row, then learn it, as if they came one at a time. NaN while warming up."""
         with self._lock:
-            self._learn_first_rows()
+            self._learn_waiting()
             if not hasattr(self, "online_"):
                 self._hold(self._untaught(frame := as_frame(X), np.inf), frame.columns)
             blocks = self.online_.watch(self._table(X), self.false_alarm_rate)
@@ -155,6 +156,7 @@ class Detector(OutlierDetector):
         """
         self._check_ready()
         with self._lock:
+            self._learn_waiting()
             self.online_.accept(self._table(X).rows(), self.false_alarm_rate)
         return self
 
@@ -202,18 +204,20 @@ class Detector(OutlierDetector):
                 values = record_values(row, online.profile.columns)
                 if online.profile.window:
                     online.take(online.judge(Rows(values, stamp_of(row))), rate)
-                else:  # it is scored later, together with others
-                    online.learn(compressed(values, len(online.profile.columns.numeric)), rate)
+                    return
+                self._later_rows.append(values)
+                if online.reservoir is None or len(self._later_rows) >= online.room(rate):
+                    self._learn_waiting()
                 return
             is_last = self.rows_needed == 1
             self._first_rows = (*self._first_rows, as_record(row))
             if is_last:
-                self._learn_first_rows()
+                self._learn_waiting()
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that was learnt. It includes rows, so only the file's owner can read it."""
         with self._lock:
-            self._learn_first_rows()
+            self._learn_waiting()
             if not hasattr(self, "online_"):
                 self._check_ready()
             seed = self.random_state if isinstance(self.random_state, int) else None
@@ -253,13 +257,18 @@ class Detector(OutlierDetector):
         kinds = check_overrules([*(self.kinds or {}).items()])
         return detector_for(frame, window, seed, check_scorers(self.scorers), kinds)
 
-    def _learn_first_rows(self) -> None:
+    def _learn_waiting(self) -> None:
         if rows := self._first_rows:
             self._first_rows = ()
             self.watch(list(rows))
+        elif hasattr(self, "online_") and self._later_rows:
+            values, self._later_rows = np.concatenate(self._later_rows), []
+            vectors = compressed(values, len(self.online_.profile.columns.numeric))
+            self.online_.learn(vectors, self.false_alarm_rate)
 
     def _hold(self, online: OnlineDetector, names: Collection[str]) -> None:
         self.online_, self.names_, self.n_features_in_ = online, tuple(names), len(names)
+        self._later_rows = []
 
     def _table(self, X: Any) -> Table:
         profile = self.online_.profile

@@ -14,7 +14,7 @@ from fedgrav.detection.fitting import TrainingSet, fit_model
 from fedgrav.detection.fleet import FleetView, Sharing, fleet_part, like_view, views_that_fit
 from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
-from fedgrav.detection.rules import RowRules
+from fedgrav.detection.rules import GROWTH, RowRules
 from fedgrav.detection.scorers import fit_scorer
 from fedgrav.detection.stream_rules import StreamRules
 from fedgrav.features.clock import TIME
@@ -29,7 +29,6 @@ from fedgrav.streams.stream import Judged
 MOST_WAITING = 64
 RECENT_ROWS = 1024
 SAMPLE_ROWS = 512
-WARM_UP_GROWTH = 3  # a detector that is warming up is fitted again when its rows have trebled
 
 
 @dataclass
@@ -155,7 +154,7 @@ class OnlineDetector:
     def room(self, rate: float) -> int:
         """How many more rows can be learnt before the model may change."""
         if self.warm_up is not None:
-            due = max(self.rules.first_fit(rate), WARM_UP_GROWTH * self.fitted_at)
+            due = max(self.rules.first_fit(rate), (1 + GROWTH) * self.fitted_at)
             return max(min(due, self.rules.warm_up_rows) - self.n_seen, 1)
         assert self.reservoir is not None
         return self.rules.block_rows(self.reservoir, self.fitted_at) - self.block.n_rows

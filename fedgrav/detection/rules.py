@@ -17,7 +17,7 @@ from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
 from fedgrav.numerics.sampling import sampling_keys
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
-MOST_THINNING = 3  # a full reservoir takes in ever fewer of the rows, down to one in this many
+GROWTH = 3  # the wait for a refit, in multiples of the rows so far
 MOSTLY = 0.75
 MOST_CELLS = 4_000_000
 BLOCK_RANGE = 16, 256
@@ -53,7 +53,7 @@ class RowRules:
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
         """Which of the rows that came since the last refit to remember."""
-        return sampling_keys(arrivals) * min(fitted_at / self.capacity, MOST_THINNING) < 1
+        return sampling_keys(arrivals) * min(fitted_at / self.capacity, GROWTH) < 1
 
     def retained(
         self, rivals: Reservoir, rows: Array, since: int, limit: int, rng: np.random.Generator
@@ -78,8 +78,8 @@ class RowRules:
     def is_refit_due(
         self, reservoir: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
-        """When the reservoir would double (treble, while small), or rows in review pile up."""
-        wanted = len(reservoir) * (2 if len(reservoir) <= WARM_UP_ROWS else 1)
+        """When the queue is GROWTH times the reservoir, or full, or rows in review pile up."""
+        wanted = min(GROWTH * len(reservoir), self.capacity)
         return sum(map(len, queue)) >= wanted or are_odd(queue[-4:], rate, len(reservoir), 3)
 
     def settings(

@@ -76,7 +76,8 @@ class StreamDetector(OnlineDetector):
             scored.also_exclude(is_alarm)
             if not is_alarm.all():
                 self.first_rows.append(np.c_[scored.rows.values, scored.rows.stamps][~is_alarm])
-            self.stream.past.pending.clear()  # each fit replays `first_rows` into a new past
+        elif scored.judged:
+            self.stream.take(scored.judged)
         super().take(scored, rate)
 
     def room(self, rate: float) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedgrav.detection.fitting import FitSettings
 from fedgrav.detection.reservoir import Reservoir
-from fedgrav.detection.rules import MILD_ALARM, RowRules, are_odd, is_mostly_odd
+from fedgrav.detection.rules import GROWTH, MILD_ALARM, RowRules, are_odd, is_mostly_odd
 from fedgrav.detection.stretches import stretches
 from fedgrav.features.scaling import Scaling
 from fedgrav.numerics.calibration import FOLDS
@@ -20,11 +20,10 @@ MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100
 LEAST_NEW = 0.4  # of a reservoir, so that drift still shows in the rows since a refit
 TIME_BLOCKS = 6  # in a history, dealt to the folds in turn
-GROWTH_RANGE = 1 / 4, 3  # the wait for a refit, in ages of the stream: under drift, and without
 
 # These are counted in windows.
 WARM_UP_WINDOWS = 8
-WAIT_RANGE = 64, 8192  # what those two waits grow to
+WAIT_RANGE = 64, 8192  # the longest wait for a refit: under drift, and without
 HORIZON = 2**17  # the age at which a reading is 1/e as likely to be remembered
 
 
@@ -81,7 +80,7 @@ class StreamRules(RowRules):
         self, reservoir: Reservoir, queue: list[Reservoir], fitted_at: int, n_seen: int, rate: float
     ) -> bool:
         waited = n_seen - fitted_at
-        if waited < min(fitted_at * GROWTH_RANGE[0], WAIT_RANGE[0] * self.profile.window):
+        if waited < min(fitted_at / (1 + GROWTH), WAIT_RANGE[0] * self.profile.window):
             return False
         return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(reservoir), 5)
 
@@ -90,12 +89,12 @@ class StreamRules(RowRules):
     ) -> FitSettings:
         """Each item counts by how it has moved over time."""
         scaling = Scaling.fit(vectors[reservoir.is_training], self.profile.n_numeric)
-        scale = scaling.scale * stretches(vectors, reservoir.arrivals, self.profile)
+        scale = scaling.scale * stretches(vectors, scaling.centre, reservoir.arrivals, self.profile)
         n_windows = min(len(reservoir), reservoir.arrivals[-1] / self.profile.window)
         return FitSettings(scaling._replace(scale=scale), PARTICLES, n_windows)
 
     def _wait(self, fitted_at: int) -> int:
-        return min(int(GROWTH_RANGE[1] * fitted_at), WAIT_RANGE[1] * self.profile.window)
+        return min(GROWTH * fitted_at, WAIT_RANGE[1] * self.profile.window)
 
 
 def warm_up_rows(window: int) -> int:

@@ -16,9 +16,16 @@ FLATNESS_FLOOR = 0.01  # of the mean energy, or one empty coefficient would make
 def describe(window: Array, wanted: int, scratch: Array, out: Array) -> None:
     """Write the features to `out`, in the order of WINDOW_FEATURES.
 
-    `wanted` has a bit for each; the costly ones are skipped where theirs is not set.
+    `wanted` has a bit for each; one that is not wanted may be left at 0.
     """
-    n, z = len(window), scratch[0]
+    n, z, travel = len(window), scratch[0], 0.0
+    for i in range(n - 1):
+        travel += abs(window[i + 1] - window[i])
+    for k in range(len(out)):
+        out[k] = 0
+    out[5] = travel / (n - 1)
+    if not wanted & 0b111_1111_1101_1111:
+        return
     offset = variance = 0.0
     for i in range(n):
         offset += window[i] - window[0]  # from the first, so that equal readings give exactly 0
@@ -27,14 +34,14 @@ def describe(window: Array, wanted: int, scratch: Array, out: Array) -> None:
         z[i] = window[i] - window[0] - offset
         variance += z[i] * z[i]
     deviation = np.sqrt(variance / n)
-    for k in range(len(out)):
-        out[k] = 0
     out[0] = window[0] + offset
     if deviation < 1e-150:
         return
+    gain = 1 / deviation
     for i in range(n):
-        z[i] /= deviation
-    _steps(z, deviation, out)
+        z[i] *= gain
+    if wanted & 0b000_0010_0100_0000:
+        _turns(z, out)
     if wanted & 0b000_0000_0000_1001:
         _moments(z, deviation, out)
     if wanted & 0b000_0001_1000_0000:
@@ -63,14 +70,13 @@ def _moments(z: Array, deviation: float, out: Array) -> None:
 
 
 @kernel
-def _steps(z: Array, deviation: float, out: Array) -> None:
-    n, travel, turns, crossings = len(z), 0.0, 0, 0
+def _turns(z: Array, out: Array) -> None:
+    n, turns, crossings = len(z), 0, 0
     for i in range(n - 1):
-        travel += abs(z[i + 1] - z[i])
         crossings += (z[i + 1] > 1e-9) != (z[i] > 1e-9)
     for i in range(n - 2):
         turns += (z[i + 2] - z[i + 1]) * (z[i + 1] - z[i]) < 0
-    out[5], out[6], out[9] = deviation * travel / (n - 1), turns / (n - 2), crossings / (n - 1)
+    out[6], out[9] = turns / (n - 2), crossings / (n - 1)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedgrav.features.profile import WINDOW_FEATURES, Profile
 from fedgrav.features.window_kernels import SCRATCH_LINES, describe
-from fedgrav.numerics.compiled import Array, inlined, kernel
+from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.internals import borrowed
 
 STEPS_PER_WINDOW = 4
@@ -60,9 +60,11 @@ def _slide(
 ) -> Array:
     added = len(readings) * (len(sources) - 1)
     vectors = np.empty((len(rows), rows.shape[1] + added))
+    length = readings.shape[1]
+    spare = np.empty(length + TILE_ROWS), np.empty(TILE_ROWS), np.empty((SCRATCH_LINES, length))
     for start in range(0, len(rows), TILE_ROWS):
         tile = slice(start, start + TILE_ROWS)
-        _fill(vectors[tile], rows[tile], (readings, counts, latest), sources, step)
+        _fill(vectors[tile], rows[tile], (readings, counts, latest), sources, step, spare)
     for i in range(len(rows)):
         for k in range(len(readings), rows.shape[1]):
             vectors[i, added + k] = rows[i, k]
@@ -70,18 +72,23 @@ def _slide(
 
 
 @kernel
-def _fill(vectors: Array, rows: Array, state: tuple, sources: Array, step: int) -> None:
+def _fill(
+    vectors: Array, rows: Array, state: tuple, sources: Array, step: int, spare: tuple
+) -> None:
     """Write the features of `rows`, one channel after another. `state` is moved on."""
-    readings, counts, latest = borrowed(state)
+    (readings, counts, latest), (line, levels, scratch) = borrowed((state, spare))
     (channels, length), wanted = readings.shape, 0
     for source in sources:
         wanted |= 1 << source
-    line, scratch = np.empty(length + len(rows)), np.empty((SCRATCH_LINES, length))
     for channel in range(channels):
-        features, end = latest[channel], length
+        features, n_finite = latest[channel], 0
         for k in range(length):
             line[k] = readings[channel, k]
-        behind = counts[channel] - length
+        for i in range(len(rows)):
+            line[length + n_finite] = rows[i, channel]
+            n_finite += abs(rows[i, channel]) < np.inf
+        _recent_means(line, length, levels[:n_finite])
+        behind, place = counts[channel] - length, np.uintp(0)
         due = -behind if behind < 0 else step - behind % step
         for i in range(len(rows)):
             value = rows[i, channel]
@@ -89,25 +96,31 @@ def _fill(vectors: Array, rows: Array, state: tuple, sources: Array, step: int) 
                 for k in range(len(sources)):
                     vectors[i, k * channels + channel] = value if sources[k] == _READING else np.nan
                 continue
-            line[end], end, due = value, end + 1, due - 1
+            features[_LEVEL], change = levels[place], value - line[place + np.uintp(length - 1)]
+            place, due = place + np.uintp(1), due - 1
             if due == 0:
-                window, spare, out = borrowed((line[end - length : end], scratch, features))
-                describe(window, wanted, spare, out)
+                describe(line[place:][:length], wanted, scratch, features[:_READING])
                 due = step
-            features[_READING], features[_CHANGE] = value, value - line[end - 2]
-            features[_LEVEL] = _recent_mean(line, end, length)
+            features[_READING], features[_CHANGE] = value, change
             for k in range(len(sources)):
-                vectors[i, k * channels + channel] = features[sources[k]]
-        counts[channel] += end - length
+                vectors[i, np.uintp(k * channels + channel)] = features[np.uintp(sources[k])]
+        counts[channel] += n_finite
         for k in range(length):
-            readings[channel, k] = line[end - length + k]
+            readings[channel, k] = line[n_finite + k]
 
 
-@inlined
-def _recent_mean(line: Array, end: int, n: int) -> float:
-    """Weights fall in a line from the latest reading, so it is quick to rise and to recover."""
-    start, total = np.uintp(end - n), 0.0
-    for k in range(np.uintp(n)):
-        total += (np.int32(k) + 1.0) * (line[start + k] - line[end - 1])
-    mean: float = line[end - 1] + total / (n * (n + 1) / 2)
-    return mean
+@kernel
+def _recent_means(line: Array, n: int, out: Array) -> None:
+    """Of each window of `n` readings but the first.
+
+    Weights fall in a line from the latest reading, so a mean is quick to rise and to recover.
+    """
+    latest = line[n:]
+    for i in range(len(out)):
+        out[i] = 0
+    for k in range(1, n):
+        earlier, weight = line[k:], 2 * k / (n * (n + 1))
+        for i in range(len(out)):
+            out[i] += weight * (earlier[i] - latest[i])
+    for i in range(len(out)):
+        out[i] += latest[i]

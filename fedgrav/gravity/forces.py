@@ -29,7 +29,7 @@ def among(
     exponent: int,
 ) -> Felt:
     """`near` and `far` are the particles' weights. Each feels `own_shares` of its own density."""
-    traits = np.array([spreads, softening, near, far, own_shares], np.float32)
+    traits = tuple(np.array([spreads, softening, near, far, own_shares], np.float32))
     pulls = squared_distances(positions, panel(positions))
     log_densities, potentials, leaks, total_pulls = _sum_rows(pulls, traits, neighbours, exponent)
     strengths = pulls[:, : len(positions)] @ positions - total_pulls[:, None] * positions
@@ -66,31 +66,32 @@ def steeply(closeness: Any, exponent: int) -> Any:
 
 
 @kernel
-def _sum_rows(squared: Array, traits: Array, neighbours: Array, exponent: int) -> Array:
+def _sum_rows(squared: Array, traits: tuple, neighbours: Array, exponent: int) -> Array:
     """Turns each squared distance into a pull, in place."""
-    spreads, softening, near, far, own_shares = (
-        traits[0],
-        traits[1],
-        traits[2],
-        traits[3],
-        traits[4],
-    )
+    spreads, softening, near, far, own_shares = traits
     n = len(squared)
     sums, steep = np.empty((4, n)), np.empty(n, np.float32)
     for i in range(n):
-        row = squared[i, :n]
+        row, spread = squared[i, :n], spreads[i]
         for j in range(n):
-            row[j] += spreads[i] + softening[j]
+            row[j] += spread + softening[j]
         closest = least(row)[0]
+        for j in range(n):
+            row[j] = np.float32(1) / row[j]
+        for j in range(n):
+            steep[j] = steeply(closest * row[j], exponent)
+        steep[i] *= own_shares[i]
         density = potential = reaching = pull = np.float32(0)
         for j in range(n):
-            inverse, is_own = np.float32(1) / row[j], j == i
-            steep[j] = steeply(closest * inverse, exponent)
-            steep[j] *= own_shares[i] if is_own else np.float32(1)
-            share = far[j] * np.sqrt(inverse)
-            row[j] = np.float32(0) if is_own else share * inverse
-            density, reaching = density + near[j] * steep[j], reaching + steep[j]
-            potential, pull = potential + share, pull + row[j]
+            share = far[j] * np.sqrt(row[j])
+            potential, row[j] = potential + share, share * row[j]
+        row[i] = 0
+        for j in range(n):
+            density, reaching, pull = (
+                density + near[j] * steep[j],
+                reaching + steep[j],
+                pull + row[j],
+            )
         local = steep[i]
         for j in neighbours[i]:
             local += steep[j]

@@ -7,7 +7,7 @@ from fedgrav.features.clock import LINE, TIME
 from fedgrav.pipeline.incidents import Incident
 from fedgrav.pipeline.reasons import plain
 from fedgrav.pipeline.stream_block import StreamBlock
-from fedgrav.streams.ranks import Ranked
+from fedgrav.streams.ranks import Ranked, median
 from fedgrav.streams.timeline import CALM, HIGH, LOW, MEAN
 
 FIRST_ROWS, LATEST_BUCKETS = 400, 24
@@ -24,7 +24,7 @@ def drift_notices(device: str, block: StreamBlock, told: list[str]) -> list[Inci
     first = timeline[: np.searchsorted(timeline.counts.cumsum(), FIRST_ROWS) + 1].values
     low, high = Ranked(first[:, LOW]).quantile(0.01), Ranked(first[:, HIGH]).quantile(0.99)
     latest = timeline[-LATEST_BUCKETS:]
-    level = Ranked(latest.values[:, MEAN]).quantile(0.5)
+    level = median(latest.values[:, MEAN])
     is_far = np.abs(level - (low + high) / 2) > FAR * (high - low) + stream.bounds.floors[:, 0]
     is_far[stream.accepted[:, 0].astype(int)] = False
     stamp, notices = block.judged.stamps[0], []

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.streams.past import Past
-from fedgrav.streams.ranks import RECURRENCES, Ranked, recurring, segment_peaks
+from fedgrav.streams.ranks import RECURRENCES, median, recurring, segment_peaks
 from fedgrav.streams.schedule import (
     ABOVE,
     BELOW,
@@ -117,7 +117,7 @@ def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bo
     )
     for table in schedule, expected:
         table[..., BELOW:] = np.maximum(table[..., BELOW:], floors[:, -1:] / 3)
-    scales = Ranked(expected[..., BELOW : ABOVE + 1]).quantile(0.5)
+    scales = median(expected[..., BELOW : ABOVE + 1])
     noise = np.nan_to_num(scales.min(axis=1, keepdims=True)).astype(float)
     floors[:, 1:] = np.maximum(floors[:, 1:], LEAST_PEAK * noise / np.sqrt(SPANS))
     outside = residuals(separate, expected)
@@ -187,7 +187,7 @@ def _limits(outside: Array, expected: Array, n_segments: int, n_days: float) -> 
     ups = np.concatenate([(high / expected[..., ABOVE])[..., None], means], axis=-1)
     peaks = segment_peaks(np.stack([downs, ups], -1), n_segments)
     least = LEAST_PEAK / np.sqrt([[1], *zip(SPANS)])
-    third, typical = np.fmax([peaks.highest(RECURRENCES), peaks.quantile(0.5)], least)
+    third, typical = np.fmax([peaks.highest(RECURRENCES), peaks.median()], least)
     few = FEW_MARGIN / np.sqrt(
         np.maximum(_n_independent(means), n_days)[:, [0, *range(len(SPANS))], None]
     )
@@ -229,7 +229,7 @@ def running_means(deviations: Array) -> Array:
 
 def _n_independent(series: Array) -> Array:
     """How many independent values a series is worth, by how far its neighbours differ."""
-    centred = np.nan_to_num(series - Ranked(series).quantile(0.5))
+    centred = np.nan_to_num(series - median(series))
     variance, steps = (centred**2).sum(axis=0), (np.diff(centred, axis=0) ** 2).sum(axis=0)
     shares = np.minimum((steps + 1e-9) / (4 * variance + 1e-9), 0.5)
     worth: Array = np.maximum(

@@ -8,7 +8,8 @@ import numpy as np
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.streams.bounds import fit_bounds
-from fedgrav.streams.relations import Relations, fresh_state
+from fedgrav.streams.regression import fresh_state
+from fedgrav.streams.relations import Relations
 from fedgrav.streams.stream import Stream
 from fedgrav.streams.timeline import ALARMED, HIGH, LEFT_OUT, LOW
 

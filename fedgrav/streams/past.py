@@ -45,10 +45,10 @@ class Past:
         peaks = self.peaks.of(np.tile(channels, N_PEAKS))
         return replace(self, timeline=self.timeline.of(channels), peaks=peaks)
 
-    def add(self, times: Array, signals: Array, steady: Array, flags: Array) -> None:
+    def add(self, times: Array, signals: Array, origin: Array, moves: Array, flags: Array) -> None:
         if len(self.pending) == _MOST_PARTS:
             self.pending = [self.waiting()]
-        self.pending.append((times, _cells(signals, steady, flags)))
+        self.pending.append((times, _cells(signals, origin, moves, flags)))
 
     def waiting(self) -> Pending:
         """All the pending rows, of which there must be some."""
@@ -111,12 +111,12 @@ class Past:
 
 
 @kernel
-def _cells(signals: Array, steady: Array, flags: Array) -> Array:
-    """Stacked in float32, with NaN for any value that it cannot hold."""
+def _cells(signals: Array, origin: Array, moves: Array, flags: Array) -> Array:
+    """Rows as they wait, in float32, with NaN for any value that it cannot hold."""
     cells = np.empty((3, *signals.shape), np.float32)
     for i in range(len(signals)):
-        for k in range(signals.shape[1]):
-            cells[0, i, k] = signals[i, k] if abs(signals[i, k]) < LARGEST else np.nan
-            cells[1, i, k] = steady[i, k] if abs(steady[i, k]) < LARGEST else np.nan
-            cells[2, i, k] = flags[i, k]
+        for k in range(len(origin)):
+            value = signals[i, k] - origin[k]
+            value = value if abs(value) < LARGEST else np.nan
+            cells[0, i, k], cells[1, i, k], cells[2, i, k] = value, value - moves[i, k], flags[i, k]
     return cells

@@ -11,17 +11,26 @@ class Ranked:
     """Values sorted once, from which any rank can be read."""
 
     def __init__(self, values: Array) -> None:
-        self._sorted = np.sort(values, axis=0)  # NaN comes last
-        self.counts = len(values) - np.count_nonzero(np.isnan(values), axis=0)
+        lines = values.reshape(len(values), -1).T.copy()
+        lines.sort()  # NaN comes last
+        self._cells, shape = lines.ravel(), values.shape[1:]
+        self._starts = np.arange(0, lines.size, len(values)).reshape(shape)
+        self.counts = np.full(shape, len(values))
+        if np.isnan(lines[:, -1]).any():
+            self.counts -= np.count_nonzero(np.isnan(lines), axis=1).reshape(shape)
 
     def at(self, places: Array) -> Array:
         """The value at each place, counted from the lowest and kept within those that there are."""
         places = np.maximum(np.minimum(places, self.counts - 1), 0)
-        values: Array = np.take_along_axis(self._sorted, places[None], axis=0)[0]
+        values: Array = self._cells[self._starts + places]
         return values
 
     def quantile(self, share: float) -> Array:
         return self.at((share * self.counts).astype(int))
+
+    def median(self) -> Array:
+        """The upper one, of an even number of values."""
+        return self.at(self.counts // 2)
 
     def highest(self, rank: int | Array) -> Array:
         """The highest for rank 1, the next for rank 2, and so on."""
@@ -33,6 +42,10 @@ class Ranked:
         above = self.at((self.counts + 1) // 2)
         others = np.where(values < upper, above, lower)
         return np.where(self.counts > 1, others, np.nan)
+
+
+def median(values: Array) -> Array:
+    return Ranked(values).median()
 
 
 def segment_peaks(values: Array, n_segments: int, sizes: Array | None = None) -> Ranked:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.streams.ranks import RECURRENCES, Ranked, recurring
+from fedgrav.streams.ranks import RECURRENCES, Ranked, median, recurring
 from fedgrav.streams.timeline import CALM, DAY, FEWEST_SEGMENTS, HIGH, LOW, MEAN, SLOT, Timeline
 from fedgrav.streams.weekdays import like_weekdays, weekday
 
@@ -70,8 +70,8 @@ def _outside(values: Array, expectations: Array) -> Array:
 
 def fit_overall(timeline: Timeline, n_segments: int) -> Array:
     """The expectations whatever the time: (n_channels, 6)."""
-    median = Ranked(timeline.values[:, MEAN]).quantile(0.5)
-    low, mean, high = np.moveaxis(timeline.values - median, 1, 0)
+    middle = median(timeline.values[:, MEAN])
+    low, mean, high = np.moveaxis(timeline.values - middle, 1, 0)
     strays = np.stack([-low, high], 1)
     # What was once routine stays so, however long the stream then keeps away from it.
     calm = np.where(timeline.flags[:, None] == CALM, strays, np.nan)
@@ -79,7 +79,7 @@ def fit_overall(timeline: Timeline, n_segments: int) -> Array:
     below, above = np.fmax(recurring(strays, n_segments), recurring(calm, max(n_short, n_segments)))
     spread = Ranked(np.abs(mean)).quantile(SPREAD_QUANTILE)
     spread = np.where(spread > 0, spread, LEAST_SPREAD * np.fmax(below, above))
-    return np.stack([median] * 3 + [np.fmax(below, spread), np.fmax(above, spread), spread], 1)
+    return np.stack([middle] * 3 + [np.fmax(below, spread), np.fmax(above, spread), spread], 1)
 
 
 def _trend(means: Array) -> Array:
@@ -87,12 +87,12 @@ def _trend(means: Array) -> Array:
 
     `means` is (n_days, SLOTS, n_channels). It is 0 unless it foretells the days' own levels.
     """
-    levels = Ranked(np.moveaxis(means - Ranked(means).quantile(0.5), 1, 0)).quantile(0.5)
+    levels = median(np.moveaxis(means - median(means), 1, 0))
     weeks = (
         np.maximum(np.arange(len(levels) + 1) - WEEK, 0)
         + np.arange(min(WEEK, len(levels)))[:, None]
     )
-    trend = np.nan_to_num(Ranked(levels[weeks]).quantile(0.5))
+    trend = np.nan_to_num(median(levels[weeks]))
     errors = np.nansum(np.abs([levels - trend[:-1], levels])[:, WEEK:], axis=1)
     return np.where(errors[0] < MATTERS * errors[1], trend, 0)
 
@@ -105,7 +105,7 @@ def _like_days(grid: Array, overall: Array) -> tuple[Array, Array]:
     errors, flat_errors = np.abs(means - others), np.abs(means - flat) + 0 * others
     # The time of day matters only if it foretells a day from the other days.
     matters = np.nansum(errors, (0, 1)) < MATTERS * np.nansum(flat_errors, (0, 1))
-    medians = _filled(np.where(ranked.counts > 1, ranked.quantile(0.5), np.nan))
+    medians = _filled(np.where(ranked.counts > 1, ranked.median(), np.nan))
     expected = np.where(matters, np.concatenate([medians[None], others]), flat)
     bands = np.stack([expected, _around(expected, np.fmin), _around(expected, np.fmax)], -1)
 
@@ -113,7 +113,7 @@ def _like_days(grid: Array, overall: Array) -> tuple[Array, Array]:
     strays = np.stack([-outside[:, :, LOW], outside[:, :, HIGH], np.abs(means - expected[1:])], -1)
     ranked = Ranked(_around(np.maximum(strays, 0).reshape(len(grid), SLOTS, -1), np.fmax))
     reach = _filled(ranked.highest(np.minimum(RECURRENCES, (ranked.counts + 6) // 4)))
-    usual = _filled(ranked.quantile(0.5))
+    usual = _filled(ranked.median())
     reach[:, 2::3] = np.maximum(usual, LEAST_SPREAD * reach)[:, 2::3]
     # Each slot has few days to go by, so all get a share of the whole day's scale.
     scales = np.nan_to_num(reach).reshape(SLOTS, -1, 3)

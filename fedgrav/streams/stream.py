@@ -10,7 +10,7 @@ from fedgrav.features.clock import OFFSET, TIME
 from fedgrav.features.windows import STEPS_PER_WINDOW
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import Derived, stored_as
-from fedgrav.streams import relations, signals
+from fedgrav.streams import regression, relations, signals
 from fedgrav.streams.bounds import Bounds, fit_bounds
 from fedgrav.streams.levels import LASTING
 from fedgrav.streams.masking import SHOWN
@@ -60,7 +60,7 @@ class Tracker:
 
     @classmethod
     def of(cls, channels: Array) -> "Tracker":
-        energies = np.stack([relations.fresh_state(len(channels))] * 2)
+        energies = np.stack([regression.fresh_state(len(channels))] * 2)
         return cls(channels, blank(TRACK, len(channels)), energies)
 
     def copy(self) -> "Tracker":
@@ -145,7 +145,7 @@ class Stream:
     def fork(self, afresh: bool = False) -> "Stream":
         """A copy that can judge rows without moving this one on; `afresh`, from any other time."""
         fork = copy(self)
-        fork.tracker, fork.past = self.tracker.copy(), replace(self.past, pending=[])
+        fork.tracker = self.tracker.copy()
         if afresh:
             fork.channels["last"], fork.tracks["slow"], fork.tracks["means"] = np.nan, 0, 0
         return fork
@@ -175,10 +175,14 @@ class Stream:
         relative, findings = found - self.origin, np.empty(found.shape, FINDING)
         state = tracker.bucket, self.tracks
         ratios, flags, hidden, moves = track(relative, stamps, *self._limits(), state, findings)
-        steady = relative - moves[MOVE]
-        self.past.add(stamps[:, TIME] + stamps[:, OFFSET], relative, steady, flags)
-        disagreement = self._disagreement(steady, hidden != SHOWN, moves[RESOLUTION])
+        relative -= moves[MOVE]
+        disagreement = self._disagreement(relative, hidden != SHOWN, moves[RESOLUTION])
         return Judged(stamps, found, ratios, findings, flags, hidden, moves, *disagreement)
+
+    def take(self, judged: Judged) -> None:
+        """Add rows that were judged to the block that it will learn next."""
+        local_times = judged.stamps[:, TIME] + judged.stamps[:, OFFSET]
+        self.past.add(local_times, judged.signals, self.origin, judged.moves[MOVE], judged.flags)
 
     def end_block(self, is_odd: Array, is_normal: Array) -> Array:
         """Learn the rows since the last block, of which the field found some odd and some normal.

@@ -1,6 +1,7 @@
 """A bounded summary of a stream's past: the lowest, mean and highest value in each bucket."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Timeline:
     def __getitem__(self, buckets: slice | Array) -> "Timeline":
         return Timeline(self.width, *(part[buckets] for part in self._parts))
 
-    @property
+    @cached_property
     def n_segments(self) -> int:
         """The parts in which a thing can recur: days, or shorter ones while there are few days."""
         return min(max(len(np.unique(self.times // DAY)), FEWEST_SEGMENTS), len(self))
@@ -81,6 +82,8 @@ class Timeline:
 
     def without(self, is_unwanted: Array) -> "Timeline":
         """With no values where `is_unwanted`, which is (n_buckets, n_channels) or (n_channels,)."""
+        if not is_unwanted.any():
+            return self
         return replace(self, values=np.where(is_unwanted[..., None, :], np.nan, self.values))
 
     @property

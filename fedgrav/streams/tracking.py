@@ -51,6 +51,7 @@ def track(
     accepted, origin, width, usual_width, window, span, longest_learnt = borrowed(rules)
     ratios, moves = np.zeros(signals.shape), np.empty((3, *signals.shape))
     flags, masks = np.zeros(signals.shape, np.int8), np.zeros(signals.shape, np.int8)
+    both = np.empty_like(schedule[0, 0])
     for i in range(len(signals)):
         time, offset, line = stamps[i, TIME], stamps[i, OFFSET], stamps[i, LINE]
         if _is_closed(bucket, time + offset, width):
@@ -60,7 +61,8 @@ def track(
         bucket[SIZE] += 1
         now, frozen = _expectations(schedule, time + offset), np.inf
         if bucket[SHIFT] and time - bucket[SHIFTED_AT] < 7 * DAY:
-            now = _either(now, _expectations(schedule, time + offset + bucket[SHIFT]))
+            _either(now, _expectations(schedule, time + offset + bucket[SHIFT]), both)
+            now = borrowed(both)
         for k in range(len(tracks)):
             if not np.isnan(signals[i, k]):
                 jump = max(stillness[k, JUMP], min(now[k, BELOW], now[k, ABOVE]) / 2)
@@ -144,13 +146,13 @@ def _expectations(schedule: Array, local: float) -> Array:
 
 
 @kernel
-def _either(now: Array, before: Array) -> Array:
+def _either(now: Array, before: Array, out: Array) -> None:
     """When the clocks have changed, what follows the sun is still as it was by the old time."""
-    both = now.copy()
-    for k in range(len(both)):
-        both[k, BOTTOM] = min(now[k, BOTTOM], before[k, BOTTOM])
-        both[k, TOP] = max(now[k, TOP], before[k, TOP])
-    return both
+    for k in range(len(out)):
+        for j in range(out.shape[1]):
+            out[k, j] = now[k, j]
+        out[k, BOTTOM] = min(now[k, BOTTOM], before[k, BOTTOM])
+        out[k, TOP] = max(now[k, TOP], before[k, TOP])
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.streams.ranks import RECURRENCES, Ranked
+from fedgrav.streams.ranks import RECURRENCES, Ranked, median
 from fedgrav.streams.timeline import DAY
 
 SHORT_HISTORY = 200  # windows; a shorter one says ever less about how far a level will go
@@ -30,8 +30,8 @@ def wander(values: Array, later: Array, n_windows: float, chance: float = 0.0) -
     missed = (1 - chance) * reach(values) - np.fmin.reduce(
         [reach(third) for third in np.array_split(values, 3)]
     )
-    levels = [Ranked(sixth).quantile(0.5) for sixth in np.array_split(values, 6)]
-    pace = Ranked(np.abs(np.diff(levels, axis=0))).quantile(0.5)
-    noise = Ranked(np.abs(later - values[: len(later)])).quantile(0.5)
+    levels = [median(sixth) for sixth in np.array_split(values, 6)]
+    pace = median(np.abs(np.diff(levels, axis=0)))
+    noise = median(np.abs(later - values[: len(later)]))
     beyond: Array = np.fmax(np.minimum(missed, 6 * pace) - noise / 2, 0)
     return (1 + SHORT_HISTORY / n_windows) * beyond

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.streams.ranks import RECURRENCES, Ranked
+from fedgrav.streams.ranks import RECURRENCES, Ranked, median
 from fedgrav.streams.timeline import DAY
 
 UNLIKE = 2.0  # times the usual difference between two days of one weekday
@@ -31,7 +31,7 @@ def like_weekdays(days: Array, weekdays: Array) -> Array:
     gaps = _mean_gaps(by_weekday[:, None, :, None], by_weekday[None, :, None, :])
     gaps[np.arange(7), np.arange(7)] += np.where(np.eye(gaps.shape[2]), np.nan, 0)[..., None]
     pairs = gaps.reshape(7, 7, -1, days.shape[2])
-    usual = Ranked(np.concatenate(pairs[np.arange(7), np.arange(7)])).quantile(0.5)
+    usual = median(np.concatenate(pairs[np.arange(7), np.arange(7)]))
     between = Ranked(np.moveaxis(pairs, 2, 0)).quantile(0.4)
     assumed = (_IS_WEEKEND[:, None] == _IS_WEEKEND)[..., None]
     is_like = np.where(np.isnan(between + usual), assumed, between <= UNLIKE * usual)

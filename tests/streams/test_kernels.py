@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedgrav.streams import relations, signals, tracking
+from fedgrav.streams import regression, relations, signals, tracking
 from fedgrav.streams.bounds import running_means
 from fedgrav.streams.state import CHANNEL, FINDING, SPANS, STUCK, TRACK, VALUE, blank, fields
 from fedgrav.streams.timeline import HIGH, LOW, MEAN, SLOT, Timeline
@@ -117,11 +117,11 @@ def test_running_means_match_their_plain_twin(seed):
 def plain_disagreements(values, leeway, weights, run):
     """Row by row, with a full matrix for the signals and one for their last values."""
     width = values.shape[1]
-    matrices = np.zeros((2, width, width + relations.GROUP))
+    matrices = np.zeros((2, width + regression.GROUP, width))
     for k in range(width):
-        matrices[:, k, k - k % relations.GROUP + np.arange(weights.shape[2])] = weights[k]
-    (current, lagged), own = matrices[:, :, :width], matrices[0].diagonal()
-    leeway = np.where(leeway * own < relations.LEAST_LEEWAY, 0, leeway)
+        matrices[:, k - k % regression.GROUP + np.arange(weights.shape[2]), k] = weights[k]
+    (current, lagged), own = matrices[:, :width], matrices[0].diagonal()
+    leeway = np.where((leeway * own) ** 2 < regression.LEAST_ENERGY, 0, leeway)
     leeway[np.isnan(values)] = np.inf
     seen_before = taken = np.full(width, np.nan)
     energies, found = np.zeros(width), []
@@ -130,33 +130,36 @@ def plain_disagreements(values, leeway, weights, run):
         before = np.where(free > 0, taken, seen_before) + (np.nan if is_first else 0)
         now = np.where(np.isinf(free), np.nan_to_num(before), seen)
         last = np.where(np.isnan(before), now, before)
-        for k in np.tile(np.flatnonzero(free), relations.SWEEPS):
+        for k in np.tile(np.flatnonzero(free), regression.SWEEPS):
             foretold = now[k] - (current[k] @ now + lagged[k] @ last) / own[k]
-            middle, furthest = np.nan_to_num(seen[k]), relations.FURTHEST / own[k]
+            middle, furthest = np.nan_to_num(seen[k]), regression.FURTHEST / own[k]
             now[k] = foretold.clip(-furthest, furthest).clip(middle - free[k], middle + free[k])
         squares = (current @ now + lagged @ last) ** 2
         if not is_first:
             energies += (
-                squares / (1 + squares / relations.MOST_ENERGY) - energies
-            ) / relations.SPAN
+                squares / (1 + squares / regression.MOST_ENERGY) - energies
+            ) / regression.SPAN
         energies[np.isinf(free)], seen_before, taken = 0, seen, now
         found.append(energies.copy())
     return np.array(found)
 
 
-@given(seeds, st.sampled_from([1, 5, relations.GROUP + 6]), st.sampled_from([0, relations.RUN]))
+@given(seeds, st.sampled_from([1, 5, regression.GROUP + 6]), st.sampled_from([0, relations.RUN]))
 def test_disagreements_match_their_plain_twin(seed, width, run):
-    rng, size = np.random.default_rng(seed), min(width, relations.GROUP)
+    rng, size = np.random.default_rng(seed), min(width, regression.GROUP)
     values = with_gaps(rng.normal(size=(3 * relations.RUN, width)), rng)
     leeway = rng.choice([0, 0.01, 0.7, np.inf], values.shape)
     weights = rng.normal(0, 1 / size, (width, 2, size)).astype(np.float32)
-    weights[np.arange(width), 0, np.arange(width) % relations.GROUP] = 3
-    model, state = relations.Regression(np.full(width, 5.0), weights), relations.fresh_state(width)
+    weights[np.arange(width), 0, np.arange(width) % regression.GROUP] = 3
+    model, state = (
+        regression.Regression.of(np.full(width, 5.0), weights),
+        regression.fresh_state(width),
+    )
 
-    scores, energies, _ = relations.disagreements(values + 5, leeway, model, state, run)
+    scores, energies, _ = regression.disagreements(values + 5, leeway, model, state, run)
     expected = plain_disagreements(values, leeway, weights, run)
     np.testing.assert_allclose(energies, expected, atol=1e-3)
-    np.testing.assert_allclose(scores, np.log(expected.sum(1) + relations.LEAST_ENERGY), atol=1e-3)
+    np.testing.assert_allclose(scores, np.log(expected.sum(1) + regression.LEAST_ENERGY), atol=1e-3)
 
 
 def tracked(values, *, fast=(np.inf, np.inf), slow=np.inf, still=np.inf, floor=0.0, width=1):
