@@ -14,7 +14,7 @@ from fedgrav import Detector
 from fedgrav.sources import Batch, concatenate, open_source
 from fedgrav.streams.bounds import Bounds
 from fedgrav.streams.relations import Disagreement
-from fedgrav.streams.stream import Judged
+from fedgrav.streams.tracker import Judged
 
 SEEDS = range(10, 13)  # the defaults were chosen on others
 AFTERMATH = 16  # rows after a fault in which an incident is not false: one window

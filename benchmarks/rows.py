@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import datasets
+from benchmarks import bundled, datasets
 from benchmarks.datasets import Labelled, Split
 from benchmarks.measures import HELD_OUT_SHARE, RATE, SEEDS, figures, mean_by
 from benchmarks.peers import PEERS
@@ -94,4 +94,18 @@ def adbench(data: Path) -> pd.DataFrame:
     return mean_by(records, "detector")
 
 
-TABLES = auc, recall, false_alarms, correlated_noise, without_jitter, adbench
+def untuned(data: Path) -> pd.DataFrame:
+    """ROC AUC on sets that had no part in choosing the defaults. Each class is normal in turn."""
+    records = [
+        {"data": name, "detector": record["detector"], "AUC": record["AUC"]}
+        for name, (readings, classes) in bundled.sets().items()
+        for normal in np.unique(classes)
+        for seed in SEEDS
+        for labelled in [Labelled(readings, np.where(classes == normal, "normal", "other"))]
+        for record in compare(datasets.split(labelled, seed), seed, False)
+    ]
+    table = mean_by(records, "detector", "data")["AUC"].unstack(sort=False)
+    return table.assign(mean=table.mean(axis=1))
+
+
+TABLES = auc, recall, false_alarms, correlated_noise, without_jitter, adbench, untuned

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.patching import Patches
-from fedgrav.detection.model import ENVELOPE, FAR, INCREMENTAL, NEAR, SHAPE
+from fedgrav.detection.model import ENVELOPE, FAR, INCREMENTAL, NEAR, SHAPE, own_surprise
 
 
 def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
@@ -19,8 +19,12 @@ def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
     return {
         "detection.fitting.part_scores": changed,
         "detection.model.part_scores": changed,
-        "detection.ensemble.own_surprise": lambda kernel: kernel.py_func,
+        "detection.ensemble.calibrated_surprise": lambda _: _uncompiled,
     }
+
+
+def _uncompiled(vectors: np.ndarray, model: Any, calibrator: Any) -> np.ndarray:
+    return calibrator.surprise(own_surprise(vectors, model))
 
 
 def _replaced(stand_ins: dict[int, int]) -> Patches:

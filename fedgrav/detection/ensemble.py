@@ -9,16 +9,16 @@ import numpy as np
 
 from fedgrav.detection.accepted import AcceptedPatterns, departures
 from fedgrav.detection.fleet import FleetView, blend
-from fedgrav.detection.model import Model, own_surprise
+from fedgrav.detection.model import Model, calibrated_surprise, own_surprise
 from fedgrav.detection.records import EnsembleRecord
-from fedgrav.detection.reservoir import UNFAMILIAR
 from fedgrav.detection.scorers import CalibratedScorer
 from fedgrav.detection.stretches import minor_stretches
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
-from fedgrav.numerics.calibration import Calibrator, harmonic_mean, surprise_at
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.calibration import Calibrator, harmonic_mean
+from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.internals import bound
+from fedgrav.numerics.levels import UNUSUAL
 from fedgrav.storage.codec import stored_as
 
 
@@ -47,7 +47,7 @@ class Ensemble:
     def surprise(self, vectors: Array) -> Array:
         """The calibrated surprise of each vector."""
         surprises = self.unexcused(vectors)
-        if self.accepted is not None and (odd := surprises > UNFAMILIAR).any():
+        if self.accepted is not None and (odd := surprises > UNUSUAL).any():
             scaling = self.source.scaling
             straight = straightened(vectors[odd], scaling.is_linear)
             straight = np.where(np.isinf(straight), scaling.unscaled(scaling.infinity), straight)
@@ -64,15 +64,17 @@ class Ensemble:
         if len(vectors) == 1 and not self.others:
             return self._blended(self._of_one(vectors), vectors)
         if not self.others:
-            return self._blended(_calibrated(vectors, self.model, self.calibrator), vectors)
+            return self._blended(calibrated_surprise(vectors, self.model, self.calibrator), vectors)
         rows = self.model.scaling.apply(vectors)
         others = (other.surprise(rows) for other in self.others)
         own = harmonic_mean([own_surprise(vectors, self.model), *others])
         return self._blended(self.calibrator.surprise(own), vectors)
 
-    def calibrated(self, vectors: Array, own: Array, caution: float) -> tuple["Ensemble", Array]:
+    def calibrated(
+        self, vectors: Array, own: Array, tail_factor: float
+    ) -> tuple["Ensemble", Array]:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
-        calibrator = Calibrator.fit(own, caution=caution)
+        calibrator = Calibrator.fit(own, tail_factor=tail_factor)
         ensemble = replace(self, calibrator=calibrator)
         return ensemble, ensemble._blended(calibrator.surprise(own), vectors)
 
@@ -97,7 +99,7 @@ class Ensemble:
 
     @cached_property
     def _of_one(self) -> Callable[[Array], Array]:
-        return bound(_calibrated, self.model, self.calibrator)
+        return bound(calibrated_surprise, self.model, self.calibrator)
 
     def _blended(self, own: Array, vectors: Array) -> Array:
         if not self.fleet:
@@ -108,12 +110,3 @@ class Ensemble:
 
     def __getstate__(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel
-
-
-@kernel
-def _calibrated(vectors: Array, model: Model, calibrator: Calibrator) -> Array:
-    """The own model's calibrated surprises, in a single call."""
-    surprises = own_surprise(vectors, model)
-    for i in range(len(surprises)):
-        surprises[i] = surprise_at(surprises[i], calibrator.knots)
-    return surprises

@@ -24,10 +24,9 @@ class Envelope(NamedTuple):
     bounds: Array
 
     @classmethod
-    def around(cls, rows: Array) -> "Envelope":
-        """For scaled rows in the order of their arrival."""
-        shortest = np.where(_is_drifting(rows), DRIFTING_REACH, SHORTEST_REACH)
-        return cls._counting(*_ranges(rows), shortest)
+    def around(cls, rows: Array, is_drifting: Array | bool) -> "Envelope":
+        """For scaled rows. A column that `is_drifting` gets more room, since it will need it."""
+        return cls._counting(*_ranges(rows), np.where(is_drifting, DRIFTING_REACH, SHORTEST_REACH))
 
     @classmethod
     def between(cls, low: Array, high: Array) -> "Envelope":
@@ -37,7 +36,7 @@ class Envelope(NamedTuple):
     @classmethod
     def _counting(cls, low: Array, mean: Array, high: Array, shortest: Any) -> "Envelope":
         reaches = np.maximum([mean - low, high - mean], shortest, dtype=np.float32)
-        return cls(np.vstack([mean, 1 / (HALF_WAY * reaches)]))
+        return cls(np.vstack([mean, 1 / (HALF_WAY * reaches)], dtype=np.float32))
 
     def deviations(self, row: Array) -> Array:
         """How far outside each column of a scaled row is, as if it were normally distributed."""
@@ -46,8 +45,8 @@ class Envelope(NamedTuple):
         return np.where(HALF_WAY * gaps > 1, USUAL_EXTREME * HALF_WAY * gaps, 0)
 
 
-def _is_drifting(rows: Array) -> Array:
-    """A sign test of late rows against early ones. Rows at such a column's limit will cross it."""
+def drifting_columns(rows: Array) -> Array:
+    """By a sign test of late rows against early ones, which are in the order of their arrival."""
     half, step = len(rows) // 2, 1 + len(rows) // (2 * DRIFT_PAIRS)
     signs = np.sign(rows[half : 2 * half : step] - rows[:half:step])
     is_drifting: Array = np.abs(signs.sum(axis=0)) > DRIFT_BAR * np.linalg.norm(signs, axis=0)

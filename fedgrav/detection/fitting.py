@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgrav.detection.envelope import Envelope
+from fedgrav.detection.envelope import Envelope, drifting_columns
 from fedgrav.detection.model import Components, Model, fuse, part_scores
 from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.shapes import shapes_of
@@ -70,7 +70,9 @@ def fit_model(
     confident = confident_normals(taught, CLUSTERS, rng)
     fusion = IncrementalScorer.fit(confident, rows[is_training & is_latest], CLUSTERS, TREES, rng)
     shapes = shapes_of(particles, taught, labels)
-    parts = Components(Field.of(particles, rest), shapes, Envelope.around(taught), fusion)
+    is_drifting = drifting_columns(taught)  # once, or the folds' scores would be on another scale
+    envelope = Envelope.around(taught, is_drifting)
+    parts = Components(Field.of(particles, rest), shapes, envelope, fusion)
 
     def score_fold(held: Array) -> Array:
         others = is_training & ~held
@@ -82,7 +84,7 @@ def fit_model(
         like = Components(
             Field.of(fewer, rest.imposed_on(fewer)),
             shapes_of(fewer, taught, joined),
-            Envelope.around(taught),
+            Envelope.around(taught, is_drifting),
             fusion.regrown(rows[block] if block.any() else taught, rng),
         )
         return part_scores(gapped[held], like)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedgrav.detection.envelope import Envelope, excess
 from fedgrav.detection.records import FleetViewRecord, SharingRecord
-from fedgrav.detection.reservoir import UNFAMILIAR, Reservoir
+from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.federation.messages.fleet_model import CalibratedField, FleetField
@@ -19,7 +19,7 @@ from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.gravity.particles import whiten
 from fedgrav.numerics.calibration import Calibrator, either
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.levels import USUAL_ALARM
+from fedgrav.numerics.levels import UNUSUAL, USUAL_ALARM
 from fedgrav.storage.codec import stored_as
 
 FAR_SHARE, ENVELOPE_SHARE = 0.05, 0.25  # of the false alarms
@@ -132,7 +132,7 @@ def like_view(views: Sequence[FleetView], vectors: Array, n_rows: float) -> tupl
         return ()
     view, field = views[place], views[place].published.field
     is_informed = field.n_gateways > 1 or field.counts.sum() > FAR_FEWER * n_rows
-    return (view,) if is_informed and np.median(view.surprise(vectors)) <= UNFAMILIAR else ()
+    return (view,) if is_informed and np.median(view.surprise(vectors)) <= UNUSUAL else ()
 
 
 def views_that_fit(views: Sequence[FleetView], vectors: Array) -> tuple[FleetView, ...]:
@@ -162,13 +162,13 @@ def blend(own: Array, fleet: Array, weight: float, vouches: bool) -> Array:
     """The weighted mean of two calibrated surprises (n_rows,), where `weight` is the fleet's.
 
     If the fleet `vouches`, it is the surprise under a mixture of the two models where that is
-    lower, so a row is normal if either knows it. Past UNFAMILIAR a tail is more fitted than
+    lower, so a row is normal if either knows it. Past UNUSUAL a tail is more fitted than
     counted, so there each model's surprise is first raised by the other's weight.
     """
     mean: Array = own + weight * (fleet - own)
     if not vouches:
         return mean
-    own_raised = own + weight * np.maximum(own - UNFAMILIAR, 0)
-    fleet_raised = fleet + (1 - weight) * np.maximum(fleet - UNFAMILIAR, 0)
+    own_raised = own + weight * np.maximum(own - UNUSUAL, 0)
+    fleet_raised = fleet + (1 - weight) * np.maximum(fleet - UNUSUAL, 0)
     blended: Array = np.minimum(-either(-own_raised, -fleet_raised, weight), mean)
     return blended

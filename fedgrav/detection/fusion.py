@@ -7,7 +7,6 @@ from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.streams.relations import Disagreement
 
 RELATIONS = 0.6  # their weight beside the field's, where there are many channels
-MOST_EXCUSED = 0.94 * USUAL_ALARM
 
 
 def fused(field: Array, disagreement: Disagreement | None) -> Array:
@@ -19,7 +18,7 @@ def fused(field: Array, disagreement: Disagreement | None) -> Array:
     mean: Array = (1 - weight) * field + weight * relations
     if n_channels > 1:  # one channel has only its own past to go by
         is_alone = relations > USUAL_ALARM
-        # An alarm of one witness ranks below most of those of two.
+        # An alarm of theirs alone ranks below most of those that the field shares.
         alone = USUAL_ALARM + np.log1p(relations[is_alone] - USUAL_ALARM)
         mean[is_alone] = np.maximum(mean[is_alone], alone)
     return mean
@@ -27,7 +26,7 @@ def fused(field: Array, disagreement: Disagreement | None) -> Array:
 
 def excused(surprises: Array) -> Array:
     """In the same order, but no alarm at the usual false alarm rate."""
-    lowered: Array = MOST_EXCUSED * np.tanh(surprises / MOST_EXCUSED)
+    lowered: Array = USUAL_ALARM * np.tanh(surprises / USUAL_ALARM)
     return lowered
 
 

@@ -12,7 +12,8 @@ from fedgrav.storage.codec import Document, build
 from fedgrav.streams.decisions import accept
 from fedgrav.streams.past import BUCKETS
 from fedgrav.streams.stream import Stream
-from fedgrav.streams.timeline import DAY, SLOT, Timeline, finite
+from fedgrav.streams.timeline import SLOT, Timeline, finite
+from fedgrav.units import DAY
 
 _HALF_WAY = 1.3  # as in version 1's envelope
 _CALIBRATING_ROWS = 10_000

@@ -9,14 +9,14 @@ from fedgrav.detection.shapes import misfits
 from fedgrav.features.scaling import Scaling, standardise
 from fedgrav.gravity.field import Field, shortfalls
 from fedgrav.incremental.fusion import IncrementalScorer, fused_score
-from fedgrav.numerics.calibration import surprise_at
+from fedgrav.numerics.calibration import Calibrator, surprise_at
 from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.numerics.internals import borrowed
+from fedgrav.numerics.levels import UNUSUAL
 from fedgrav.numerics.products import TILE_ROWS
 
 NEAR, SHAPE, ENVELOPE, FAR, INCREMENTAL = range(5)
 ENVELOPE_SHARE, BULK_SHARE = 0.1, 0.2  # of the false alarms
-REMOTE = 3.0  # the surprise of the 5% of rows furthest from the bulk
 
 
 class Components(NamedTuple):
@@ -44,14 +44,19 @@ class Model(NamedTuple):
         return self.parts.envelope
 
 
-@kernel
 def own_surprise(vectors: Array, model: Model) -> Array:
-    """How odd encoded rows are beside the detector's own history."""
+    """The fused surprise of vectors (n_rows, width), which is not yet calibrated: (n_rows,)."""
+    return fuse(part_scores(standardise(vectors, model.scaling), model.parts), model.curves)
+
+
+@kernel
+def calibrated_surprise(vectors: Array, model: Model, calibrator: Calibrator) -> Array:
+    """The same, calibrated, in a single call that works on a few rows at a time."""
     (scaling, parts, curves), out = borrowed(model), np.empty(len(vectors))
     for start in range(0, len(vectors), TILE_ROWS):
         rows = standardise(vectors[start : start + TILE_ROWS], scaling)
         for i, surprise in enumerate(fuse(part_scores(rows, parts), curves)):
-            out[start + i] = surprise
+            out[start + i] = surprise_at(surprise, calibrator.knots)
     return out
 
 
@@ -82,7 +87,7 @@ def fuse(scores: Array, curves: Array) -> Array:
         local = (2 * surprises[NEAR, i] + surprises[SHAPE, i]) / 3
         bulk = (surprises[FAR, i] + surprises[INCREMENTAL, i]) / 2
         # The bulk is damped in its tail, or a few odd rows would set the threshold.
-        bulk = REMOTE + np.log1p(bulk - REMOTE) if bulk > REMOTE else bulk
+        bulk = UNUSUAL + np.log1p(bulk - UNUSUAL) if bulk > UNUSUAL else bulk
         groups = local, surprises[ENVELOPE, i], bulk
         highest, total = max(groups), 0.0
         for k in range(len(groups)):

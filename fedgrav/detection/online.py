@@ -24,7 +24,7 @@ from fedgrav.numerics.calibration import harmonic_mean
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.storage.codec import stored_as
-from fedgrav.streams.stream import Judged
+from fedgrav.streams.tracker import Judged
 
 MOST_WAITING = 64
 RECENT_ROWS = 1024
@@ -346,7 +346,7 @@ class OnlineDetector:
         if self.ensemble.fleet:
             self.adopt(self.ensemble.fleet)
         own = reservoir.surprises
-        self.ensemble, surprises = self.ensemble.calibrated(vectors, own, self.rules.caution)
+        self.ensemble, surprises = self.ensemble.calibrated(vectors, own, self.rules.tail_factor)
         return surprises
 
     def _scaled(self, reservoir: Reservoir) -> Array:

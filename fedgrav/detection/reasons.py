@@ -12,10 +12,12 @@ from fedgrav.numerics.levels import USUAL_ALARM
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.masking import NEW
 from fedgrav.streams.schedule import EXPECTED
-from fedgrav.streams.signals import ANGLE, TOTAL
+from fedgrav.streams.signals import ANGLE, TOTAL, TURN
 from fedgrav.streams.state import ASPECTS
-from fedgrav.streams.stream import Judged, Stream
-from fedgrav.streams.timeline import DAY, SLOT
+from fedgrav.streams.stream import Stream
+from fedgrav.streams.timeline import SLOT
+from fedgrav.streams.tracker import Judged
+from fedgrav.streams.weekdays import weekday
 
 GIVEN = "given the other readings"
 CLEARER = 0.25  # the lead in its ratio, by which one suspect clears another
@@ -46,7 +48,7 @@ class Reason(NamedTuple):
             return math.nan
         over, under, width = self.seen - self.high, self.low - self.seen, self.high - self.low
         beyond = max(min(over, under) if width < 0 else max(over, under), 0)
-        return beyond / (width + 360 * (width < 0) or max(abs(self.high), 1) / 10)
+        return beyond / (width + TURN * (width < 0) or max(abs(self.high), 1) / 10)
 
     @property
     def departure(self) -> float:
@@ -81,7 +83,7 @@ def finding_reason(stream: Stream, judged: Judged, position: int, channel: int) 
 
 
 def relation_reasons(stream: Stream, judged: Judged, position: int) -> list[Reason]:
-    """If the relations alarm, the readings that are furthest from what the others foretell.
+    """If the relations alarm, the readings that are furthest from what the others predict.
 
     Of those, one that is also far from what is expected of it alone is the likelier fault.
     """
@@ -110,14 +112,14 @@ def as_read(reason: Reason, stream: Stream, move: float) -> Reason:
         return reason
     k = stream.names.index(reason.column)
     (lowest, highest), kind = stream.bounds.ranges[k] + stream.origin[k], stream.channels["kind"][k]
-    lowest, highest = np.nan_to_num(lowest, nan=-np.inf), np.nan_to_num(highest, nan=np.inf)
+    lowest, highest = np.fmax(lowest, -np.inf), np.fmin(highest, np.inf)  # for NaN
     figures, step = np.array(reason[2:6], float), stream.tracks["step"][k]
     if reason.aspect in OF_VALUES:
         figures += move
         figures[1:] = np.clip(figures[1:], lowest + min(step, 0), highest + max(step, 0))
         if kind == ANGLE:
-            start = -180 * (stream.channels["lowest"][k] < 0)
-            figures = (figures - start) % 360 + start
+            start = -TURN / 2 * (stream.channels["lowest"][k] < 0)
+            figures = (figures - start) % TURN + start
     else:
         figures[1:] = np.clip(figures[1:], lowest - highest, highest - lowest)
     per = ("hour" if stream.is_dated else "reading") if kind == TOTAL else ""
@@ -128,7 +130,7 @@ def as_read(reason: Reason, stream: Stream, move: float) -> Reason:
 def _when(stream: Stream, stamp: np.ndarray, channel: int, seen: float) -> str:
     """What makes a value odd that is usual at other times."""
     expected, local = stream.bounds.schedule[..., channel, EXPECTED], stamp[TIME] + stamp[OFFSET]
-    day, slot = int(local // DAY + 3) % len(expected), int(local // SLOT) % expected.shape[1]
+    day, slot = int(weekday(local)) % len(expected), int(local // SLOT) % expected.shape[1]
     gaps = np.abs(expected - seen)
     if gaps[:, slot].min() < gaps[day, slot] / 2:
         return f"at this time on a {day_name[day]}"

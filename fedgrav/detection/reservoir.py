@@ -14,7 +14,6 @@ from fedgrav.storage.codec import stored_as
 MEMORY_CELLS = 3_000_000
 ROW_RANGE = 2_048, 24_576
 REGIONS = 16
-UNFAMILIAR = np.log(20)  # a surprise
 LANDMARK_SHARE = 0.25
 CROWDED = 3  # times a region's usual share of the rows
 

@@ -7,19 +7,21 @@ from typing import ClassVar
 import numpy as np
 
 from fedgrav.detection.fitting import FitSettings
-from fedgrav.detection.reservoir import UNFAMILIAR, Reservoir, by_region, capacity
+from fedgrav.detection.reservoir import Reservoir, by_region, capacity
 from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import Scaling, linear_columns
 from fedgrav.gravity.particles import PARTICLES
 from fedgrav.numerics.calibration import random_folds
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
+from fedgrav.numerics.levels import UNUSUAL, alarm_level, fewest_rows, review_level
 from fedgrav.numerics.sampling import sampling_keys
 
 MILD_ALARM = np.log(100)  # a surprise this far past the alarm level may still be a false alarm
 GROWTH = 3  # the wait for a refit, in multiples of the rows so far
 MOSTLY = 0.75
-MOST_CELLS = 4_000_000
+BEYOND_CHANCE = 3  # times the count that is expected
+LATEST_BLOCKS = 4  # that are searched for drift; a young reservoir is as large as so many
+MOST_CELLS = 4_000_000  # of a history
 BLOCK_RANGE = 16, 256
 WARM_UP_ROWS = 1000  # a model of fewer would shut out every rare kind of row
 
@@ -29,7 +31,7 @@ class RowRules:
     """Any plausible row may be remembered, and folds are random."""
 
     profile: Profile
-    caution: ClassVar[float] = 1.0  # how much wider than measured the scores' tail is taken to be
+    tail_factor: ClassVar[float] = 1.0  # by which the measured tail of the scores is widened
 
     @cached_property
     def capacity(self) -> int:
@@ -45,7 +47,7 @@ class RowRules:
         return fewest_rows(rate)
 
     def block_rows(self, reservoir: Reservoir, fitted_at: int) -> int:
-        return min(max(len(reservoir) // 4, BLOCK_RANGE[0]), BLOCK_RANGE[1])
+        return min(max(len(reservoir) // LATEST_BLOCKS, BLOCK_RANGE[0]), BLOCK_RANGE[1])
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         """Which rows of a history to remember."""
@@ -59,7 +61,7 @@ class RowRules:
         self, rivals: Reservoir, rows: Array, since: int, limit: int, rng: np.random.Generator
     ) -> Array:
         """Which `rivals` to keep. `rows` holds them scaled; those after `since` are new."""
-        return by_region(rows, rivals.arrivals > since, rivals.surprises > UNFAMILIAR, limit, rng)
+        return by_region(rows, rivals.arrivals > since, rivals.surprises > UNUSUAL, limit, rng)
 
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
         return random_folds(len(arrivals), np.random.default_rng([seed, arrivals[-1]]))
@@ -72,7 +74,7 @@ class RowRules:
         plausible = surprises <= alarm_level(rate) + MILD_ALARM
         alarms = np.count_nonzero(plausible & (surprises > alarm_level(rate)))
         # Too many are a fault, whose milder rows are no more normal than the rest.
-        is_fault = alarms > 3 * expected * len(surprises) + 2
+        is_fault = _is_beyond_chance(alarms, expected * len(surprises))
         return plausible & (not is_fault and not is_mostly_odd(surprises, rate))
 
     def is_refit_due(
@@ -80,7 +82,7 @@ class RowRules:
     ) -> bool:
         """When the queue is GROWTH times the reservoir, or full, or rows in review pile up."""
         wanted = min(GROWTH * len(reservoir), self.capacity)
-        return sum(map(len, queue)) >= wanted or are_odd(queue[-4:], rate, len(reservoir), 3)
+        return sum(map(len, queue)) >= wanted or self._is_drifting(reservoir, queue, rate)
 
     def settings(
         self, vectors: Array, reservoir: Reservoir, is_linear: Array | None
@@ -91,6 +93,12 @@ class RowRules:
         if is_linear is None:
             is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
         return FitSettings(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))
+
+    def _is_drifting(self, reservoir: Reservoir, queue: list[Reservoir], rate: float) -> bool:
+        """Whether the latest blocks have more rows in review than chance explains."""
+        is_training = np.concatenate([block.is_training for block in queue[-LATEST_BLOCKS:]])
+        chance = self.tail_factor * (np.exp(-review_level(rate)) + 1 / len(reservoir))
+        return _is_beyond_chance(np.count_nonzero(~is_training), chance * len(is_training))
 
 
 def most_history(n_columns: int) -> int:
@@ -103,8 +111,5 @@ def is_mostly_odd(surprises: Array, rate: float) -> bool:
     return int(np.count_nonzero(surprises > review_level(rate))) > MOSTLY * len(surprises)
 
 
-def are_odd(blocks: list[Reservoir], rate: float, n_remembered: int, times: float) -> bool:
-    """Whether so many `times` more of their rows are in review than chance explains."""
-    in_review = sum(len(part) - np.count_nonzero(part.is_training) for part in blocks)
-    chance = np.exp(-review_level(rate)) + 1 / n_remembered
-    return bool(in_review > times * chance * sum(map(len, blocks)) + 5)
+def _is_beyond_chance(count: int | np.integer, expected: float) -> bool:
+    return bool(count > BEYOND_CHANCE * (expected + 1))

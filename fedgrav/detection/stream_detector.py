@@ -17,13 +17,14 @@ from fedgrav.detection.rules import most_history
 from fedgrav.features.encoding import Rows, Table, compressed
 from fedgrav.features.windows import Windows
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.levels import MIN_ROWS, USUAL_ALARM, alarm_level, review_level
+from fedgrav.numerics.levels import MIN_ROWS, UNUSUAL, USUAL_ALARM, alarm_level, review_level
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.decisions import accept, unlearn
 from fedgrav.streams.history import learn_history
 from fedgrav.streams.masking import EXCUSED, NEW, SHOWN
 from fedgrav.streams.signals import Overrules
-from fedgrav.streams.stream import Judged, Stream
+from fedgrav.streams.stream import Stream
+from fedgrav.streams.tracker import Judged
 from fedgrav.streams.tracking import MOVE
 
 OUTGROWN = 0.1  # the share of a block beyond the values that were learnt, that calls for a refit
@@ -153,7 +154,7 @@ class StreamDetector(OnlineDetector):
         surprises = unexplained = fused(field, judged.disagreement)
         if judged.hidden.any():
             hidden, rest = judged.hidden.max(axis=1), field.copy()
-            if (rows := (hidden != SHOWN) & (field > USUAL_ALARM / 2)).any():
+            if (rows := (hidden != SHOWN) & (field > UNUSUAL)).any():
                 rest[rows] = self.surprise(self._hiding(vectors[rows], judged.hidden[rows]))
             unexplained = np.minimum(surprises, fused(rest, judged.unexplained))
             is_excused = hidden == EXCUSED

@@ -6,31 +6,28 @@ import numpy as np
 
 from fedgrav.detection.fitting import FitSettings
 from fedgrav.detection.reservoir import Reservoir
-from fedgrav.detection.rules import GROWTH, MILD_ALARM, RowRules, are_odd, is_mostly_odd
+from fedgrav.detection.rules import GROWTH, MILD_ALARM, RowRules, is_mostly_odd
 from fedgrav.detection.stretches import stretches
 from fedgrav.features.scaling import Scaling
-from fedgrav.numerics.calibration import FOLDS
+from fedgrav.numerics.calibration import FOLDS, blocked_folds
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level, fewest_rows, review_level
-from fedgrav.numerics.sampling import stream_keys
+from fedgrav.numerics.sampling import HORIZON, stream_keys
 
 PARTICLES = 64
 WARM_UP_ROWS = 400
 MEMORY_RANGE = 1024, 4096
 ROWS_PER_CHANNEL = 100
-LEAST_NEW = 0.4  # of a reservoir, so that drift still shows in the rows since a refit
-TIME_BLOCKS = 6  # in a history, dealt to the folds in turn
 
 # These are counted in windows.
 WARM_UP_WINDOWS = 8
 WAIT_RANGE = 64, 8192  # the longest wait for a refit: under drift, and without
-HORIZON = 2**17  # the age at which a reading is 1/e as likely to be remembered
 
 
 class StreamRules(RowRules):
     """Neighbouring rows say much the same: few are remembered, and folds are blocks of time."""
 
-    caution = 1.5  # a stream's false alarms come in runs, which no fit foresees
+    tail_factor = 1.5  # a stream's false alarms come in runs, which no fit foresees
 
     @cached_property
     def capacity(self) -> int:
@@ -50,22 +47,20 @@ class StreamRules(RowRules):
         return whole[stream_keys(whole + 1) < self.capacity / len(whole)]
 
     def is_sampled(self, arrivals: Array, fitted_at: int) -> Array:
-        wait = self._wait(fitted_at)  # rows past its share of the reservoir would only be dropped
-        return stream_keys(arrivals) < max(1 / (fitted_at + wait), LEAST_NEW / wait) * self.capacity
+        """Half a reservoir from one refit to the next, which is enough for drift to show."""
+        return stream_keys(arrivals) < self.capacity / 2 / self._wait(fitted_at)
 
     def retained(
         self, rivals: Reservoir, rows: Array, since: int, limit: int, rng: np.random.Generator
     ) -> Array:
         """Evenly over time, so that all of a cycle stays known, until old rows fade."""
-        ages = (rivals.arrivals[-1] - rivals.arrivals) / (HORIZON * self.profile.window)
+        ages = (rivals.arrivals[-1] - rivals.arrivals) / HORIZON
         return np.argsort(np.log(stream_keys(rivals.arrivals)) + ages)[:limit]
 
     def folds(self, arrivals: Array, fitted_at: int, seed: int) -> Array:
-        if fitted_at:
-            blocks = arrivals * 2 * TIME_BLOCKS // self._wait(fitted_at)
-        else:
-            blocks = np.arange(len(arrivals)) * TIME_BLOCKS // len(arrivals)
-        return (blocks % FOLDS).astype(np.uint8)
+        if not fitted_at:
+            return blocked_folds(len(arrivals))
+        return (arrivals * 2 * FOLDS // self._wait(fitted_at) % FOLDS).astype(np.uint8)
 
     def is_plausible(self, surprises: Array, rate: float, expected: float) -> Array:
         alarm, window = alarm_level(rate), self.profile.window
@@ -82,7 +77,7 @@ class StreamRules(RowRules):
         waited = n_seen - fitted_at
         if waited < min(fitted_at / (1 + GROWTH), WAIT_RANGE[0] * self.profile.window):
             return False
-        return waited >= self._wait(fitted_at) or are_odd(queue[-4:], rate, len(reservoir), 5)
+        return waited >= self._wait(fitted_at) or self._is_drifting(reservoir, queue, rate)
 
     def settings(
         self, vectors: Array, reservoir: Reservoir, is_linear: Array | None

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedgrav.features.profile import WINDOW_FEATURES, Profile
 from fedgrav.features.window_kernels import SCRATCH_LINES, describe
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array, exact_kernel, kernel
 from fedgrav.numerics.internals import borrowed
 
 STEPS_PER_WINDOW = 4
@@ -77,7 +77,7 @@ def _fill(
 ) -> None:
     """Write the features of `rows`, one channel after another. `state` is moved on."""
     (readings, counts, latest), (line, levels, scratch) = borrowed((state, spare))
-    (channels, length), wanted = readings.shape, 0
+    (channels, length), wanted = readings.shape, 1 << sources[0]
     for source in sources:
         wanted |= 1 << source
     for channel in range(channels):
@@ -109,7 +109,7 @@ def _fill(
             readings[channel, k] = line[n_finite + k]
 
 
-@kernel
+@exact_kernel
 def _recent_means(line: Array, n: int, out: Array) -> None:
     """Of each window of `n` readings but the first.
 

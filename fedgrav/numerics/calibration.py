@@ -27,12 +27,12 @@ class Calibrator(NamedTuple):
         cls,
         scores: Array,
         counts: Array | None = None,
-        caution: float = 1.0,
+        tail_factor: float = 1.0,
         least_scale: float = MIN_TAIL_SCALE,
     ) -> "Calibrator":
         """From held-out normal rows, each seen `counts` times.
 
-        The tail's scale is measured, but no less than `least_scale`, and then widened by `caution`.
+        The tail's scale is `tail_factor` times the measured one, or times `least_scale` if more.
         """
         values, positions = np.unique(-scores.astype(float), return_inverse=True)
         values, counts = -values, np.bincount(positions, counts)
@@ -48,7 +48,7 @@ class Calibrator(NamedTuple):
         excess = np.maximum(values - values[at_rank(tail_rows + 1)], 0)
         tail_scale = max(float(excess @ counts / tail_rows), least_scale)
         knots = np.array([values[chosen], np.log((total + 1) / ranks[chosen])])
-        return cls(np.column_stack([knots, knots[:, -1] + (caution * tail_scale, 1)]))
+        return cls(np.column_stack([knots, knots[:, -1] + (tail_factor * tail_scale, 1)]))
 
     def surprise(self, scores: Array) -> Array:
         """The curve's value at each score."""
@@ -112,3 +112,8 @@ def held_out_scores(folds: Array, score_fold: Callable[[Array], Array]) -> Array
 def random_folds(n_rows: int, rng: np.random.Generator) -> Array:
     """Folds of one size, for rows that are independent."""
     return (rng.permutation(n_rows) % FOLDS).astype(np.uint8)
+
+
+def blocked_folds(n_rows: int) -> Array:
+    """Folds of one size, for rows in the order of time: two blocks of them for each."""
+    return (np.arange(n_rows) * 2 * FOLDS // n_rows % FOLDS).astype(np.uint8)

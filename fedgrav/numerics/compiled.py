@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fedgrav.numerics.internals import cache_on_disk
+from fedgrav.compiling import cache_on_disk
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -1,7 +1,7 @@
-"""All that leans on numba's and llvmlite's internals, for which pyproject.toml bounds them.
+"""What kernels take from numba's and llvmlite's internals, for which pyproject.toml bounds them.
 
-That is a SIMD vector of float32, since numba cannot otherwise keep sums in registers; two ways to
-make a call on one row cheap; and a way to load kernels without the compiler.
+That is a SIMD vector of float32, since numba cannot otherwise keep sums in registers, and two ways
+to make a call on one row cheap.
 """
 
 from collections.abc import Callable
@@ -12,9 +12,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic, models, register_model
+
+from fedgrav.numerics.compiled import Array
 
 LANES = 16  # LLVM splits this into registers. Four sums of it fill half of those of AVX2
 
@@ -109,7 +109,7 @@ def add_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
     return _lanes(_lanes, _lanes, types.float32), emit
 
 
-def bound(function: Any, *model: Any) -> Callable[[Any], Any]:
+def bound(function: Any, *model: Any) -> Callable[[Array], Array]:
     """The kernel `function(vectors, *model)` with its model given.
 
     numba would work out the model's type at each call, which takes longer than scoring a row.
@@ -134,17 +134,3 @@ def borrowed(_: Any, kind: Any) -> Any:
         return value
 
     return kind(kind), lambda context, builder, _, given: strip(context, builder, kind, *given)
-
-
-class _CacheWithoutCompiler(FunctionCache):
-    """numba's own cache first sets up the compiler, which takes 0.3 s and imports SciPy."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
-def cache_on_disk(compiled: Any) -> None:
-    """As `numba.njit(cache=True)` does. Raises RuntimeError if no folder can be written."""
-    compiled._cache = _CacheWithoutCompiler(compiled.py_func)

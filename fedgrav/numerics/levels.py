@@ -8,6 +8,7 @@ import numpy as np
 MIN_ROWS = 30
 REVIEW_FACTOR = 10
 USUAL_ALARM = -math.log(0.001)  # the alarm level at the default false alarm rate
+UNUSUAL = math.log(20)  # the surprise that one normal row in twenty has
 VERDICTS = np.array(["normal", "review", "anomaly"])
 _NUMBERS = float, Real  # the quick test first, since it is made for every row
 

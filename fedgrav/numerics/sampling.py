@@ -4,6 +4,8 @@ import numpy as np
 
 from fedgrav.numerics.compiled import Array
 
+HORIZON = 2**21  # rows: the age at which a stream's row is 1/e as likely to stay in a sample
+
 _GOLDEN = (5**0.5 - 1) / 2
 _RUN = 64
 _PRIME = 2**31 - 1

@@ -1,10 +1,10 @@
-"""How much evidence opens an incident, and how long a calm closes one."""
+"""The settings of the CUSUM that opens an incident, and of the calm that closes it."""
 
 import math
 from typing import Any, NamedTuple
 
 from fedgrav.numerics.levels import alarm_level, review_level
-from fedgrav.streams.timeline import DAY, HOUR
+from fedgrav.units import DAY, HOUR
 
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
@@ -25,9 +25,10 @@ class Cusum(NamedTuple):
 
     @classmethod
     def for_rows(cls, false_alarm_rate: float) -> "Cusum":
-        """A few freaks in the history can put the threshold above a whole attack.
+        """For independent rows, of which those in review count too.
 
-        Rows in review are one in a hundred, so dozens together give it away all the same.
+        A few outliers in the history can put the threshold above a whole attack. Rows in review are
+        one in a hundred, so dozens together give it away all the same.
         """
         alarm, review = alarm_level(false_alarm_rate), review_level(false_alarm_rate)
         return cls(alarm, review, alarm - 2, 0.25, enough=12, gross=alarm + 8, patience=100)
@@ -39,16 +40,15 @@ class Cusum(NamedTuple):
         """For a model that was fitted after `n_learnt` rows, which came every `period` seconds.
 
         One odd reading shows in the rows of over a window, so that much is never enough. A
-        device that reports seldom has fewer chances in a week to be odd by luck, and needs fewer
-        witnesses once its model has seen a whole daily cycle.
+        device that reports seldom has fewer chances in a week to be odd by luck, and needs less
+        evidence once its model has seen a whole daily cycle.
         """
         alarm = alarm_level(false_alarm_rate)
         slowness = max(period, 1) if n_learnt * period >= DAY else 1
         enough = window * max(5 / slowness**0.28, 1)
         patience = int(min(max(2 * HOUR / period, 8), 4 * window))
-        together = max(min(32 * period, HOUR), 3 * period)
         fewest = min(2 * window, max(6 * HOUR / period, 6))
-        leak = min(1.5, enough / fewest / 2)
+        leak, together = min(1.5, enough / fewest / 2), patience / 2 * period
         return cls(alarm, alarm, alarm - 1, leak, enough, math.inf, patience, together, fewest)
 
     def bearable(self, alarms: int) -> int:

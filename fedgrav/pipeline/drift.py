@@ -3,29 +3,30 @@
 import numpy as np
 
 from fedgrav.detection.reasons import Reason, as_read
+from fedgrav.detection.stream_rules import WARM_UP_ROWS
 from fedgrav.features.clock import LINE, TIME
 from fedgrav.pipeline.incidents import Incident
 from fedgrav.pipeline.reasons import plain
 from fedgrav.pipeline.stream_block import StreamBlock
+from fedgrav.streams.bounds import FEWEST_BUCKETS
 from fedgrav.streams.ranks import Ranked, median
 from fedgrav.streams.timeline import CALM, HIGH, LOW, MEAN
+from fedgrav.units import HOUR
 
-FIRST_ROWS, LATEST_BUCKETS = 400, 24
-YOUTH = 5_400.0  # seconds; over a longer time, any daily cycle would pass for drift
-FAR = 1.0  # widths of the first rows' range, from its middle
+YOUTH = 1.5 * HOUR  # over a longer time, any daily cycle would pass for drift
 
 
 def drift_notices(device: str, block: StreamBlock, told: list[str]) -> list[Incident]:
-    """One for each reading that has drifted as of the last block, and is not among the `told`."""
+    """One for each reading, not among the `told`, that is off by the width of its first range."""
     stream, timeline = block.stream, block.stream.past.timeline
     is_young = len(timeline) > 0 and stream.past.n_rows * stream.bounds.period < YOUTH
     if block.detector.block.n_rows or not is_young:
         return []
-    first = timeline[: np.searchsorted(timeline.counts.cumsum(), FIRST_ROWS) + 1].values
+    first = timeline[: np.searchsorted(timeline.counts.cumsum(), WARM_UP_ROWS) + 1].values
     low, high = Ranked(first[:, LOW]).quantile(0.01), Ranked(first[:, HIGH]).quantile(0.99)
-    latest = timeline[-LATEST_BUCKETS:]
+    latest = timeline[-FEWEST_BUCKETS:]
     level = median(latest.values[:, MEAN])
-    is_far = np.abs(level - (low + high) / 2) > FAR * (high - low) + stream.bounds.floors[:, 0]
+    is_far = np.abs(level - (low + high) / 2) > high - low + stream.bounds.floors[:, 0]
     is_far[stream.accepted[:, 0].astype(int)] = False
     stamp, notices = block.judged.stamps[0], []
     time, line = stamp.item(TIME) if block.view.timed else None, int(stamp[LINE])

@@ -72,6 +72,11 @@ class Excursions:
         for number in counted.keys() & self.open.keys():
             self._incident(number, log).keep(block.sample(counted[number]))
 
+    def end_all(self, log: IncidentLog, row: int, only: Incident | None = None) -> None:
+        for number in list(self.open):
+            if not only or log.open.get(self.key(number)) is only:
+                self.end(number, log, row)
+
     def end(self, number: int, log: IncidentLog, row: int) -> None:
         if not self.open.pop(number).draft:
             log.finish(self.key(number), row)
@@ -116,9 +121,8 @@ class Excursions:
                 # Once a level has moved, only a fault that stands out from that is news.
                 is_settling = one.calm * block.stream.bounds.period < LASTING
                 is_mild = judged.ratios[position, channel] < 2
-                if (is_settling and is_mild) or -1.5 < (
-                    finding["seen"] - finding["usual"]
-                ) / away < 0:
+                is_returning = -1.5 < (finding["seen"] - finding["usual"]) / away < 0
+                if (is_settling and is_mild) or is_returning:
                     return number
         return self._beginning(block, finding["since"], finding["line"])
 

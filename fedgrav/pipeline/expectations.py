@@ -9,7 +9,8 @@ from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.incidents import Band, Incident
 from fedgrav.streams.signals import ANGLE, TOTAL
 from fedgrav.streams.stream import Stream
-from fedgrav.streams.timeline import DAY, HIGH, LOW, SLOT
+from fedgrav.streams.timeline import HIGH, LOW, SLOT
+from fedgrav.units import DAY
 
 BAND_STEPS = 120  # on either side of an incident's start: half-hours, or rows if those are longer
 MOST_BANDS = 6  # an incident's chart shows no more readings

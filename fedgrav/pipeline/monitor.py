@@ -294,9 +294,7 @@ class Monitor:
         for subject in list(self.evidence.episodes):
             if not only or log.open.get(self.evidence.key(subject)) is only:
                 self.evidence.end(subject, log, row)
-        for number in list(self.excursions.open):
-            if not only or log.open.get(self.excursions.key(number)) is only:
-                self.excursions.end(number, log, row)
+        self.excursions.end_all(log, row, only)
 
     def _score(self, view: BatchView, rows: Array, context: Context) -> None:
         """Rows are weighed before they are learnt, so the model that alarms also explains."""
@@ -313,8 +311,8 @@ class Monitor:
                 self.excursions.weigh(block, context.log)
                 scores = block.rule.score(block.surprises)
             else:
-                for number in list(self.excursions.open):  # a drift notice of version 1
-                    self.excursions.end(number, context.log, view.first_row + own.item(0))
+                if self.excursions.open:  # a drift notice of version 1
+                    self.excursions.end_all(context.log, view.first_row + own.item(0))
                 rows_block = ScoredBlock.of(view, own, detector, scored, rate, opinion)
                 scores = self.evidence.weigh(self.device, rows_block, context.log)
             view.scores[own] = np.fmax(view.scores[own], scores)

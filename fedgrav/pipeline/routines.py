@@ -27,7 +27,7 @@ class Routines:
         ends = [(end, was) for end, was in self.ends.pop(kind, []) if now - end < remembered]
         if not ends or now - ends[-1][0] >= stream.bounds.segment / 2:
             ends.append((now, size))
-        if sum(was >= size / 2 for _, was in ends) < RECURRENCES:
+        if sum(size / 2 <= was <= 2 * size for _, was in ends) < RECURRENCES:
             self.ends[kind] = ends
         elif not stream.tracks["is_barred"][stream.names.index(reason.column)]:
             span = incident.start, incident.end, incident.first_line, incident.last_line

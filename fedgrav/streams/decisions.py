@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.levels import USUAL_ALARM
+from fedgrav.numerics.levels import UNUSUAL
 from fedgrav.streams.bounds import fit_bounds
 from fedgrav.streams.regression import fresh_state
 from fedgrav.streams.relations import Relations
@@ -51,7 +51,7 @@ def forget_accepted(stream: Stream, channels: list[int]) -> None:
 
 def bar(stream: Stream, channels: list[int]) -> None:
     """Let no excursion of these channels become routine, past or future."""
-    stream.tracks["is_barred"][channels] = 1
+    stream.tracks["is_barred"][channels], stream.channels["codes"][channels] = 1, np.nan
     flags = stream.past.timeline.flags
     flags[:, channels] = np.where(flags[:, channels] == ALARMED, LEFT_OUT, flags[:, channels])
     stream.fit()
@@ -91,7 +91,7 @@ def _slack_for(signals: Array, relations: Relations, slack: Array) -> Array:
     state, slack = fresh_state(len(slack)), slack.copy()
     for row in signals[:, None]:
         surprises, energies, excesses = relations.judge(row, slack[None], state)
-        if surprises.item() > USUAL_ALARM / 2:
+        if surprises.item() > UNUSUAL:
             k = int(energies.argmax())
             slack[k] = max(slack[k], abs(excesses.item(k)))
     return slack

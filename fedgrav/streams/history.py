@@ -11,7 +11,8 @@ from fedgrav.streams.bounds import fit_bounds
 from fedgrav.streams.ranks import median
 from fedgrav.streams.relations import RUN
 from fedgrav.streams.state import CHANNEL, fields
-from fedgrav.streams.stream import Judged, Stream
+from fedgrav.streams.stream import Stream
+from fedgrav.streams.tracker import Judged
 
 PARTS = 64  # the blocks that a history is cut into
 
@@ -28,6 +29,7 @@ def learn_history(stream: Stream, values: Array, stamps: Array) -> list[Judged]:
     rough = stream.fork()
     rough.past = replace(stream.past, pending=[])
     _replay(rough, values, np.c_[stamps[:, TIME], -stamps[:, TIME], stamps[:, -1]])
+    stream.note_codes(rough.past.timeline)
     stream.fitted_bounds = fit_bounds(rough.past, stream.origin, rough.channels, is_dated=False)
     judged, tracks = _replay(stream, values, stamps), stream.tracks
     tracks["home"] = tracks["first_home"] = tracks["step"] + tracks["offset"]

@@ -7,7 +7,8 @@ import numpy as np
 from fedgrav.numerics.compiled import Array, inlined, kernel
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.streams.state import SPANS, STUCK
-from fedgrav.streams.timeline import ALARMED, DAY, LEFT_OUT
+from fedgrav.streams.timeline import ALARMED, LEFT_OUT
+from fedgrav.units import DAY
 
 LASTING = RECURRENCES * DAY  # after so long, a new level is routine
 

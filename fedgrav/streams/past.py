@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, kernel
-from fedgrav.numerics.sampling import stream_keys
+from fedgrav.numerics.sampling import HORIZON, stream_keys
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import recurring
 from fedgrav.streams.records import PastRecord
@@ -14,7 +14,6 @@ from fedgrav.streams.timeline import ALARMED, HIGH, LARGEST, Timeline, finite
 
 BUCKETS, BLOCKS = 1536, 128
 RUNS_PER_CHANNEL, RUN_RANGE = 6, (64, 256)
-HORIZON = 2**21  # rows: the age at which a run is 1/e as likely to be kept
 N_PEAKS = 4  # for each channel
 _MOST_PARTS = 16
 

@@ -4,17 +4,16 @@ import numpy as np
 
 from fedgrav.numerics.compiled import Array
 from fedgrav.streams.ranks import RECURRENCES, Ranked, median, recurring
-from fedgrav.streams.timeline import CALM, DAY, FEWEST_SEGMENTS, HIGH, LOW, MEAN, SLOT, Timeline
-from fedgrav.streams.weekdays import like_weekdays, weekday
+from fedgrav.streams.state import SPANS
+from fedgrav.streams.timeline import CALM, FEWEST_SEGMENTS, HIGH, LOW, MEAN, SLOT, Timeline
+from fedgrav.streams.weekdays import WEEK, like_weekdays, weekday
+from fedgrav.units import DAY
 
 SPREAD_QUANTILE = 0.8
 LEAST_SPREAD = 0.1  # of the reach, for a signal that mostly stands still
 LEAST_REACH = 1.6  # spreads
 MATTERS = 0.9  # the most that a schedule's errors may be, of those of a constant
-POOLED, POOLED_POWER = 3.0, 0.75  # the whole day's share in a slot's scale falls with the days
 UNEVEN = 3.0  # with no schedule, slots share one scale unless some scale is so many times that
-FEW_DAYS = 2.0  # scales are wider by this over the number of days
-WEEK = 7
 SLOTS = int(DAY // SLOT)
 
 # An expectation is six numbers. A schedule may come a slot early or late, so all from BOTTOM to TOP
@@ -32,7 +31,7 @@ def fit_schedule(timeline: Timeline, overall: Array) -> tuple[Array, Array]:
     if not RECURRENCES < len(days) < len(timeline) / 2:
         return overall[None, None], overall[None]
 
-    slots = timeline.at_width(2**62)
+    slots = timeline.at_width(int(timeline.counts.sum()))
     grid = np.full((len(days), SLOTS, *slots.values.shape[1:]), np.nan, np.float32)
     grid[np.searchsorted(days, slots.times // DAY), _slot(slots.times)] = slots.values
     weekdays, trend = weekday(days * DAY), _trend(grid[:, :, MEAN])
@@ -45,7 +44,7 @@ def fit_schedule(timeline: Timeline, overall: Array) -> tuple[Array, Array]:
     anything[:, BOTTOM] -= overall[:, BELOW]
     anything[:, TOP] += overall[:, ABOVE]
     anything[:, BELOW:] /= 4
-    week, held_out = (np.tile(anything, (n_days, SLOTS, 1, 1)) for n_days in (7, len(days)))
+    week, held_out = (np.tile(anything, (n_days, SLOTS, 1, 1)) for n_days in (WEEK, len(days)))
     for mask in np.unique(masks[masks > 0]):
         like, is_for = np.flatnonzero((mask >> weekdays) & 1), (masks == mask)[:, None, :, None]
         day, others = _like_days(grid[like], overall)
@@ -72,11 +71,11 @@ def fit_overall(timeline: Timeline, n_segments: int) -> Array:
     """The expectations whatever the time: (n_channels, 6)."""
     middle = median(timeline.values[:, MEAN])
     low, mean, high = np.moveaxis(timeline.values - middle, 1, 0)
-    strays = np.stack([-low, high], 1)
-    # What was once routine stays so, however long the stream then keeps away from it.
-    calm = np.where(timeline.flags[:, None] == CALM, strays, np.nan)
-    n_short = min(8 * FEWEST_SEGMENTS, len(calm) // 16) if n_segments == FEWEST_SEGMENTS else 0
-    below, above = np.fmax(recurring(strays, n_segments), recurring(calm, max(n_short, n_segments)))
+    departures = np.stack([-low, high], 1)
+    below, above = reach = recurring(departures, n_segments)
+    if n_segments == FEWEST_SEGMENTS:  # a young stream's routines may all lie in one segment
+        calm = np.where(timeline.flags[:, None] == CALM, departures, np.nan)
+        below, above = np.fmax(reach, recurring(calm, max(len(calm) // int(SPANS[-1]), n_segments)))
     spread = Ranked(np.abs(mean)).quantile(SPREAD_QUANTILE)
     spread = np.where(spread > 0, spread, LEAST_SPREAD * np.fmax(below, above))
     return np.stack([middle] * 3 + [np.fmax(below, spread), np.fmax(above, spread), spread], 1)
@@ -85,7 +84,7 @@ def fit_overall(timeline: Timeline, n_segments: int) -> Array:
 def _trend(means: Array) -> Array:
     """The level of the week before each day, and before the next: (n_days + 1, n_channels).
 
-    `means` is (n_days, SLOTS, n_channels). It is 0 unless it foretells the days' own levels.
+    `means` is (n_days, SLOTS, n_channels). It is 0 unless it predicts the days' own levels.
     """
     levels = median(np.moveaxis(means - median(means), 1, 0))
     weeks = (
@@ -103,31 +102,35 @@ def _like_days(grid: Array, overall: Array) -> tuple[Array, Array]:
     ranked = Ranked(means)
     others = ranked.median_of_others(means)
     errors, flat_errors = np.abs(means - others), np.abs(means - flat) + 0 * others
-    # The time of day matters only if it foretells a day from the other days.
+    # The time of day matters only if it predicts a day from the other days.
     matters = np.nansum(errors, (0, 1)) < MATTERS * np.nansum(flat_errors, (0, 1))
     medians = _filled(np.where(ranked.counts > 1, ranked.median(), np.nan))
     expected = np.where(matters, np.concatenate([medians[None], others]), flat)
     bands = np.stack([expected, _around(expected, np.fmin), _around(expected, np.fmax)], -1)
 
     outside = _outside(grid, bands[1:])
-    strays = np.stack([-outside[:, :, LOW], outside[:, :, HIGH], np.abs(means - expected[1:])], -1)
-    ranked = Ranked(_around(np.maximum(strays, 0).reshape(len(grid), SLOTS, -1), np.fmax))
-    reach = _filled(ranked.highest(np.minimum(RECURRENCES, (ranked.counts + 6) // 4)))
-    usual = _filled(ranked.median())
-    reach[:, 2::3] = np.maximum(usual, LEAST_SPREAD * reach)[:, 2::3]
-    # Each slot has few days to go by, so all get a share of the whole day's scale.
-    scales = np.nan_to_num(reach).reshape(SLOTS, -1, 3)
-    scales[..., :2] = np.maximum(scales[..., :2], LEAST_REACH * scales[..., 2:])
-    pooled = scales.mean(axis=0)
-    scales = np.where(
-        (matters | (scales.max(axis=0) > UNEVEN * pooled).any(axis=1))[:, None], scales, pooled
-    )
-    scales = np.broadcast_to(
-        np.hypot(scales, POOLED / len(grid) ** POOLED_POWER * pooled), bands.shape
-    )
+    errors = np.stack([-outside[:, :, LOW], outside[:, :, HIGH], np.abs(means - expected[1:])], -1)
+    scales = np.broadcast_to(_slot_scales(errors, matters), bands.shape)
     whole = np.concatenate([bands, scales], axis=-1, dtype=np.float32)
-    whole[0, ..., BELOW:] *= 1 + FEW_DAYS / len(grid)
+    whole[0, ..., BELOW:] *= 1 + 1 / len(grid)  # a new day had no part in its scales
     return whole[0], whole[1:]
+
+
+def _slot_scales(errors: Array, is_scheduled: Array) -> Array:
+    """BELOW, ABOVE and SPREAD (SLOTS, n_channels, 3), from such `errors` on each of some days."""
+    n_days, shape = len(errors), errors.shape[1:]
+    ranked = Ranked(_around(np.maximum(errors, 0).reshape(n_days, SLOTS, -1), np.fmax))
+    reach = _filled(ranked.highest(np.minimum(RECURRENCES, (ranked.counts + 6) // 4)))
+    scales, usual = (np.nan_to_num(t).reshape(shape) for t in (reach, _filled(ranked.median())))
+    scales[..., -1] = np.maximum(usual, LEAST_SPREAD * scales)[..., -1]
+    scales[..., :-1] = np.maximum(scales[..., :-1], LEAST_REACH * scales[..., -1:])
+    pooled = scales.mean(axis=0)
+    is_uneven = is_scheduled | (scales.max(axis=0) > UNEVEN * pooled).any(axis=1)
+    scales = np.where(is_uneven[:, None], scales, pooled)
+    # Each slot has few days to go by, so the whole day's scale counts as a few more.
+    share = RECURRENCES / (n_days + RECURRENCES)
+    shrunk: Array = np.hypot((1 - share) ** 0.5 * scales, share**0.5 * pooled)
+    return shrunk
 
 
 def _slot(times: Array) -> Array:

@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from fedgrav.numerics.compiled import Array, kernel
+from fedgrav.numerics.compiled import Array, inlined, kernel
+from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.streams.state import CHANNEL, blank, fields
+from fedgrav.streams.timeline import PRECISION
 
 KINDS = "level", "total", "angle", "state"
 LEVEL, TOTAL, ANGLE, STATE = range(len(KINDS))
 Overrules = Sequence[tuple[str, str]]  # a pattern of names, and their kind
 
+TURN = 360.0  # degrees
 SURE_RISES = 24  # with hardly a fall, they make a total whatever its name
 RISES_PER_FALL, RISES_PER_RESET = 50, 6
-MOST_FALLS = 20  # so that a level that runs away stays a level
 LONGEST_STEP = 10  # periods; a total's rise over a longer gap says nothing of when it happened
 
 _TOTAL = re.compile(r"total|count(er)?s?\b|energy|\b[km]?wh\b|\bm3\b|\bsum\b|meter|pulses|odo")
@@ -29,7 +31,7 @@ _ANGLE = re.compile(r"dir\b|direction|bearing|heading|azimuth|angle|course|yaw")
 
 def fresh_state(n_channels: int) -> Array:
     channels = fields(state := blank(CHANNEL, n_channels), CHANNEL)
-    for name in "last", "before_reset", "period":
+    for name in "last", "before_reset", "period", "codes":
         channels[name] = np.nan
     channels["lowest"], channels["highest"] = np.inf, -np.inf
     return state
@@ -66,19 +68,27 @@ def revise(state: Array, names: Sequence[str]) -> Array:
     """Decide each channel's kind from all its values so far. Returns which ones changed."""
     c, (is_named_total, is_named_angle) = fields(state, CHANNEL), _hints(tuple(names))
     falls = c["rises"] / RISES_PER_FALL
-    # A total that is known as one may be corrected now and then.
+    # A known total may be corrected now and then, while a level that runs away stays a level.
     only_rises = c["falls"] <= np.where(
-        c["kind"] == TOTAL, falls + 1, np.minimum(falls, MOST_FALLS)
+        c["kind"] == TOTAL, falls + 1, np.minimum(falls, SURE_RISES)
     )
     only_rises &= c["resets"] <= c["rises"] / RISES_PER_RESET
     is_total = only_rises & (c["rises"] >= np.where(is_named_total, 2, SURE_RISES))
     span = c["highest"] - c["lowest"]
-    is_in_degrees = (c["lowest"] >= -180) & (c["highest"] <= 360) & (span <= 360)
-    is_angle = is_in_degrees & ((is_named_angle & (span > 7)) | ((c["wraps"] >= 4) & (span > 355)))
+    is_in_degrees = (c["lowest"] >= -TURN / 2) & (c["highest"] <= TURN) & (span <= TURN)
+    is_wrapping = (c["wraps"] > RECURRENCES) & (span > 0.98 * TURN)
+    is_angle = is_in_degrees & (is_wrapping | (is_named_angle & (span > 2 * np.pi)))  # no radians
     kinds = np.where(is_total & (c["lowest"] >= 0), TOTAL, np.where(is_angle, ANGLE, LEVEL))
     is_changed: Array = (kinds != c["kind"]) & (c["is_overruled"] == 0)
     c["kind"][is_changed] = kinds[is_changed]
     return is_changed
+
+
+def is_switch(lowest: Array, highest: Array, resolutions: Array) -> Array:
+    """Which signals are either 0 or one other value, by their ranges and least changes."""
+    tolerance = np.where(np.isfinite(resolutions), resolutions / 1000, 0)
+    found: Array = np.maximum(np.abs(lowest), np.abs(highest - resolutions)) < tolerance
+    return found
 
 
 @lru_cache(maxsize=256)
@@ -95,7 +105,7 @@ def _words(name: str) -> str:
 def convert(values: Array, times: Array, channels: Array, unit: float) -> Array:
     """The signals (n_rows, n_channels) of the first columns of `values`. `channels` is moved on.
 
-    A rate is per `unit` seconds, and NaN at a reset or after a gap.
+    A rate is per `unit` seconds, and NaN at a reset or after a gap. An error code is NaN too.
     """
     signals = np.empty((len(times), len(channels)))
     for i in range(len(times)):
@@ -104,6 +114,9 @@ def convert(values: Array, times: Array, channels: Array, unit: float) -> Array:
             signals[i, k] = value
             if not abs(value) < np.inf:
                 continue
+            if _is_code(c, value):
+                signals[i, k], c.last = np.nan, value
+                continue
             if c.kind == TOTAL:
                 signals[i, k] = _rate(c, value, times[i]) * unit
             elif c.kind == ANGLE:
@@ -111,6 +124,13 @@ def convert(values: Array, times: Array, channels: Array, unit: float) -> Array:
             if c.kind != TOTAL or times[i] != c.last_time or np.isnan(c.last):
                 _count(c, value, times[i])
     return signals
+
+
+@inlined
+def _is_code(c: Any, value: float) -> bool:
+    """Whether it has just jumped to an error code. One that stays there is a value, and alarms."""
+    tolerance = PRECISION * abs(value - c.last)
+    return bool(abs(value - c.codes[0]) < tolerance or abs(value - c.codes[1]) < tolerance)
 
 
 @kernel
@@ -135,8 +155,8 @@ def _count(c: Any, value: float, time: float) -> None:
     c.rises += step > 0
     c.falls += step < 0 and not is_reset
     c.resets += step < 0 and is_reset
-    c.wraps += abs(step) > 270
-    if c.kind != ANGLE and abs(value) <= 360:
+    c.wraps += abs(step) > 0.75 * TURN
+    if c.kind != ANGLE and abs(value) <= TURN:
         c.reference += _turn(value - c.reference) / min(1 + c.rises, 256)
     c.before_reset = c.last if is_reset else np.nan
     c.last, c.last_time = value, time
@@ -146,5 +166,5 @@ def _count(c: Any, value: float, time: float) -> None:
 @kernel
 def _turn(degrees: float) -> float:
     """The same direction, from -180 to 180."""
-    turn: float = degrees - 360 * np.rint(degrees / 360)
+    turn: float = degrees - TURN * np.rint(degrees / TURN)
     return turn

@@ -16,10 +16,15 @@ def _layout(names: str) -> np.dtype:
 
 
 # Of its raw readings.
-CHANNEL = _layout(
-    "kind is_overruled reference"  # the last is an angle's usual direction
-    " last last_time before_reset period"  # for a total's rate
-    " rises falls resets wraps lowest highest"  # what tells the kinds apart
+CHANNEL = np.dtype(
+    [
+        *_layout(
+            "kind is_overruled reference"  # the last is an angle's usual direction
+            " last last_time before_reset period"  # for a total's rate
+            " rises falls resets wraps lowest highest"  # what tells the kinds apart
+        ).descr,
+        ("codes", np.float64, 2),  # see codes.py
+    ]
 )
 
 # Of its signal, against the bounds.

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,61 +9,23 @@ from fedgrav.features.clock import OFFSET, TIME
 from fedgrav.features.windows import STEPS_PER_WINDOW
 from fedgrav.numerics.compiled import Array
 from fedgrav.storage.codec import Derived, stored_as
-from fedgrav.streams import regression, relations, signals
+from fedgrav.streams import relations, signals
 from fedgrav.streams.bounds import Bounds, fit_bounds
+from fedgrav.streams.codes import take_codes
 from fedgrav.streams.levels import LASTING
 from fedgrav.streams.masking import SHOWN
 from fedgrav.streams.past import Past
 from fedgrav.streams.records import PastRecord, TrackerRecord
 from fedgrav.streams.relations import Disagreement, Relations, fit_relations
-from fedgrav.streams.state import CHANNEL, FINDING, STUCK, TRACK, blank, fields
-from fedgrav.streams.timeline import CALM, DAY, HOUR, LEFT_OUT
+from fedgrav.streams.state import CHANNEL, FINDING, TRACK, fields
+from fedgrav.streams.timeline import CALM, LEFT_OUT, PRECISION, Timeline
+from fedgrav.streams.tracker import Judged, Tracker
 from fedgrav.streams.tracking import MOVE, RESOLUTION, track
+from fedgrav.units import DAY, HOUR
 
 BLOCK_RANGE = 2 * relations.RUN, 2048  # rows
 QUIET_SEGMENTS = 6  # from one fit to the next, while nothing comes near a bound
 _PEAKS = "longest_still", "longest_idle", "longest_frozen", "largest_change"
-
-
-class Judged(NamedTuple):
-    """Consecutive rows against what was expected. Most arrays are (n_rows, n_channels)."""
-
-    stamps: Array  # (n_rows, 3): as in features/clock.py, with nothing left unknown
-    signals: Array
-    ratios: Array  # above 1 is an alarm
-    findings: Array  # FINDING, where a ratio is notable; values count from the stream's origin
-    flags: Array
-    hidden: Array  # as in masking.py
-    moves: Array  # (3, n_rows, n_channels)
-    disagreement: Disagreement | None  # among all signals, once their relations are known,
-    unexplained: Disagreement | None  # and among those that are not masked
-
-    def sides(self) -> list[tuple[int, float]]:
-        """Each channel that alarmed, with 1 if it was high, -1 if low, or 0 if it was stuck."""
-        rows, channels = np.nonzero(self.ratios > 1)
-        found = self.findings[rows, channels]
-        sides = np.sign(found["seen"] - found["usual"]) * (found["aspect"] != STUCK)
-        return sorted(set(zip(channels.tolist(), sides.tolist(), strict=True)))
-
-
-@stored_as(TrackerRecord)
-@dataclass
-class Tracker:
-    """All that changes from one row to the next."""
-
-    channels: Array  # CHANNEL
-    tracks: Array  # TRACK
-    energies: Array  # two states of the relations: of all signals, and with the hidden ones masked
-    bucket: Array = field(default_factory=lambda: np.zeros(6))
-    last_stamp: Array = field(default_factory=lambda: np.zeros(3))
-
-    @classmethod
-    def of(cls, channels: Array) -> "Tracker":
-        energies = np.stack([regression.fresh_state(len(channels))] * 2)
-        return cls(channels, blank(TRACK, len(channels)), energies)
-
-    def copy(self) -> "Tracker":
-        return Tracker(*(part.copy() for part in vars(self).values()))
 
 
 @dataclass
@@ -134,8 +95,8 @@ class Stream:
 
     @property
     def block_rows(self) -> int:
-        """How often it learns: soon enough for a routine's third day to count on its fourth."""
-        return int(min(max(0.7 * self.bounds.segment, BLOCK_RANGE[0]), BLOCK_RANGE[1]))
+        """The rows that it learns at once: few enough for a third day to count on the fourth."""
+        return int(min(max(self.bounds.segment / 2, BLOCK_RANGE[0]), BLOCK_RANGE[1]))
 
     def band(self, local_times: Array) -> Array:
         """The low bound, expected value and high bound (n_times, n_channels, 3) of one reading."""
@@ -202,6 +163,7 @@ class Stream:
     def fit(self, chosen: Array | None = None) -> None:
         """Fit the bounds again, or only those of the `chosen` channels, given as a mask."""
         before, self.fitted_bounds = self.bounds, None
+        self.note_codes(self.past.timeline, True if chosen is None else chosen)
         if chosen is not None and chosen.mean() < 0.5:
             own = self.origin[chosen], self.channels[chosen], self.is_dated
             self.fitted_bounds = before.updated(chosen, fit_bounds(self.past.of(chosen), *own))
@@ -212,15 +174,27 @@ class Stream:
             self.tracks["means"] *= np.nan_to_num(np.divide(*limits), posinf=0)
         self.tracks["is_near"] = self.n_waited = 0
 
+    def note_codes(self, timeline: Timeline, chosen: Array | bool = True) -> None:
+        """Look for error codes in `timeline`, among the `chosen` channels that may have one."""
+        may = chosen & (self.channels["kind"] == signals.LEVEL) & (self.tracks["is_barred"] == 0)
+        if len(timeline) and may.any():
+            codes = self.channels["codes"]
+            found = take_codes(timeline, may) + self.origin[may, None]
+            codes[may] = np.where(np.isnan(found), codes[may], found)
+
     def fit_relations(self) -> None:
         self.fitted_relations = fit_relations(
-            self.past.runs, self.origin, self.past.n_rows, self.bounds.age
+            self.past.runs,
+            self.origin,
+            self.tracks["resolution"],
+            self.past.n_rows,
+            self.bounds.age,
         )
 
     def note_learnt(self, signals: Array) -> None:
         """Note the range of the signals (n_rows, n_channels) that the field has learnt."""
         known = np.c_[np.fmin.reduce(signals), np.fmax.reduce(signals)]
-        known += 1e-5 * (np.abs(self.origin[:, None] + known) + 1) * [-1, 1]
+        known += PRECISION * (np.abs(self.origin[:, None] + known) + 1) * [-1, 1]
         self.known = np.where(np.isnan(known), (np.inf, -np.inf), known)
 
     def move_clock(self, seconds: float) -> None:
@@ -244,18 +218,9 @@ class Stream:
         span = self.window * (1 + 1 / STEPS_PER_WINDOW) + 2  # the rows that one reading shows in
         related = fitted.ranges if fitted else np.full((n, 3), np.nan)
         ranges = self.known, bounds.recurred, np.full(n, bounds.schedule.shape[1] == 1), related
-        rows = (
-            self.past.timeline.width,
-            bounds.bucket,
-            self.window,
-            span,
-            bounds.longest,
-        )
-        return (*bounds[:4], np.column_stack(ranges)), (
-            self.accepted,
-            self.origin,
-            *map(float, rows),
-        )
+        rows = self.past.timeline.width, bounds.bucket, self.window, span, bounds.longest
+        rules = self.accepted, self.origin, *map(float, rows)
+        return (*bounds[:4], np.column_stack(ranges)), rules
 
     def _disagreement(
         self, steady: Array, is_masked: Array, resolutions: Array

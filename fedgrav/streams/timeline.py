@@ -8,10 +8,11 @@ import numpy as np
 from fedgrav.numerics.compiled import Array, kernel
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.records import TimelineRecord
+from fedgrav.units import DAY, HOUR
 
-DAY, HOUR, SLOT = 86_400.0, 3_600.0, 1_800.0  # seconds; no bucket spans two slots
+SLOT = HOUR / 2  # no bucket spans two slots of the day
 FEWEST_SEGMENTS = 12
-LARGEST = 1e37
+LARGEST, PRECISION = 1e37, 1e-5  # that its float32 values safely hold; the second is relative
 
 LOW, MEAN, HIGH = range(3)
 # What a bucket's flag says of a channel: no alarm, an alarm, or an alarm that is not to be learnt.

@@ -4,6 +4,7 @@ A ratio is a statistic over its limit, so above 1 it is an alarm. The statistics
 residual, running means of the residuals, and the rows for which a signal has stood still.
 """
 
+from calendar import THURSDAY
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fedgrav.features.clock import LINE, OFFSET, TIME
 from fedgrav.numerics.compiled import Array, inlined, kernel
 from fedgrav.numerics.internals import borrowed
 from fedgrav.streams.levels import LASTING, go_on, standing_ratio
-from fedgrav.streams.masking import count_down, mask_calm, mask_of
+from fedgrav.streams.masking import NEAR, USUAL_REACH, count_down, mask_calm, mask_of
 from fedgrav.streams.means import MOST_HELD, add_to_bucket, close_bucket
 from fedgrav.streams.schedule import ABOVE, BELOW, BOTTOM, EXPECTED, SPREAD, TOP
 from fedgrav.streams.standstill import note_change, stand_still
@@ -26,11 +27,12 @@ from fedgrav.streams.state import (
     STUCK,
     VALUE,
 )
-from fedgrav.streams.timeline import DAY, SLOT
+from fedgrav.streams.timeline import SLOT
+from fedgrav.streams.weekdays import WEEK
+from fedgrav.units import DAY
 
 NOTABLE = 0.5  # the ratio from which a finding is written
-NEAR = 0.75  # the ratio from which a bound is soon fitted again
-JUMP_MARGIN = 1.5  # times as far as readings have recurrently strayed
+CLOSE = 0.75  # the ratio from which a bound is soon fitted again
 
 # The open bucket has the stamp of its first row, its size, and the last change of the clocks.
 SIZE, SHIFT, SHIFTED_AT = range(3, 6)
@@ -60,7 +62,7 @@ def track(
             _open_bucket(bucket, time, offset, line)
         bucket[SIZE] += 1
         now, frozen = _expectations(schedule, time + offset), np.inf
-        if bucket[SHIFT] and time - bucket[SHIFTED_AT] < 7 * DAY:
+        if bucket[SHIFT] and time - bucket[SHIFTED_AT] < WEEK * DAY:
             _either(now, _expectations(schedule, time + offset + bucket[SHIFT]), both)
             now = borrowed(both)
         for k in range(len(tracks)):
@@ -75,13 +77,14 @@ def track(
                 if still < 1 / 6:  # before that, it may have stood still by chance
                     t.still_since, t.still_line = time, line
                 if not np.isnan(now[k, EXPECTED]):
-                    fast = _stray(t, x - t.step, now, limits, floors, ranges, k)
-                    ratio = max(fast, abs(t.slow), still)
+                    single = _reading_ratio(t, x - t.step, now, limits, floors, ranges, k)
+                    ratio = max(single, abs(t.slow), still)
                     if ratio > NOTABLE:
-                        t.is_near = max(t.is_near, ratio > NEAR)
-                        _describe(findings[i, k], t, x, now[k], fast, still, time, line)
+                        t.is_near = max(t.is_near, ratio > CLOSE)
+                        _describe(findings[i, k], t, x, now[k], single, still, time, line)
                     if ratio > 1:
-                        t.calm, t.was_hit = 0, max(t.was_hit, fast > 1)
+                        t.calm, t.was_hit = 0, max(t.was_hit, single > 1)
+                        t.shift_since, t.shift_line = time, line  # no later incident began earlier
                         ratio = standing_ratio(
                             findings[i, k], t, origin[k], ratio, time, accepted, k
                         )
@@ -95,7 +98,7 @@ def track(
                 if t.n_rows:
                     flags[i, k] = go_on(t, window, longest_learnt)
                 if ratio <= 1 and t.step + t.offset != t.home and time - t.moved_at < LASTING:
-                    _describe(findings[i, k], t, x, now[k], 2.0, 0.0, time, line)
+                    _describe(findings[i, k], t, x, now[k], np.inf, 0.0, time, line)
                     findings[i, k].aspect, ratio = STAYED, MOST_HELD
                 count_down(t)
             ratios[i, k], masks[i, k], level = ratio, mask_of(t), t.step + t.offset
@@ -119,10 +122,10 @@ def _open_bucket(bucket: Array, time: float, offset: float, line: float) -> None
 
 
 @inlined
-def _stray(
+def _reading_ratio(
     t: Any, x: float, now: Array, limits: Array, floors: Array, ranges: Array, k: int
 ) -> float:
-    """The ratio of one reading. The margins are for slow wandering, so a jump has less of them."""
+    """Of the residual of `x`. The margins are for slow movement, so a jump has less of them."""
     down, up = now[k, BOTTOM] - x, x - now[k, TOP]
     side, gap = int(up > down), max(down, up, 0.0)
     reach = now[k, ABOVE] if side else now[k, BELOW]
@@ -130,17 +133,18 @@ def _stray(
     has_jumped = (
         t.jumped != 0 and -now[k, BELOW] - now[k, ABOVE] < gap - t.jumped * (2 * side - 1) < reach
     )
-    limit = min(limits[k, 0, side], JUMP_MARGIN) if has_jumped else limits[k, 0, side]
+    limit = min(limits[k, 0, side], USUAL_REACH) if has_jumped else limits[k, 0, side]
     ratio: float = gap / max(reach * limit, floors[k, 0])
     # With no schedule, a value that the field has learnt is usual, however long ago that was.
     low, high = ranges[k, LEARNT_LOW], ranges[k, LEARNT_HIGH]
-    is_known = ranges[k, IS_FLAT] and abs(x - t.offset - (low + high) / 2) <= 0.6 * (high - low)
+    margin = NEAR * (high - low)
+    is_known = ranges[k, IS_FLAT] and -np.inf < low - margin <= x - t.offset <= high + margin
     return min(ratio, NOTABLE) if is_known else ratio
 
 
 @inlined
 def _expectations(schedule: Array, local: float) -> Array:
-    day, slot = int(np.floor(local / DAY) + 3), int(np.floor(local / SLOT))
+    day, slot = int(np.floor(local / DAY) + THURSDAY), int(np.floor(local / SLOT))
     now: Array = schedule[day % len(schedule), slot % schedule.shape[1]]
     return now
 
@@ -157,13 +161,13 @@ def _either(now: Array, before: Array, out: Array) -> None:
 
 @kernel
 def _describe(
-    f: Any, t: Any, x: float, now: Array, fast: float, still: float, time: float, line: float
+    f: Any, t: Any, x: float, now: Array, single: float, still: float, time: float, line: float
 ) -> None:
     """Write the finding `f` of the worst statistic."""
     f.aspect, f.seen, f.usual, f.since, f.line = VALUE, x, now[EXPECTED] + t.step, time, line
     f.low, f.high = now[BOTTOM] + t.step - now[BELOW], now[TOP] + t.step + now[ABOVE]
-    if fast > 1 or fast >= max(abs(t.slow), still):
-        if t.cusum * (x - f.usual) > 0 and t.shift_buckets > 2 and fast < 2:  # it crept up
+    if single > 1 or single >= max(abs(t.slow), still):
+        if t.cusum * (x - f.usual) > 0 and t.shift_buckets > 2 and single < 2:  # it crept up
             f.since, f.line = t.shift_since, t.shift_line
     elif still > min(abs(t.slow), 1):
         f.aspect, f.since, f.line = STUCK, t.still_since, t.still_line

@@ -25,7 +25,7 @@ def test_the_fused_surprise_agrees_with_numpy():
         Calibrator.surprise, map(Calibrator, own.curves), scores
     )
     bulk = (far + incremental) / 2
-    bulk = np.minimum(bulk, model.REMOTE + np.log1p(np.maximum(bulk - model.REMOTE, 0)))
+    bulk = np.minimum(bulk, model.UNUSUAL + np.log1p(np.maximum(bulk - model.UNUSUAL, 0)))
     expected = logsumexp([(2 * near + shape) / 3, envelope, bulk], 0, np.c_[[0.7, 0.1, 0.2]])
     np.testing.assert_allclose(model.own_surprise(vectors, own), expected, rtol=1e-4, atol=1e-5)
 
@@ -44,7 +44,7 @@ def test_misfits_agree_with_numpy(width, seed):
 @given(st.integers(1, 40), st.integers(0, 999))
 def test_the_excess_agrees_with_numpy(width, seed):
     rows = np.random.default_rng(seed).standard_t(3, size=(200, width)).astype(np.float32)
-    envelope = Envelope.around(rows[:50])
+    envelope = Envelope.around(rows[:50], False)
     mean, below, above = envelope.bounds.astype(float)
     powers = np.maximum((mean - rows) * below, (rows - mean) * above) ** 8
     np.testing.assert_allclose(excess(rows, envelope), (powers / (1 + powers)).sum(1), 1e-4, 1e-9)
@@ -67,3 +67,13 @@ def test_a_row_that_moves_what_its_kind_holds_still_is_odd():
     uploads = np.c_[rng.normal(900, 90, 2000), rng.normal(1, 0.3, 2000)]
     detector = Detector(random_state=0).fit(np.vstack([heartbeats, uploads]))
     assert detector.predict([[60, 1], [900, 1.3], [60, 1.3]]).tolist() == [1, 1, -1]
+
+
+@pytest.mark.parametrize("slope", np.linspace(0.5, 1.3, 9))
+def test_a_trend_at_the_edge_of_significance_leaves_the_threshold_true(slope):
+    """The model and its folds must agree on which columns drift."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 8))
+    rows[:1000, :3] += np.linspace(-slope, slope, 1000)[:, None] / 2
+    detector = Detector(false_alarm_rate=0.05, random_state=0).fit(rows[:1000])
+    assert 0.015 < (detector.predict(rows[1000:]) == -1).mean() < 0.1

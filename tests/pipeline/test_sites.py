@@ -169,6 +169,29 @@ def defrosting(n_days):
     return readings
 
 
+def test_a_small_fault_is_no_routine_for_two_large_ones_before_it():
+    readings = site(16)
+    for day, size in (8.25, 100), (10.25, 100), (14.25, 15):
+        readings.loc[day : day + 0.03, "flow"] += size
+    assert [one.kind for one in incidents_in(dated(readings), Pipeline())] == ["anomaly"] * 3
+
+
+def test_an_error_code_that_has_recurred_is_named_and_opens_no_more_incidents():
+    readings, pipeline = site(16), Pipeline()
+    readings.iloc[500::301, readings.columns.get_loc("temp")] = 85
+    assert all(days_of(one)[0] < 6 for one in incidents_in(dated(readings), pipeline))
+    assert assumptions(pipeline.detectors())[0].endswith("temp = 85")
+
+
+def test_a_failure_while_rows_are_scored_costs_no_later_row(monkeypatch):
+    pipeline, (first, rest) = Pipeline(), until(site(6), 4)
+    pipeline.feed(first)
+    with monkeypatch.context() as patch:
+        patch.setattr(next(pipeline.detectors()), "surprise", lambda _: 1 / 0)
+        assert np.isnan(pipeline.feed(rest.take(slice(5))).scores).all()
+    assert np.isfinite(pipeline.feed(rest.take(slice(5, None))).scores).all()
+
+
 @pytest.mark.parametrize("kind", ["anomaly", "routine"])
 def test_a_routine_that_is_labelled_an_attack_is_undone_and_never_comes_back(kind):
     pipeline, (first, rest) = Pipeline(), until(defrosting(15), 9)

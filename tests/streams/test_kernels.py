@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedgrav.streams import regression, relations, signals, tracking
-from fedgrav.streams.bounds import running_means
+from fedgrav.streams.margins import running_means
 from fedgrav.streams.state import CHANNEL, FINDING, SPANS, STUCK, TRACK, VALUE, blank, fields
 from fedgrav.streams.timeline import HIGH, LOW, MEAN, SLOT, Timeline
 
@@ -131,9 +131,9 @@ def plain_disagreements(values, leeway, weights, run):
         now = np.where(np.isinf(free), np.nan_to_num(before), seen)
         last = np.where(np.isnan(before), now, before)
         for k in np.tile(np.flatnonzero(free), regression.SWEEPS):
-            foretold = now[k] - (current[k] @ now + lagged[k] @ last) / own[k]
+            predicted = now[k] - (current[k] @ now + lagged[k] @ last) / own[k]
             middle, furthest = np.nan_to_num(seen[k]), regression.FURTHEST / own[k]
-            now[k] = foretold.clip(-furthest, furthest).clip(middle - free[k], middle + free[k])
+            now[k] = predicted.clip(-furthest, furthest).clip(middle - free[k], middle + free[k])
         squares = (current @ now + lagged @ last) ** 2
         if not is_first:
             energies += (

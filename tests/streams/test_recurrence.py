@@ -36,6 +36,31 @@ def test_one_error_code_in_the_history_blinds_nothing(code, learn):
     assert (detector.predict(frame[500:] + np.array([0, 0.6])) == -1).mean() > 0.95
 
 
+def with_codes(frame, code):
+    is_code = np.random.default_rng(1).random(len(frame)) < 0.005
+    return frame.assign(pressure=frame["pressure"].mask(is_code, code))
+
+
+@pytest.mark.parametrize("code", [-127, 85])
+@pytest.mark.parametrize("learn", [Detector.fit, Detector.partial_fit])
+def test_an_error_code_that_keeps_coming_hides_no_fault_on_its_side(code, learn):
+    frame = room(16)
+    is_fault = during(frame, 15, 3, 3.25)
+    frame.loc[is_fault, "pressure"] += np.sign(code)
+    frame = with_codes(frame, code)
+    detector = learn(Detector(window="auto", random_state=0), frame[: 14 * ROWS_A_DAY])
+    raised = detector.watch(frame[14 * ROWS_A_DAY :]) > 0.5
+    assert raised[is_fault[14 * ROWS_A_DAY :]].all()
+    assert raised[:ROWS_A_DAY].sum() <= 3
+
+
+def test_a_sensor_that_stays_at_its_error_code_alarms():
+    frame = with_codes(room(15), 85)
+    is_dead = during(frame, 14, 6, 8)
+    frame.loc[is_dead, "pressure"] = 85
+    assert alarms(frame, 14)[is_dead][1:].all()
+
+
 def test_a_clean_history_has_nothing_left_out():
     assert fitted(room(14)).left_out_ == []
 

@@ -16,7 +16,7 @@ def probes(days, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_probe_that_parts_from_its_twins_is_named_with_what_they_foretell(seed):
+def test_a_probe_that_parts_from_its_twins_is_named_with_what_they_predict(seed):
     frame = probes(23, seed)
     is_fault = during(frame, 22, 6, 18)
     frame.loc[is_fault, "b"] += 1.5
