@@ -122,6 +122,8 @@ def _status_lines(found: dict[str, Any]) -> Iterator[str]:
     yield from (f"  {printable(problem)}" for problem in problems)
     yield f"readings   {found['rows']:,}"
     yield f"devices    {found['devices']:,} ({found['warming_up']:,} warming up)"
+    if found["hosts"]:
+        yield f"hosts      {found['hosts']:,} ({found['hosts_learning']:,} learning)"
     yield from (f"{key:<10} {listed(found[key])}" for key in ("muted", "retired") if found[key])
     yield f"incidents  {found['incidents']:,} ({found['open_incidents']:,} open)"
     fleet = found["fleet"]

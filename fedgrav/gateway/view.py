@@ -45,6 +45,8 @@ class View:
             FROM devices WHERE name NOT IN (SELECT value FROM json_each(?))""",
             json.dumps(notes.get("retired", [])),
         )
+        query = "SELECT count(*), count(nullif(is_learning, 0)) FROM hosts"
+        ((hosts, learning),) = self._ask(query, since=2) or [(0, 0)]
         counts, is_running = notes.get("counts", {}), self.is_running()
         return {
             "running": is_running,
@@ -56,6 +58,8 @@ class View:
             "skipped": notes.get("skipped", {}),
             "devices": devices,
             "warming_up": warming_up,
+            "hosts": hosts,
+            "hosts_learning": learning,
             "muted": notes.get("muted", []),
             "retired": notes.get("retired", []),
             "open_incidents": n_open,
