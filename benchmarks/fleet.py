@@ -27,8 +27,8 @@ def experiment(split: Split, seed: int, **options: Any) -> Fleet:
     if "infected" in options:
         history = pd.concat([history, split.spare_attacks[:SPARE_ATTACKS]])
         labels = np.arange(len(history)) >= len(split.history)
-    test = split.test, split.is_attack
-    return simulate(history, labels, random_state=seed, test=test, **options)
+    options.setdefault("test", (split.test, split.is_attack))
+    return simulate(history, labels, random_state=seed, **options)
 
 
 def tested(scores: np.ndarray, is_attack: np.ndarray) -> dict[str, float]:
@@ -140,7 +140,8 @@ def infected(data: Path) -> pd.DataFrame:
     records = []
     for name, seed, split in _splits(data):
         for n_bad, share in (0, 0.5), (3, 0.5), (3, 0.9):
-            fleet = experiment(split, seed, **SKEWED, rounds=2, infected=n_bad, contamination=share)
+            infection = {"infected": n_bad, "contamination": share}
+            fleet = experiment(split, seed, **SKEWED, **infection, rounds=2, test=None)
             found = figures(fleet.newcomer().anomaly_score(split.test), split.is_attack)
             suspects, bad = fleet.results.suspects.keys(), fleet.results.infected
             found |= {"named": len(suspects & bad), "wrongly named": len(suspects - bad)}

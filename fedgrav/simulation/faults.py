@@ -36,9 +36,8 @@ def without_incident(holdings: Sequence[Holdings], results: Results) -> list[str
         found = results.gateways.get(one.name)
         if found and found.federated.incidents is not None:
             for fault, is_caught in caught(one.test, found.federated).items():
-                where[fault] += [one.name] * (
-                    is_caught and not incidents_of(one.test, fault, found)
-                )
+                if is_caught and not incidents_of(one.test, fault, found):
+                    where[fault].append(one.name)
     return [f"Alarmed, but opened no incident: {words}."] if (words := _where(where)) else []
 
 

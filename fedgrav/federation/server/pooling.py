@@ -98,7 +98,7 @@ def _pooled_moments(
 def _spread_cap(spreads: Array, known: Array) -> Array:
     """For each column, the most that a gateway's spread (n_gateways, ..., width) counts for.
 
-    Attacks that are too few or too scattered to fill a group pass the vote, and are held back here.
+    This limits the effect of attacks that are too scattered to fill a group, and so pass the vote.
     Gateways that lack a column, or in whose few rows it has not varied, contradict nobody.
     """
     if len(spreads) < MIN_GATEWAYS:
