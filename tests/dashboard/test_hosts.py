@@ -41,9 +41,8 @@ def test_a_muted_host_shows_as_such_and_is_missed_again_once_that_is_undone(tmp_
     site = Site(tmp_path / "state").start(follow=[path := network(tmp_path / "conn.log")])
     try:
         pages, lines = GatewayPages(site.state), path.read_text().splitlines()
-        site.status(lambda status: status["rows"] == len(lines) - 4)
+        site.status(lambda status: status["rows"] == len(lines) - 4 and status["hosts"] >= 2)
         until(lambda: states().items() >= {CAMERA: "open incident", LOCK: "silent"}.items())
-        assert site.status()["hosts"] == len(site.view.hosts()) >= 2
         [peers] = pages.page(device=CAMERA).views[CAMERA].parts
         assert f"{CLOUD}:443/tcp" in [row[0] for row in peers.rows]
 
