@@ -19,12 +19,12 @@ def _parts(change: Callable[[np.ndarray], np.ndarray]) -> Patches:
     return {
         "detection.fitting.part_scores": changed,
         "detection.model.part_scores": changed,
-        "detection.ensemble.calibrated_surprise": lambda _: _uncompiled,
+        "detection.ensemble.compiled_for": lambda _: lambda *_: _uncompiled,
     }
 
 
-def _uncompiled(vectors: np.ndarray, model: Any, calibrator: Any) -> np.ndarray:
-    return calibrator.surprise(own_surprise(vectors, model))
+def _uncompiled(vectors: np.ndarray, out: np.ndarray, model: Any, calibrator: Any) -> None:
+    out[:] = calibrator.surprise(own_surprise(vectors, model))
 
 
 def _replaced(stand_ins: dict[int, int]) -> Patches:

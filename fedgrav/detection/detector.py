@@ -188,11 +188,11 @@ class Detector(OutlierDetector):
         if not self.__sklearn_is_fitted__():
             return 0.0
         online = self.online_
-        values = record_values(row, online.profile.columns)
+        values = record_values(row, columns := online.profile.columns)
         if online.profile.window:
             surprise = online.fork().judge(Rows(values, stamp_of(row))).surprises
         else:
-            surprise = online.surprise(compressed(values, len(online.profile.columns.numeric)))
+            surprise = online.ensemble.surprise(compressed(values, len(columns.numeric)))
         score: float = self._to_score(surprise.item())
         return score
 
@@ -205,8 +205,10 @@ class Detector(OutlierDetector):
                 if online.profile.window:
                     online.take(online.judge(Rows(values, stamp_of(row))), rate)
                     return
+                if not self._later_rows:
+                    self._room = 1 if online.reservoir is None else online.room(rate)
                 self._later_rows.append(values)
-                if online.reservoir is None or len(self._later_rows) >= online.room(rate):
+                if len(self._later_rows) >= self._room:
                     self._learn_waiting()
                 return
             is_last = self.rows_needed == 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedgrav.detection.accepted import AcceptedPatterns, departures
 from fedgrav.detection.fleet import FleetView, blend
-from fedgrav.detection.model import Model, calibrated_surprise, own_surprise
+from fedgrav.detection.model import Model, own_surprise, write_surprises
 from fedgrav.detection.records import EnsembleRecord
 from fedgrav.detection.scorers import CalibratedScorer
 from fedgrav.detection.stretches import minor_stretches
@@ -17,7 +17,7 @@ from fedgrav.features.profile import Profile
 from fedgrav.features.scaling import straightened
 from fedgrav.numerics.calibration import Calibrator, harmonic_mean
 from fedgrav.numerics.compiled import Array
-from fedgrav.numerics.internals import bound
+from fedgrav.numerics.internals import compiled_for
 from fedgrav.numerics.levels import UNUSUAL
 from fedgrav.storage.codec import stored_as
 
@@ -61,14 +61,15 @@ class Ensemble:
         if self.model is None or self.calibrator is None:
             surprises: Array = np.min([view.surprise(vectors) for view in self.fleet], axis=0)
             return surprises
-        if len(vectors) == 1 and not self.others:
-            return self._blended(self._of_one(vectors), vectors)
-        if not self.others:
-            return self._blended(calibrated_surprise(vectors, self.model, self.calibrator), vectors)
-        rows = self.model.scaling.apply(vectors)
-        others = (other.surprise(rows) for other in self.others)
-        own = harmonic_mean([own_surprise(vectors, self.model), *others])
-        return self._blended(self.calibrator.surprise(own), vectors)
+        if self.others:
+            rows = self.model.scaling.apply(vectors)
+            others = (other.surprise(rows) for other in self.others)
+            own = harmonic_mean([own_surprise(vectors, self.model), *others])
+            surprises = self.calibrator.surprise(own)
+        else:
+            vectors, surprises = np.ascontiguousarray(vectors, float), np.empty(len(vectors))
+            self._write_surprises(vectors, surprises, self.model, self.calibrator)
+        return self._blended(surprises, vectors) if self.fleet else surprises
 
     def calibrated(
         self, vectors: Array, own: Array, tail_factor: float
@@ -76,7 +77,8 @@ class Ensemble:
         """Calibrated on normal vectors and their `own` held-out surprises; and their new ones."""
         calibrator = Calibrator.fit(own, tail_factor=tail_factor)
         ensemble = replace(self, calibrator=calibrator)
-        return ensemble, ensemble._blended(calibrator.surprise(own), vectors)
+        surprises = calibrator.surprise(own)
+        return ensemble, ensemble._blended(surprises, vectors) if self.fleet else surprises
 
     def accepting(
         self, vectors: Array, profile: Profile, alarm: float, rng: np.random.Generator
@@ -98,15 +100,14 @@ class Ensemble:
         return scaling.unscaled(heavy[(heavy**2).sum(axis=1).argmin()])
 
     @cached_property
-    def _of_one(self) -> Callable[[Array], Array]:
-        return bound(calibrated_surprise, self.model, self.calibrator)
+    def _write_surprises(self) -> Callable[..., None]:
+        arrays = np.empty((0, 0)), np.empty(0)
+        return compiled_for(write_surprises, *arrays, self.model, self.calibrator)
 
     def _blended(self, own: Array, vectors: Array) -> Array:
-        if not self.fleet:
-            return own
         # The fleet is told of no infinity, so it must not vouch for one that is new here.
         fleet = self.fleet[0].surprise(vectors, self.source.scaling.infinity)
         return blend(own, fleet, self.fleet_weight, self.fleet_vouches)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}  # no bound kernel
+        return {part.name: getattr(self, part.name) for part in fields(self)}  # and not the kernel

@@ -50,14 +50,13 @@ def own_surprise(vectors: Array, model: Model) -> Array:
 
 
 @kernel
-def calibrated_surprise(vectors: Array, model: Model, calibrator: Calibrator) -> Array:
+def write_surprises(vectors: Array, out: Array, model: Model, calibrator: Calibrator) -> None:
     """The same, calibrated, in a single call that works on a few rows at a time."""
-    (scaling, parts, curves), out = borrowed(model), np.empty(len(vectors))
+    scaling, parts, curves = borrowed(model)
     for start in range(0, len(vectors), TILE_ROWS):
         rows = standardise(vectors[start : start + TILE_ROWS], scaling)
         for i, surprise in enumerate(fuse(part_scores(rows, parts), curves)):
             out[start + i] = surprise_at(surprise, calibrator.knots)
-    return out
 
 
 @kernel

@@ -151,14 +151,16 @@ class StreamDetector(OnlineDetector):
     def _surprises(self, vectors: Array, judged: Judged) -> tuple[Array, Array]:
         """Of whole rows, and of what their hidden readings do not account for."""
         field = self.surprise(vectors)
-        surprises = unexplained = fused(field, judged.disagreement)
+        surprises = unexplained = fused(field.copy(), judged.disagreement)
         if judged.hidden.any():
-            hidden, rest = judged.hidden.max(axis=1), field.copy()
-            if (rows := (hidden != SHOWN) & (field > UNUSUAL)).any():
-                rest[rows] = self.surprise(self._hiding(vectors[rows], judged.hidden[rows]))
-            unexplained = np.minimum(surprises, fused(rest, judged.unexplained))
-            is_excused = hidden == EXCUSED
-            surprises = np.where(is_excused, np.maximum(unexplained, excused(surprises)), surprises)
+            rows = np.flatnonzero(surprises > UNUSUAL)  # any other needs no explaining
+            if len(rows := rows[judged.hidden[rows].any(axis=1)]):
+                field[rows] = self.surprise(self._hiding(vectors[rows], judged.hidden[rows]))
+            unexplained = np.minimum(surprises, fused(field, judged.unexplained))
+            if (judged.hidden == EXCUSED).any():
+                is_excused = judged.hidden.max(axis=1) == EXCUSED
+                lowered = np.maximum(unexplained, excused(surprises))
+                surprises = np.where(is_excused, lowered, surprises)
         if (judged.ratios > 1).any():
             surprises = with_ratios(surprises, judged.ratios.max(axis=1))
         return surprises, unexplained

@@ -109,7 +109,10 @@ def straightened(vectors: Array, is_linear: Array) -> Array:
 def standardise(vectors: Array, scaling: Scaling) -> Array:
     """Scaled float32 rows, in which what is missing is still NaN."""
     centre, scale, infinity, is_linear = scaling
-    vectors = straightened(vectors, is_linear) if is_linear.any() else vectors
+    n_linear = 0
+    for k in range(len(is_linear)):  # numba's `any` would import SciPy whenever this is loaded
+        n_linear += is_linear[k]
+    vectors = straightened(vectors, is_linear) if n_linear else vectors
     rows, gain = np.empty(vectors.shape, np.float32), 1 / scale
     for i in range(len(vectors)):
         for k in range(len(centre)):

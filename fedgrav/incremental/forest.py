@@ -10,6 +10,7 @@ TREES = 40
 TREE_ROWS = 256
 DEPTH = 8
 LEAVES = 2**DEPTH
+_NEVER = np.finfo(np.float32).max  # a cut that sends every row left
 
 
 class Forest(NamedTuple):
@@ -67,7 +68,7 @@ def _grow(
 ) -> tuple[Array, Array, Array, Array]:
     n_trees = len(samples)
     columns = np.zeros((n_trees, LEAVES), np.uint16)
-    cuts = np.full((n_trees, LEAVES), np.finfo(np.float32).max, np.float32)
+    cuts = np.full((n_trees, LEAVES), _NEVER, np.float32)
     depths = np.zeros((n_trees, 2 * LEAVES), np.int64)
     starts, counts = np.zeros_like(depths), np.zeros_like(depths)
     for tree in range(n_trees):

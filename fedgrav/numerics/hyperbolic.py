@@ -10,16 +10,19 @@ _HALF_ROOT_TWO = int(np.float64(0.5**0.5).view(np.int64))
 _MANTISSA_BITS = 52
 
 
-@exact_kernel
 def asinh(values: Array) -> Array:
     """Of a contiguous float64 array, to 1e-15. Equal values give equal bits, wherever they are."""
-    out = np.empty_like(values)
+    _write_asinh(values, out := np.empty(values.shape))
+    return out
+
+
+@exact_kernel
+def _write_asinh(values: Array, out: Array) -> None:
     given, results = values.reshape(-1), out.reshape(-1)
     for i in range(len(given)):  # in a pass of its own, since a root takes long to come
         results[i] = abs(given[i]) if abs(given[i]) > HUGE else np.sqrt(given[i] * given[i] + 1)
     for i in range(len(given)):
         results[i] = _asinh(given[i], results[i])
-    return out
 
 
 @inlined

@@ -8,13 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
-
-from fedgrav.numerics.compiled import Array
 
 LANES = 16  # LLVM splits this into registers. Four sums of it fill half of those of AVX2
 
@@ -109,14 +106,14 @@ def add_gap(_: Any, total: Any, values: Any, scalar: Any) -> Any:
     return _lanes(_lanes, _lanes, types.float32), emit
 
 
-def bound(function: Any, *model: Any) -> Callable[[Array], Array]:
-    """The kernel `function(vectors, *model)` with its model given.
+def compiled_for(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """A kernel's code for arguments of just these types, which is then called unchecked.
 
-    numba would work out the model's type at each call, which takes longer than scoring a row.
+    numba would work out a model's type at each call, which takes longer than scoring a row.
     Here it does so once, in a millisecond or two.
     """
-    entry = function.compile((numba.float64[:, ::1], *map(numba.typeof, model)))
-    return lambda vectors: entry(np.ascontiguousarray(vectors, np.float64), *model)
+    entry: Callable[..., Any] = function.compile(tuple(map(numba.typeof, arguments)))
+    return entry
 
 
 @intrinsic

@@ -60,7 +60,8 @@ class Excursions:
         for notice in drift_notices(self.device, block, self.drifted):
             log.tell(IncidentKey("drift", self.device, self.owner), notice, block.order(0))
         is_odd = block.unexplained > block.rule.odd
-        hot = np.flatnonzero(is_odd | block.is_beyond.any(axis=1)).tolist()
+        beyond = np.flatnonzero(block.is_beyond) // len(block.stream.names)
+        hot = sorted({*np.flatnonzero(is_odd).tolist(), *beyond.tolist()})
         counted: dict[int, list[int]] = {}  # the positions of each excursion's rows
         done = 0
         for position in [*hot, len(is_odd)]:

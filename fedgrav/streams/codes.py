@@ -42,5 +42,5 @@ def _find(timeline: Timeline) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore", divide="ignore"):
             n_rows = timeline.counts[1:, None, None] * (means[1:] - before) / (codes - before)
         most = np.minimum(2 * is_visit.sum(axis=0), RARE * timeline.counts.sum())
-        is_code &= np.nansum(n_rows * is_at[1:], axis=0) < most
+        is_code &= np.nansum(n_rows, axis=0, where=is_at[1:]) < most
     return np.where(is_code, codes * signs, np.nan), (is_at & is_code).any(axis=1)

@@ -1,13 +1,12 @@
 """A stream's first fit: to a whole history, but for what has not recurred in it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fedgrav.features.clock import EARLIEST_DATE, TIME
 from fedgrav.numerics.compiled import Array
 from fedgrav.streams import signals
 from fedgrav.streams.bounds import fit_bounds
+from fedgrav.streams.past import Past
 from fedgrav.streams.ranks import median
 from fedgrav.streams.relations import RUN
 from fedgrav.streams.state import CHANNEL, fields
@@ -27,7 +26,7 @@ def learn_history(stream: Stream, values: Array, stamps: Array) -> list[Judged]:
     stream.origin = np.nan_to_num(median(np.where(np.isinf(first), np.nan, first)))
     # With no time of day, all of the history fits one timeline, and a burst is one episode.
     rough = stream.fork()
-    rough.past = replace(stream.past, pending=[])
+    rough.past = Past.empty(len(stream.names))
     _replay(rough, values, np.c_[stamps[:, TIME], -stamps[:, TIME], stamps[:, -1]])
     stream.note_codes(rough.past.timeline)
     stream.fitted_bounds = fit_bounds(rough.past, stream.origin, rough.channels, is_dated=False)

@@ -23,6 +23,7 @@ Overrules = Sequence[tuple[str, str]]  # a pattern of names, and their kind
 TURN = 360.0  # degrees
 SURE_RISES = 24  # with hardly a fall, they make a total whatever its name
 RISES_PER_FALL, RISES_PER_RESET = 50, 6
+DIRECTION_RISES = 1000  # from which comes the usual direction of what may yet prove an angle
 LONGEST_STEP = 10  # periods; a total's rise over a longer gap says nothing of when it happened
 
 _TOTAL = re.compile(r"total|count(er)?s?\b|energy|\b[km]?wh\b|\bm3\b|\bsum\b|meter|pulses|odo")
@@ -156,8 +157,8 @@ def _count(c: Any, value: float, time: float) -> None:
     c.falls += step < 0 and not is_reset
     c.resets += step < 0 and is_reset
     c.wraps += abs(step) > 0.75 * TURN
-    if c.kind != ANGLE and abs(value) <= TURN:
-        c.reference += _turn(value - c.reference) / min(1 + c.rises, 256)
+    if c.kind != ANGLE and c.rises < DIRECTION_RISES and abs(value) <= TURN:
+        c.reference += _turn(value - c.reference) / (1 + c.rises)
     c.before_reset = c.last if is_reset else np.nan
     c.last, c.last_time = value, time
     c.lowest, c.highest = min(c.lowest, value), max(c.highest, value)

@@ -107,7 +107,8 @@ def _merged(
 ) -> tuple[Array, Array, Array, Array]:
     homes, size, n_buckets = np.empty(len(times), np.int64), 0.0, 0
     for i in range(len(times)):
-        if i == 0 or size + counts[i] > width or times[i] // SLOT != times[i - 1] // SLOT:
+        is_later = np.floor(times[i] / SLOT) != np.floor(times[i - 1] / SLOT)
+        if i == 0 or size + counts[i] > width or is_later:
             size, n_buckets = 0.0, n_buckets + 1
         homes[i], size = n_buckets - 1, size + counts[i]
     n_channels = values.shape[2]
