@@ -22,14 +22,13 @@ FOREST = [
     "X = pandas.read_csv(sys.argv[1]).select_dtypes('number');"
     "IsolationForest().fit(X).score_samples(X)",
 ]
-SMALL_ROWS = {3: 100_000, 40: 10_000, 500: 1_000}  # by columns
-LARGE_FILES = [  # rows, columns, devices
-    (1_000_000, 8, 1),
-    (1_000_000, 8, 20),
-    (4_000_000, 8, 20),
-    (200_000, 40, 1),
-    (20_000, 500, 1),
-]
+# Rows, columns and devices.
+LARGE_FILES = (1_000_000, 8, 1), (1_000_000, 8, 20), (200_000, 40, 1), (20_000, 500, 1)
+TENFOLD = (
+    *((400_000, 8, 1), (4_000_000, 8, 1)),
+    *((20_000, 50, 1), (20_000, 500, 1)),
+    *((100_000, 8, 20), (1_000_000, 8, 200)),
+)
 
 # A child's peak memory starts at its parent's, hence this small go-between.
 _METER = """
@@ -92,24 +91,15 @@ def _gateway_start(folder: Path) -> Cost:
         return Cost(time.monotonic() - start, gateway.cpu_seconds, gateway.megabytes("VmHWM"))
 
 
-def widths(data: Path) -> pd.DataFrame:
-    """Seconds for `detect` on one device, and for pandas with scikit-learn's isolation forest."""
+def scaling(data: Path) -> pd.DataFrame:
+    """`detect` on one core at ten times the rows, the columns and the devices."""
     table = {}
     with TemporaryDirectory() as folder:
         _compile(folder)
-        for n_columns, small in SMALL_ROWS.items():
-            for n_rows in small, 10 * small:
-                path = _plant(folder, n_rows, n_columns)
-                one, two = (cost(*on_cores(n), *DETECT, path) for n in (1, 2))
-                peer = cost(*on_cores(1), *FOREST, path)
-                table[n_columns, n_rows] = {
-                    "one core": one.seconds,
-                    "two cores": two.seconds,
-                    "detect, CPU": one.cpu_seconds,
-                    "forest, CPU": peer.cpu_seconds,
-                    "ratio": peer.cpu_seconds / one.cpu_seconds,
-                }
-    return pd.DataFrame(table).T.rename_axis(["columns", "rows"])
+        for shape in TENFOLD:
+            used = cost(*on_cores(1), *DETECT, _plant(folder, *shape))
+            table[shape] = {"CPU s": used.cpu_seconds, "MB": used.megabytes}
+    return pd.DataFrame(table).T.rename_axis(["rows", "columns", "devices"])
 
 
 def large(data: Path) -> pd.DataFrame:
@@ -130,4 +120,4 @@ def large(data: Path) -> pd.DataFrame:
     return pd.DataFrame(table).T.rename_axis(["rows", "columns", "devices"])
 
 
-TABLES = start_up, widths, large
+TABLES = start_up, large, scaling

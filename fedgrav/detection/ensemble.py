@@ -94,7 +94,7 @@ class Ensemble:
         return replace(self, accepted=older.join(newer, scaling) if older else newer)
 
     def typical(self) -> Array:
-        """A vector in the thick of what is normal: the heavy particle nearest the mean."""
+        """A typical normal vector: the heavy particle that is nearest to the mean."""
         field, scaling = self.source.field, self.source.scaling
         heavy = field.centres[np.flatnonzero(field.far_weights >= field.far_weights.max() / 3)]
         return scaling.unscaled(heavy[(heavy**2).sum(axis=1).argmin()])

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgrav.detection.online import OnlineDetector, Scored
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.reasons import Reason, as_read, finding_reason, relation_reasons
+from fedgrav.detection.scored import Scored
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.encoding import buckets_of
 from fedgrav.features.scaling import standardise

@@ -17,7 +17,7 @@ from fedgrav.incremental.fusion import IncrementalScorer, confident_normals
 from fedgrav.numerics.calibration import FOLDS, Calibrator, held_out_scores
 from fedgrav.numerics.compiled import Array
 
-AGEING = 4  # memories' worth of rows, after which a row's age is 1 - 1/e
+AGEING = 4  # reservoirs' worth of rows, after which a row's age is 1 - 1/e
 CLUSTERS = 4
 TREES = 16
 AMPLE_PER_PARTICLE, AMPLE_PER_COLUMN = 7, 10  # rows
@@ -32,7 +32,7 @@ class FitSettings(NamedTuple):
 
     @property
     def is_ample(self) -> bool:
-        """Whether rows are so many that none can bend the metric or the clusters to itself."""
+        """Whether rows are so many that folds can share the metric and the clusters."""
         needed = AMPLE_PER_PARTICLE * self.n_particles, AMPLE_PER_COLUMN * len(self.scaling.scale)
         return self.n_independent >= max(needed)
 
@@ -59,33 +59,33 @@ class TrainingSet(NamedTuple):
 def fit_model(
     history: TrainingSet, settings: FitSettings, rng: np.random.Generator
 ) -> tuple[Model, Array]:
-    """The model, and each row's surprise under a like model that was fitted without it."""
+    """The model, and each row's surprise (n_rows,) under one fitted to the other folds."""
     vectors, ages, folds, is_training, is_latest = history
     gapped = standardise(vectors, settings.scaling)
     rows = np.where(np.isnan(gapped), np.float32(0), gapped)
 
-    taught = rows[is_training]
-    particles, labels = Particles.fit(taught, ages[is_training], rng, settings.n_particles)
+    training = rows[is_training]
+    particles, labels = Particles.fit(training, ages[is_training], rng, settings.n_particles)
     rest = settle(particles)
-    confident = confident_normals(taught, CLUSTERS, rng)
+    confident = confident_normals(training, CLUSTERS, rng)
     fusion = IncrementalScorer.fit(confident, rows[is_training & is_latest], CLUSTERS, TREES, rng)
-    shapes = shapes_of(particles, taught, labels)
-    is_drifting = drifting_columns(taught)  # once, or the folds' scores would be on another scale
-    envelope = Envelope.around(taught, is_drifting)
+    shapes = shapes_of(particles, training, labels)
+    is_drifting = drifting_columns(training)  # once, or the folds' scores would be on another scale
+    envelope = Envelope.around(training, is_drifting)
     parts = Components(Field.of(particles, rest), shapes, envelope, fusion)
 
     def score_fold(held: Array) -> Array:
         others = is_training & ~held
-        taught, block = rows[others], others & is_latest
+        training, block = rows[others], others & is_latest
         if settings.is_ample:
-            fewer, joined = particles.regathered(taught, labels[others[is_training]])
+            fewer, joined = particles.regathered(training, labels[others[is_training]])
         else:
-            fewer, joined = Particles.fit(taught, ages[others], rng, settings.n_particles)
+            fewer, joined = Particles.fit(training, ages[others], rng, settings.n_particles)
         like = Components(
             Field.of(fewer, rest.imposed_on(fewer)),
-            shapes_of(fewer, taught, joined),
-            Envelope.around(taught, is_drifting),
-            fusion.regrown(rows[block] if block.any() else taught, rng),
+            shapes_of(fewer, training, joined),
+            Envelope.around(training, is_drifting),
+            fusion.regrown(rows[block] if block.any() else training, rng),
         )
         return part_scores(gapped[held], like)
 

@@ -61,7 +61,7 @@ def write_surprises(vectors: Array, out: Array, model: Model, calibrator: Calibr
 
 @kernel
 def part_scores(rows: Array, parts: Components) -> Array:
-    """A line for each of the five scores of scaled rows, whose gaps are filled in place."""
+    """The five scores (5, n_rows) of scaled rows, whose gaps are filled in place."""
     fields, homes = shortfalls(rows, parts.field)  # first, since it fills the gaps
     shape = misfits(rows, homes, parts.field.centres, parts.shapes)
     envelope, incremental = excess(rows, parts.envelope), fused_score(rows, parts.incremental)
@@ -75,7 +75,7 @@ def part_scores(rows: Array, parts: Components) -> Array:
 
 @kernel
 def fuse(scores: Array, curves: Array) -> Array:
-    """The harmonic mean of the parts' tail probabilities, so that each can raise an alarm."""
+    """Surprises (n_rows,): of the harmonic mean of the parts' p-values, so that any can alarm."""
     surprises, out = np.empty_like(scores), np.empty(scores.shape[1])
     shares = 1 - ENVELOPE_SHARE - BULK_SHARE, ENVELOPE_SHARE, BULK_SHARE
     for part in range(len(scores)):

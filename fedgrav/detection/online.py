@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fedgrav.detection.fleet import FleetView, Sharing, fleet_part, like_view, v
 from fedgrav.detection.records import OnlineDetectorRecord
 from fedgrav.detection.reservoir import Reservoir, is_landmark, typical_values
 from fedgrav.detection.rules import GROWTH, RowRules
+from fedgrav.detection.scored import Burst, Scored
 from fedgrav.detection.scorers import fit_scorer
 from fedgrav.detection.stream_rules import StreamRules
 from fedgrav.features.clock import TIME
@@ -24,35 +25,10 @@ from fedgrav.numerics.calibration import harmonic_mean
 from fedgrav.numerics.compiled import CHUNK_ROWS, Array, map_chunks
 from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.storage.codec import stored_as
-from fedgrav.streams.tracker import Judged
 
 MOST_WAITING = 64
 RECENT_ROWS = 1024
 SAMPLE_ROWS = 512
-
-
-@dataclass
-class Scored:
-    """Consecutive rows that one model has scored."""
-
-    rows: Rows
-    encoded: Array
-    vectors: Array
-    surprises: Array  # NaN until there is a model
-    unexplained: Array  # the same, less what a stream's readings that are out of bounds explain
-    judged: Judged | None = None  # a stream's readings against their bounds
-    exclude: Array | None = None  # which rows must not be learnt; the caller may add to them
-
-    def also_exclude(self, rows: Array) -> None:
-        self.exclude = rows if self.exclude is None else self.exclude | rows
-
-
-class Burst(NamedTuple):
-    """Rows of a history that were left out of what is normal."""
-
-    rows: Array  # their positions
-    signals: Array | None = None  # in a stream
-    worst: tuple[Judged, int] | None = None  # the rows around its worst, and that one's position
 
 
 @stored_as(OnlineDetectorRecord)
@@ -183,7 +159,7 @@ class OnlineDetector:
             block.thin(self.surprise, self.rules.is_sampled(arrivals, self.fitted_at))
         if is_last:
             self.block = PendingBlock()
-            self._judge(block, rate)
+            self._queue_block(block, rate)
             if self.queue and self._is_refit_due(rate):
                 self._refit(rate)
 
@@ -259,16 +235,16 @@ class OnlineDetector:
     def _start_from(self, vectors: Array, arrivals: Array, rate: float) -> None:
         """Fit to these vectors alone."""
         self.reservoir, self.origin, self.fitted_at = None, None, 0
-        self.queue = [self._remember(vectors, arrivals)]
+        self.queue = [self._as_reservoir(vectors, arrivals)]
         self._refit(rate)
 
-    def _judge(self, block: PendingBlock, rate: float) -> Array:
+    def _queue_block(self, block: PendingBlock, rate: float) -> Array:
         """Queue the plausible rows, and say which those are. Any in review only calibrate."""
         assert self.reservoir is not None
         arrivals = self.n_seen + np.arange(1, block.n_rows + 1)
         self.n_seen += block.n_rows
         sampled = self.rules.is_sampled(arrivals, self.fitted_at)
-        rows = self._remember(np.concatenate(block.sampled), arrivals[sampled])
+        rows = self._as_reservoir(np.concatenate(block.sampled), arrivals[sampled])
         surprises, chance = np.concatenate(block.surprises), 1 / len(self.reservoir)
         is_plausible = self.rules.is_plausible(
             surprises, rate, max(rate, self.alarm_share) + chance
@@ -289,7 +265,7 @@ class OnlineDetector:
             self.reservoir, self.queue, self.fitted_at, self.n_seen, rate
         )
 
-    def _remember(self, vectors: Array, arrivals: Array) -> Reservoir:
+    def _as_reservoir(self, vectors: Array, arrivals: Array) -> Reservoir:
         """Vectors as the reservoir holds them, all set to train."""
         if self.origin is None:
             self.origin = typical_values(vectors)

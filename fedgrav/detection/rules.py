@@ -88,11 +88,11 @@ class RowRules:
         self, vectors: Array, reservoir: Reservoir, is_linear: Array | None
     ) -> FitSettings:
         """How to fit the reservoir's `vectors`, which decide `is_linear` unless it is given."""
-        taught = vectors if reservoir.is_training.all() else vectors[reservoir.is_training]
+        training = vectors if reservoir.is_training.all() else vectors[reservoir.is_training]
         n_numeric = self.profile.n_numeric
         if is_linear is None:
-            is_linear = linear_columns(taught) & (np.arange(self.profile.width) < n_numeric)
-        return FitSettings(Scaling.fit(taught, n_numeric, is_linear), PARTICLES, len(taught))
+            is_linear = linear_columns(training) & (np.arange(self.profile.width) < n_numeric)
+        return FitSettings(Scaling.fit(training, n_numeric, is_linear), PARTICLES, len(training))
 
     def _is_drifting(self, reservoir: Reservoir, queue: list[Reservoir], rate: float) -> bool:
         """Whether the latest blocks have more rows in review than chance explains."""

@@ -9,11 +9,12 @@ import numpy as np
 from fedgrav.detection.block import PendingBlock
 from fedgrav.detection.fleet import FleetView
 from fedgrav.detection.fusion import excused, fused, with_ratios
-from fedgrav.detection.online import Burst, OnlineDetector, Scored
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.peers import YOUTH, excuse_like_peers
 from fedgrav.detection.records import StreamDetectorRecord
 from fedgrav.detection.reservoir import Reservoir
 from fedgrav.detection.rules import most_history
+from fedgrav.detection.scored import Burst, Scored
 from fedgrav.features.encoding import Rows, Table, compressed
 from fedgrav.features.windows import Windows
 from fedgrav.numerics.compiled import Array
@@ -201,8 +202,8 @@ class StreamDetector(OnlineDetector):
         self._learn_history(Rows(rows[:, :-3], np.ascontiguousarray(rows[:, -3:])), rate)
         self.first_rows = [rows] if self.warm_up else []
 
-    def _judge(self, block: PendingBlock, rate: float) -> Array:
-        is_normal, window = super()._judge(block, rate), self.profile.window
+    def _queue_block(self, block: PendingBlock, rate: float) -> Array:
+        is_normal, window = super()._queue_block(block, rate), self.profile.window
         surprises = np.concatenate(block.surprises)
         is_alarm = (surprises > USUAL_ALARM) & (surprises < np.inf)
         n_alarms = np.convolve(is_alarm, np.ones(2 * window + 1))[window:-window]

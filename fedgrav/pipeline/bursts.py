@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedgrav.detection.online import Burst, OnlineDetector
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.reasons import finding_reason
+from fedgrav.detection.scored import Burst
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.clock import LINE, TIME
 from fedgrav.pipeline.incidents import Incident

@@ -8,6 +8,7 @@ from dataclasses import replace
 from fedgrav.features.labels import NORMAL, UNKNOWN
 from fedgrav.federation.client.labelled import class_names
 from fedgrav.federation.messages.classifier import check_classes
+from fedgrav.pipeline import corrections
 from fedgrav.pipeline.device import Device
 from fedgrav.pipeline.host_kinds import labelled_rows
 from fedgrav.pipeline.incidents import (
@@ -117,10 +118,10 @@ def _carry_out(decision: Decision, incident: Incident, device: Device, context: 
     _note_mute(decision, incident, log)
     if action == ACCEPT:
         device.accept(incident, context)
-    elif action == LABEL:
-        device.monitors[incident.owner.monitor].label(incident, decision.attack, context.member)
-    elif action == UNDO:
-        device.monitors[incident.owner.monitor].bar(incident, context.member)
+    elif action == LABEL and (detector := device.monitors[incident.owner.monitor].detector):
+        corrections.label(detector, incident, decision.attack, context.member)
+    elif action == UNDO and (detector := device.monitors[incident.owner.monitor].detector):
+        corrections.bar(detector, incident, context.member)
     elif action == RETIRE:
         device.end_incidents(log)
     if action != LABEL or incident.kind == "unsupported":
@@ -138,7 +139,7 @@ def _take_back(
         incident.attack = None
     if not device:
         return
-    monitor = device.monitors[incident.owner.monitor]
+    detector = device.monitors[incident.owner.monitor].detector
     others = [
         (one.decision.action, one)
         for one in log.incidents()
@@ -154,7 +155,8 @@ def _take_back(
             is_alike = (one.kind == "silence") == (incident.kind == "silence")
             if action == ACCEPT and is_alike and one.kind != "unsupported":
                 device.accept(one, context)
-    if decision.action == LABEL:
-        monitor.unlabel(incident, decision.attack, context.member)
-    if decision.action in (LABEL, UNDO):
-        monitor.unbar(incident, [one for action, one in others if action in (LABEL, UNDO)])
+    if detector and decision.action == LABEL:
+        corrections.unlabel(detector, incident, decision.attack, context.member)
+    if detector and decision.action in (LABEL, UNDO):
+        barring = [one for action, one in others if action in (LABEL, UNDO)]
+        corrections.unbar(detector, incident, barring)

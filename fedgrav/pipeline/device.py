@@ -7,7 +7,7 @@ from fedgrav.detection.reasons import Reason
 from fedgrav.features.profile import Profile
 from fedgrav.federation.client.unsupported import restore
 from fedgrav.numerics.compiled import Array
-from fedgrav.pipeline import records
+from fedgrav.pipeline import corrections, records
 from fedgrav.pipeline.heartbeat import Heartbeat
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.monitor import Context, Monitor
@@ -135,8 +135,9 @@ class Device:
         """Take back the accept of this incident, and with it all others of its sort."""
         if incident.kind == "silence":
             self.heartbeat.accepted = 0.0
-        else:
-            self.monitors[incident.owner.monitor].retract(incident, context)
+        elif detector := self.monitors[incident.owner.monitor].detector:
+            rate = context.settings.false_alarm_rate
+            corrections.retract(detector, incident, rate, context.member)
 
     def end_incidents(self, log: IncidentLog) -> None:
         for monitor in self.monitors:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fedgrav.detection.online import OnlineDetector, Scored
+from fedgrav.detection.online import OnlineDetector
 from fedgrav.detection.reasons import Reason
+from fedgrav.detection.scored import Scored
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import AttackPrediction, elected

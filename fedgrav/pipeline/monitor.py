@@ -9,7 +9,6 @@ import numpy as np
 
 from fedgrav.detection.creation import detector_for, new_detector
 from fedgrav.detection.online import OnlineDetector
-from fedgrav.detection.retraction import forget_accepted, unlearn_like
 from fedgrav.detection.rules import most_history
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.features.clock import utc_offsets
@@ -18,7 +17,7 @@ from fedgrav.features.profile import MAX_WIDTH, TEXT_BUCKETS, Profile, window_le
 from fedgrav.federation.client.client import FederationClient
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import alarm_level
-from fedgrav.pipeline import records
+from fedgrav.pipeline import corrections, records
 from fedgrav.pipeline.attacks import MarginCalibrator
 from fedgrav.pipeline.bursts import burst_incident
 from fedgrav.pipeline.evidence import Evidence, ScoredBlock
@@ -31,7 +30,6 @@ from fedgrav.pipeline.settings import Settings
 from fedgrav.pipeline.stream_block import StreamBlock
 from fedgrav.pipeline.warm_up import WarmUp, well_filled
 from fedgrav.storage.codec import stored_as
-from fedgrav.streams import decisions
 
 MOST_BURSTS = 20  # that are told of one history
 UNUSABLE = (
@@ -173,68 +171,11 @@ class Monitor:
         self.retyped += (new := tuple(name for name in names if len(view.filled(rows, name))))
         return new
 
-    def label(self, incident: Incident, name: str, member: FederationClient) -> None:
-        """Give an incident's rows to the fleet's classifier, as the attack `name`."""
-        if (detector := self.detector) and incident.samples:
-            columns = detector.profile.columns
-            rows = Sample.join(incident.samples).table(columns).encode()
-            member.teach(columns, rows, [name] * len(rows))
-            self.bar(incident, member)
-
-    def unlabel(self, incident: Incident, name: str, member: FederationClient) -> None:
-        """Take those rows back."""
-        if self.detector and incident.samples:
-            columns = self.detector.profile.columns
-            member.retract(columns, Sample.join(incident.samples).table(columns).encode(), name)
-
-    def bar(self, incident: Incident, member: FederationClient) -> None:
-        """Let no excursion of the incident's readings be routine, past or future."""
-        if isinstance(detector := self.detector, StreamDetector):
-            decisions.bar(detector.stream, channels := [k for k, _ in _sides(incident, detector)])
-            if incident.kind == "routine":
-                detector.unlearn(channels, incident.accepted_at)
-                if detector.sharing.shared > incident.accepted_at:
-                    member.withdraw(detector.profile)
-
-    def unbar(self, incident: Incident, others: list[Incident]) -> None:
-        """Let them become routine again, but for those that the `others` bar."""
-        if isinstance(detector := self.detector, StreamDetector):
-            barred = {k for other in others for k, _ in _sides(other, detector)}
-            freed = [k for k, _ in _sides(incident, detector) if k not in barred]
-            detector.stream.tracks["is_barred"][freed] = 0
-
     def accept(self, incident: Incident, context: Context) -> None:
         """Take what an incident of its device showed for normal, and end it if it is open here."""
-        if not self.detector:
-            return
-        detector, rate = self._equipped(context), context.settings.false_alarm_rate
-        incident.accepted_at = incident.accepted_at or detector.n_seen
-        for sample in incident.samples:
-            rows = sample.table(detector.profile.columns).rows()
-            if isinstance(detector, StreamDetector):
-                detector.accept_signals(rows.values, _sides(incident, detector), rate)
-            else:
-                detector.accept(rows, rate)
-        self.end(context.log, incident)
-
-    def retract(self, incident: Incident, context: Context) -> None:
-        """Forget all that was accepted, and what accepting this incident has let it learn."""
-        if not (detector := self.detector):
-            return
-        since = incident.accepted_at
-        incident.accepted_at *= incident.kind == "routine"  # which still counts as one
-        forget_accepted(detector)
-        if isinstance(detector, StreamDetector):
-            channels = [k for k, _ in _sides(incident, detector)]
-            decisions.forget_accepted(detector.stream, channels)
-            detector.unlearn(channels, since or detector.n_seen)
-        elif since and incident.samples:
-            rows = Sample.join(incident.samples).table(detector.profile.columns).rows()
-            unlearn_like(detector, rows, since, context.settings.false_alarm_rate)
-        if incident.kind == "unsupported":  # the next vote sets its rows aside again
-            detector.sharing = replace(detector.sharing, kept=None)
-        elif detector.sharing.shared > since:
-            context.member.withdraw(detector.profile)
+        if self.detector:
+            corrections.accept(self._equipped(context), incident, context.settings.false_alarm_rate)
+            self.end(context.log, incident)
 
     def _equipped(self, context: Context) -> OnlineDetector:
         """Its detector, with the latest of the fleet's fields."""
@@ -316,8 +257,3 @@ class Monitor:
                 rows_block = ScoredBlock.of(view, own, detector, scored, rate, opinion)
                 scores = self.evidence.weigh(self.device, rows_block, context.log)
             view.scores[own] = np.fmax(view.scores[own], scores)
-
-
-def _sides(incident: Incident, detector: StreamDetector) -> list[tuple[int, float]]:
-    names = detector.stream.names
-    return [(names.index(name), side) for name, side in incident.sides if name in names]

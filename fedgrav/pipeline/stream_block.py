@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fedgrav.detection.fusion import least_ratio
-from fedgrav.detection.online import Scored
 from fedgrav.detection.reasons import Reason, finding_reason, relation_reasons
+from fedgrav.detection.scored import Scored
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import AttackPrediction
