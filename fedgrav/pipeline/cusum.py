@@ -7,6 +7,7 @@ from fedgrav.numerics.levels import alarm_level, review_level
 from fedgrav.units import DAY, HOUR
 
 SLIGHT = 0.5  # what an odd row counts for if it is no alarm
+SURE_ROWS = 3  # are enough: of a known attack, or of a usual value at an unusual time
 CLOSE_BY = 2  # the most rows between two such, if the second is to carry an incident on
 
 

@@ -10,7 +10,7 @@ from fedgrav.detection.scored import Scored
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import AttackPrediction, elected
-from fedgrav.pipeline.cusum import CLOSE_BY, Cusum
+from fedgrav.pipeline.cusum import CLOSE_BY, SURE_ROWS, Cusum
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.reasons import reasons_of, updated
 from fedgrav.pipeline.rows import BatchView
@@ -18,7 +18,6 @@ from fedgrav.storage.codec import stored_as
 
 EXPLAIN_AGAIN = 2.0  # when a row is this many times as surprising as the one explained
 LOOK_AGAIN = frozenset(2**k for k in range(7, 40))  # and at these counts of alarms
-SURE_ROWS = 3  # of a known attack, close together, are enough
 MAX_SUBJECTS = 2_000
 SPELL, SPELLS = 4_096, 8  # hosts repeat themselves, so a full detector learns one spell in so many
 OTHERS = "(other sources)"

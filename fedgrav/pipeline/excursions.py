@@ -1,5 +1,6 @@
 """From a stream's alarms to incidents, each of which belongs to the readings that it names."""
 
+import sys
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,13 +9,13 @@ from fedgrav.detection.reasons import Reason
 from fedgrav.features.clock import LINE, TIME
 from fedgrav.pipeline import records
 from fedgrav.pipeline.attacks import elected
-from fedgrav.pipeline.cusum import Cusum
+from fedgrav.pipeline.cusum import SURE_ROWS, Cusum
 from fedgrav.pipeline.drift import drift_notices
 from fedgrav.pipeline.expectations import note_bands
 from fedgrav.pipeline.incidents import Incident, IncidentKey, IncidentLog, Owner
 from fedgrav.pipeline.reasons import MOST_REASONS
 from fedgrav.pipeline.routines import Routines
-from fedgrav.pipeline.stream_block import SURE_ROWS, StreamBlock
+from fedgrav.pipeline.stream_block import StreamBlock
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.levels import LASTING
 from fedgrav.streams.means import MOST_HELD
@@ -146,7 +147,8 @@ class Excursions:
         ratio, is_new = judged.ratios.item(position, channel), name not in one.peaks
         ratio = min(ratio, MOST_HELD) if finding["aspect"] == STUCK else ratio
         if one.draft and not one.peaks:  # a stray alarm of the field's may have come before it
-            incident.start, incident.first_line = None if incident.start is None else np.inf, 2**62
+            incident.start = None if incident.start is None else np.inf
+            incident.first_line = sys.maxsize
         if ratio > 1.5 * one.peaks.get(name, 0) and (len(one.peaks) < MOST_NAMED or not is_new):
             if not one.peaks.get(name):
                 incident.begin_by(

@@ -11,7 +11,7 @@ from fedgrav.pipeline import records
 from fedgrav.pipeline.rows import BatchView
 from fedgrav.storage.codec import stored_as
 from fedgrav.streams.ranks import RECURRENCES
-from fedgrav.units import DAY
+from fedgrav.units import DAY, HOUR
 
 FEWEST_GAPS = 20  # between rows, from which the period is known and a device can be silent
 STEADY_RATIO = 1.5  # a gap within this factor of the one before is steady
@@ -22,7 +22,7 @@ SILENT_PERIODS, SHORTEST_SILENCE = 10, 20.0  # a silence is longer than both; th
 WRONG_CLOCK = 180 * DAY  # a longer step is a misdated row, and no gap
 CONFIRMING_ROWS = 3  # consecutive ones, after which a jump in time is believed
 MOST_NAPS = 64
-SLEEP_MARGIN = 3_600.0  # seconds by which a device may go to sleep early, or wake late
+SLEEP_MARGIN = HOUR  # by which a device may go to sleep early, or wake late
 
 # Indices into `Heartbeat.state`. The latest time; the last gap; the count of gaps; the share that
 # were steady; their mean; and the longest.

@@ -11,15 +11,13 @@ from fedgrav.detection.scored import Scored
 from fedgrav.detection.stream_detector import StreamDetector
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.attacks import AttackPrediction
-from fedgrav.pipeline.cusum import Cusum
+from fedgrav.pipeline.cusum import SURE_ROWS, Cusum
 from fedgrav.pipeline.reasons import MOST_REASONS, plain, reasons_of
 from fedgrav.pipeline.rows import BatchView, Sample
 from fedgrav.streams.state import STAYED, VALUE
 from fedgrav.streams.stream import Stream
 from fedgrav.streams.tracker import Judged
 from fedgrav.streams.tracking import MOVE
-
-SURE_ROWS = 3  # are enough: of a known attack, or of a usual value at an unusual time
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,11 @@ from fedgrav.federation.client.unsupported import set_aside
 from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.numerics.compiled import Array
 from fedgrav.pipeline.device import Device
-from fedgrav.pipeline.incidents import Incident, IncidentKey
+from fedgrav.pipeline.incidents import SAMPLE_CELLS, Incident, IncidentKey
 from fedgrav.pipeline.monitor import Context
 from fedgrav.pipeline.reasons import reasons_of
 from fedgrav.pipeline.rows import Sample
 
-SAMPLE_CELLS = 16_384
 OTHER_TEXT = "(a rare value)"
 
 

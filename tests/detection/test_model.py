@@ -69,11 +69,11 @@ def test_a_row_that_moves_what_its_kind_holds_still_is_odd():
     assert detector.predict([[60, 1], [900, 1.3], [60, 1.3]]).tolist() == [1, 1, -1]
 
 
-@pytest.mark.parametrize("slope", np.linspace(0.5, 1.3, 9))
-def test_a_trend_at_the_edge_of_significance_leaves_the_threshold_true(slope):
-    """The model and its folds must agree on which columns drift."""
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(3000, 8))
-    rows[:1000, :3] += np.linspace(-slope, slope, 1000)[:, None] / 2
-    detector = Detector(false_alarm_rate=0.05, random_state=0).fit(rows[:1000])
-    assert 0.015 < (detector.predict(rows[1000:]) == -1).mean() < 0.1
+@pytest.mark.parametrize("slope", np.linspace(0.3, 0.7, 9))
+def test_the_envelope_is_calibrated_on_its_own_scale_when_a_trend_is_barely_significant(slope):
+    rows = np.random.default_rng(0).normal(size=(1000, 8))
+    rows[:, :3] += np.linspace(-slope, slope, 1000)[:, None]
+    own = Detector(random_state=0).fit(rows).online_.ensemble.model
+    scores = excess(own.scaling.apply(np.arcsinh(rows)), own.envelope)
+    surprises = Calibrator(own.curves[model.ENVELOPE]).surprise(scores)
+    assert np.median(surprises) == pytest.approx(np.log(2), abs=0.25)
