@@ -76,4 +76,4 @@ def test_the_envelope_is_calibrated_on_its_own_scale_when_a_trend_is_barely_sign
     own = Detector(random_state=0).fit(rows).online_.ensemble.model
     scores = excess(own.scaling.apply(np.arcsinh(rows)), own.envelope)
     surprises = Calibrator(own.curves[model.ENVELOPE]).surprise(scores)
-    assert np.quantile(surprises, 0.95) == pytest.approx(np.log(20), abs=0.7)
+    assert np.quantile(surprises, 0.95) == pytest.approx(np.log(20), abs=0.4)
