@@ -88,7 +88,7 @@ class Crowd:
         assert not status["warming_up"], status
         files = (path for path in gateway.state.rglob("*") if path.is_file())
         return found | {
-            "MB at most": 1.024 * max(peak, gateway.megabytes("VmHWM")),
+            "MB at most": max(peak, gateway.megabytes("VmHWM")),
             "MB on disk": sum(path.stat().st_size for path in files) / 1e6,
         }
 

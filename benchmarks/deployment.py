@@ -40,7 +40,7 @@ def cpu_seconds(pid):
 
 
 def resident_mb(pid, field="VmRSS"):
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024e-6
 
 
 def gateway(rig):

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,12 +19,14 @@ from pydantic_core import to_json
 
 from fedgrav.gateway.control import Control
 from fedgrav.gateway.gateway_pb2 import Reading
-from tests.rig import Gateway, Mosquitto, on_cores, until
+from tests.rig import Gateway, Mosquitto, until
 
 DEVICES = 200
 KEYS = "temperature", "pressure", "current", "vibration"
 WARM_UP = 600  # readings of each device
 SMALL_ROWS = {3: 3_000, 40: 1_000, 500: 200}  # by columns
+
+_RNG = np.random.default_rng(1)
 
 
 def plant(n_devices: int = DEVICES) -> Iterator[tuple[str, bytes]]:
@@ -83,37 +85,37 @@ def rate(data: Path, n_readings: int = 400_000) -> pd.DataFrame:
 
 
 def widths(data: Path) -> pd.DataFrame:
-    """Readings a second from one device past its warm-up, to stored verdicts."""
+    """Readings a processor second from one device past its warm-up, to stored verdicts.
+
+    The small size is sent ten times, each time once the last is stored.
+    """
     table: dict[tuple[int, int], dict[str, float]] = defaultdict(dict)
-    for (n_columns, small), cores in product(SMALL_ROWS.items(), (1, 2)):
-        with site(on_cores(cores)) as ends:
+    for n_columns, small in SMALL_ROWS.items():
+        with site() as (broker, gateway):
             for way, send in ("MQTT", _over_mqtt), ("gRPC", _over_grpc):
-                send(*ends, _records(WARM_UP, n_columns))
-                for n_rows in small, 10 * small:
-                    seconds = send(*ends, _records(n_rows, n_columns))
-                    table[n_columns, n_rows][f"{way}, cores: {cores}"] = n_rows / seconds
-    return pd.DataFrame(table).T.rename_axis(["columns", "readings"]).sort_index(axis=1)
+                send(broker, gateway, _records(WARM_UP, n_columns))
+                for size in small, 10 * small:
+                    records, cpu = _records(10 * small, n_columns), gateway.cpu_seconds
+                    for first in range(0, len(records), size):
+                        send(broker, gateway, records[first : first + size])
+                    table[n_columns, size][way] = len(records) / (gateway.cpu_seconds - cpu)
+    return pd.DataFrame(table).T.rename_axis(["columns", "readings"])
 
 
 def _records(n_rows: int, n_columns: int) -> list[dict[str, float]]:
-    rows = np.random.default_rng(n_rows).normal(20, 1, (n_rows, n_columns)).round(3)
+    rows = _RNG.normal(20, 1, (n_rows, n_columns)).round(3)
     return pd.DataFrame(rows).add_prefix("sensor_").to_dict("records")
 
 
-def _over_mqtt(broker: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) -> float:
+def _over_mqtt(broker: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) -> None:
     n_earlier = gateway.view.status()["rows"]
     with gateway.paused():
         broker.publish(("plant/0", to_json(record)) for record in records)
-    start = time.monotonic()
     gateway.wait_for_rows(n_earlier + len(records))
-    return time.monotonic() - start
 
 
-def _over_grpc(_: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) -> float:
-    readings = [Reading(device="caller", numbers=record) for record in records]
-    start = time.monotonic()
-    list(Control(gateway.state).score(readings))
-    return time.monotonic() - start
+def _over_grpc(_: Mosquitto, gateway: Gateway, records: list[dict[str, float]]) -> None:
+    list(Control(gateway.state).score(Reading(device="caller", numbers=one) for one in records))
 
 
 def latency(data: Path, per_second: int = 200) -> pd.DataFrame:
@@ -149,7 +151,7 @@ def _time_fault(client: Client, events, device: str) -> float:
             return heard - start
 
 
-def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.DataFrame:
+def memory(data: Path, n_readings: int = 3_000_000, stages: int = 3) -> pd.DataFrame:
     """The gateway's process and folder, as readings from 200 devices come over MQTT."""
     records, readings, part = [], plant(), 100_000
     with site() as (broker, gateway):
@@ -158,15 +160,14 @@ def memory(data: Path, n_readings: int = 10_000_000, stages: int = 10) -> pd.Dat
             gateway.wait_for_rows(done - part)
             if not done % (n_readings // stages):
                 gateway.wait_for_rows(done)
-                files = list(os.scandir(gateway.state / "private"))
+                files = [path for path in gateway.state.rglob("[!.]*") if path.is_file()]
                 records.append(
                     {
                         "readings": done,
                         "MB resident": gateway.megabytes("VmRSS"),
                         "MB private": gateway.megabytes("RssAnon"),
                         "MB at most": gateway.megabytes("VmHWM"),
-                        "MB on disk": sum(f.stat().st_size for f in files if f.name[0] != ".")
-                        / 1e6,
+                        "MB on disk": sum(path.stat().st_size for path in files) / 1e6,
                         "incidents": gateway.view.status()["incidents"],
                     }
                 )

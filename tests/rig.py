@@ -95,7 +95,7 @@ class Child:
 
     def megabytes(self, key: str) -> float:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) / 1000 for line in lines if line.startswith(key))
+        return next(int(line.split()[1]) * 1024e-6 for line in lines if line.startswith(key))
 
     def __enter__(self) -> Self:
         return self.start()

@@ -73,7 +73,7 @@ def incidents(state: Path, only_open: bool, decided: bool, limit: int, as_json: 
 @argument("attack")
 @options.state(required=True)
 def label(incident: int, attack: str, state: Path) -> None:
-    """Name an incident's fault or attack, so that the fleet learns it.
+    """Name an incident's fault or attack, for the fleet to learn.
 
     To correct a name, label the incident again.
 

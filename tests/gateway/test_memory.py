@@ -311,7 +311,7 @@ def test_a_gateway_that_is_given_less_than_its_budget_stops_and_loses_nothing(tm
         with Gateway(tmp_path, *options) as gateway:
             broker.publish(messages[:1000])
             gateway.wait_for_rows(1000)
-            cap = int(1024_000 * (gateway.megabytes("VmData") + 50))
+            cap = int(1e6 * (gateway.megabytes("VmData") + 50))
             resource.prlimit(gateway.process.pid, resource.RLIMIT_DATA, (cap, cap))
             broker.publish(messages[1000:])
             assert until(lambda: gateway.process.poll() is not None, 300)
@@ -320,4 +320,4 @@ def test_a_gateway_that_is_given_less_than_its_budget_stops_and_loses_nothing(tm
             gateway.wait_for_rows(len(messages))
             status = until(lambda: "wait on disk" in str(s := gateway.view.status()) and s)
             assert (status["rows"], status["refused"]) == (len(messages), {})
-            assert gateway.megabytes("VmHWM") * 1.024 < 600
+            assert gateway.megabytes("VmHWM") < 600
