@@ -28,7 +28,7 @@ from fedgrav.federation.messages.fleet_model import FleetModel
 from fedgrav.storage import codec
 from tests.deploy.rig import Rig, descendants, until
 
-ROUND_SECONDS, IDLE_SECONDS = 150, 40
+ROUND_SECONDS = 60
 POLL_SECONDS = 3  # a SuperNode's
 KINDS, COLUMNS = 5, 40
 PARTS = "flower.superlink", "nginx", "flwr-serverapp"
@@ -54,7 +54,7 @@ def gateway(rig):
 
 
 def server(rig, n_gateways):
-    """The server's CPU time for each gateway: between rounds, and for one exchange."""
+    """The server's CPU time over one round and the pause before it, and its memory."""
     sites = [_Site(seed) for seed in range(KINDS)]
     bundles = [Path(f"g{number}.bundle") for number in range(n_gateways)]
     for bundle in bundles:
@@ -76,17 +76,11 @@ def server(rig, n_gateways):
 
     settled = until(is_settled, 900)  # the first rounds follow each other with no pause
     start, first = _usage(rig), time.monotonic()
-    time.sleep(IDLE_SECONDS)
-    idle = (_usage(rig) - start) / (time.monotonic() - first)
-    idle_end, last = time.time(), round_ended(settled + 1)
-    assert last.time - last.seconds > idle_end, "the rounds are too long to leave a pause"
-    exchange = _usage(rig) - start - idle * (time.monotonic() - first)
+    last = round_ended(settled + 1)
+    used, seconds = _usage(rig) - start, time.monotonic() - first
     print(f"{last.answered} answered in {last.seconds:.0f} s, with {last.bytes_up:,} bytes")
-    for part, waiting, asking in zip(PARTS, idle, exchange, strict=True):
-        print(
-            f"{part}: {1000 * waiting / n_gateways:.2f} ms a second idle, "
-            f"{1000 * asking / n_gateways:.1f} ms an exchange, for each gateway"
-        )
+    for part, own in zip(PARTS, used, strict=True):
+        print(f"{part}: {own / seconds:.1%} of a core, from the end of one round to the next")
     pids = [rig.server.process.pid, *descendants(rig.server.process.pid)]
     print(f"all of the server's processes: {sum(map(resident_mb, pids)):.0f} MB")
 
@@ -149,3 +143,5 @@ if __name__ == "__main__":
         else:
             gateway(rig := Rig(folder, 5))
         rig.server.kill()  # before its folder goes; the rest end with the namespace
+    sys.stdout.flush()
+    os._exit(0)  # Flower's own threads would try to reach the server for ever

@@ -120,12 +120,15 @@ class Engine:
         self._last_turn, self._was_listening = now, is_listening
 
     def _score(self, group: Group, now: float) -> None:
-        """The next group is sized to take REPLAY_SECONDS at most, since a restart may repeat it."""
+        """The next group is sized to take REPLAY_SECONDS at most, since a restart may repeat it.
+
+        The size at most doubles, as the next devices may be on disk where these were not.
+        """
         result, start = Result(), time.thread_time()
         if batches := tuple(group.batches):
             result = self._take(Step(now, batches=batches, is_full=self._pager.is_full))
             rate = sum(map(len, batches)) / max(time.thread_time() - start, 1e-6)
-            self._group_size = min(max(rate * REPLAY_SECONDS, 1), CAPACITY)
+            self._group_size = min(max(rate * REPLAY_SECONDS, 1), 2 * self._group_size, CAPACITY)
         for batch in group.batches:
             try:
                 self.records.readings(batch, result, now)

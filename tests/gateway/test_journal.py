@@ -107,7 +107,9 @@ def test_time_in_which_the_gateway_could_not_listen_is_no_silence(store, monkeyp
     assert [(one["device"], one["kind"]) for one in found] == [("leaves", "silence")]
 
 
-@pytest.mark.parametrize(("seconds_each", "sizes"), [(0, [1, 19]), (0.5, [1, 8, 8, 3])])
+@pytest.mark.parametrize(
+    ("seconds_each", "sizes"), [(0, [1, 2, 4, 8, 5]), (1, [1, 2, 4, 4, 4, 4, 1])]
+)
 def test_a_backlog_of_slow_readings_is_taken_in_groups_that_are_soon_replayed(
     store, monkeypatch, seconds_each, sizes
 ):
