@@ -6,6 +6,7 @@ import numpy as np
 
 from fedgrav.features.clock import EARLIEST_DATE, TIME
 from fedgrav.features.profile import Profile
+from fedgrav.features.windows import Windows
 from fedgrav.federation.messages.summary import SCORE_BINS, SCORE_RANGE
 from fedgrav.numerics.calibration import Calibrator
 from fedgrav.storage.codec import Document, build
@@ -37,7 +38,9 @@ def online_detector(old: Document, clock: float = np.nan, period: float = np.nan
         ]
         # The stream has not seen the pending block's rows, so a new block begins.
         stream = _stream(old, profile, clock, period)
-        return new | {"stream": stream, "first_rows": first_rows, "block": {}}
+        # Its asinh differed in the last bit, so a constant reading would seem to move.
+        windows = Windows.of(profile)
+        return new | {"stream": stream, "windows": windows, "first_rows": first_rows, "block": {}}
     return {name: value for name, value in new.items() if name != "windows"}
 
 

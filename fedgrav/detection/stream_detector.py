@@ -17,6 +17,7 @@ from fedgrav.detection.rules import most_history
 from fedgrav.detection.scored import Burst, Scored
 from fedgrav.features.encoding import Rows, Table, compressed
 from fedgrav.features.windows import Windows
+from fedgrav.numerics.calibration import FOLDS
 from fedgrav.numerics.compiled import Array
 from fedgrav.numerics.levels import MIN_ROWS, UNUSUAL, USUAL_ALARM, alarm_level, review_level
 from fedgrav.storage.codec import stored_as
@@ -189,7 +190,8 @@ class StreamDetector(OnlineDetector):
         is_chosen[self.rules.sample(self.n_seen, np.random.default_rng(self.seed))] = True
         for burst in bursts:
             is_chosen[burst.rows[0] : burst.rows[-1] + self.profile.window] = False
-        if not is_chosen.any():
+        chosen = np.flatnonzero(is_chosen)
+        if len(chosen) < 2 * FOLDS or np.ptp(chosen) < self.profile.window:  # too few to fit
             is_chosen[self.profile.window - 1 :] = True
         for judged in parts:
             own = slice(start, start := start + len(judged.signals))

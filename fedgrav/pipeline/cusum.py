@@ -50,7 +50,7 @@ class Cusum(NamedTuple):
         patience = int(min(max(2 * HOUR / period, 8), 4 * window))
         fewest = min(2 * window, max(6 * HOUR / period, 6))
         leak, together = min(1.5, enough / fewest / 2), patience / 2 * period
-        return cls(alarm, alarm, alarm - 1, leak, enough, math.inf, patience, together, fewest)
+        return cls(alarm, alarm, alarm, leak, enough, math.inf, patience, together, fewest)
 
     def bearable(self, alarms: int) -> int:
         """How many calm rows in a row end an incident. A long fault may falter for longer."""

@@ -96,6 +96,7 @@ class Bounds(NamedTuple):
         return newer._replace(schedule=schedule, **merged)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a huge value may overflow float32
 def fit_bounds(past: Past, origin: Array, channels: Array, is_dated: bool) -> Bounds:
     """From a stream's past, and its CHANNELs. Running means wait until it has seen an hour."""
     if len(past.timeline) < FEWEST_BUCKETS:

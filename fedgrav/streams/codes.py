@@ -1,4 +1,4 @@
-"""Error codes: a sensor's one exact value, far from all its others, that comes a row at a time.
+"""Error codes: an exact value, far from a sensor's others, that comes on single rows at random.
 
 Once such a code has recurred it is taken for a missing reading. Learnt as a value, it would widen
 the bounds past every real fault on its side.
@@ -12,6 +12,7 @@ from fedgrav.streams.timeline import HIGH, LOW, MEAN, Timeline
 
 FAR = 3.0  # times as far from the median as its other values recurrently go
 RARE = 0.02  # of the rows; a commoner value is a state, such as off
+PUNCTUAL = 0.05  # the share by which two gaps of a routine may differ
 
 
 def take_codes(timeline: Timeline, channels: Array) -> Array:
@@ -43,4 +44,15 @@ def _find(timeline: Timeline) -> tuple[Array, Array]:
             n_rows = timeline.counts[1:, None, None] * (means[1:] - before) / (codes - before)
         most = np.minimum(2 * is_visit.sum(axis=0), RARE * timeline.counts.sum())
         is_code &= np.nansum(n_rows, axis=0, where=is_at[1:]) < most
+        rows = timeline.counts.cumsum()[1:]
+        for end, k in np.argwhere(is_code):
+            is_code[end, k] = not _is_periodic(rows[is_visit[:, end, k]])
     return np.where(is_code, codes * signs, np.nan), (is_at & is_code).any(axis=1)
+
+
+def _is_periodic(rows: Array) -> bool:
+    """Whether half of the gaps between these rows are like one of the two before, as a pulse's."""
+    gaps = np.diff(rows)
+    is_like = np.isclose(gaps[1:], gaps[:-1], PUNCTUAL)
+    is_like[1:] |= np.isclose(gaps[2:], gaps[:-2], PUNCTUAL)
+    return bool(2 * is_like.sum() >= len(is_like))

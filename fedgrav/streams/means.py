@@ -31,10 +31,10 @@ def close_bucket(t: Any, limits: Array, floors: Array, k: int, stamp: Array, ful
     if not t.count:
         return
     mean, time, line, is_hit = t.total / t.count, stamp[TIME], stamp[LINE], t.was_hit > 0
-    z = np.arcsinh((mean - min(max(mean, t.bottom), t.top)) / t.spread) * min(t.count / full, 1)
-    t.slow, limit = 0, np.inf
+    z = np.arcsinh((mean - min(max(mean, t.bottom), t.top)) / t.spread)
+    t.slow, limit, weight = 0, np.inf, min(t.count / full, 1)
     for j in range(len(SPANS)):
-        t.means[j] += 0.0 if is_hit else (z - t.means[j]) / SPANS[j]
+        t.means[j] += 0.0 if is_hit else weight * (z - t.means[j]) / SPANS[j]
         least = floors[k, 1 + j] / t.spread
         limit = limits[k, 1 + j, int(t.means[j] > 0)]
         limit = max(limit, np.arcsinh(least)) if least > limit else limit
@@ -44,7 +44,7 @@ def close_bucket(t: Any, limits: Array, floors: Array, k: int, stamp: Array, ful
         if abs(ratio) > abs(t.slow) and z * np.sign(ratio) > limit / 4 and not t.was_hit:
             t.slow = ratio
         is_hit = is_hit or abs(t.slow) > 1
-    _date_shift(t, z, limit, time, line)
+    _date_shift(t, weight * z, limit, time, line)
     t.residual += ((t.total - t.expected) / t.count - t.residual) / SPANS[-1]
     has_returned(t, t.residual, time)
     t.total = t.expected = t.count = t.was_hit = 0

@@ -40,6 +40,7 @@ class Regression(NamedTuple):
         centred = np.where(is_known, runs - centre, 0)
         deviations = np.sqrt(np.einsum("ijk,ijk->k", centred, centred) / counts)
         is_varying = (deviations > 1e-6 * np.abs(centre)) & (counts > 2 * runs.shape[1])
+        is_varying &= deviations > 1 / LARGEST  # or its weights would not fit a float32
         scales = 1 / np.where(is_varying, deviations, np.inf)
         weights = np.zeros((n_channels, 2, min(n_channels, GROUP)))
         for first in range(0, n_channels, GROUP):

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from fedgrav.numerics.compiled import Array, inlined, kernel
+from fedgrav.streams.codes import RARE
 from fedgrav.streams.ranks import RECURRENCES
 from fedgrav.streams.state import CHANNEL, blank, fields
-from fedgrav.streams.timeline import PRECISION
+from fedgrav.streams.timeline import LARGEST, PRECISION
 
 KINDS = "level", "total", "angle", "state"
 LEVEL, TOTAL, ANGLE, STATE = range(len(KINDS))
@@ -113,10 +114,12 @@ def convert(values: Array, times: Array, channels: Array, unit: float) -> Array:
         for k in range(len(channels)):
             c, value = channels[k], values[i, k]
             signals[i, k] = value
-            if not abs(value) < np.inf:
+            if np.isnan(value):
                 continue
-            if _is_code(c, value):
-                signals[i, k], c.last = np.nan, value
+            if _passes_for_missing(c, value):
+                signals[i, k] = np.nan
+                continue
+            if np.isinf(value):
                 continue
             if c.kind == TOTAL:
                 signals[i, k] = _rate(c, value, times[i]) * unit
@@ -128,10 +131,16 @@ def convert(values: Array, times: Array, channels: Array, unit: float) -> Array:
 
 
 @inlined
-def _is_code(c: Any, value: float) -> bool:
-    """Whether it has just jumped to an error code. One that stays there is a value, and alarms."""
-    tolerance = PRECISION * abs(value - c.last)
-    return bool(abs(value - c.codes[0]) < tolerance or abs(value - c.codes[1]) < tolerance)
+def _passes_for_missing(c: Any, value: float) -> bool:
+    """Whether it has just jumped to an error code. One that stays, or keeps coming, alarms."""
+    tolerance, is_huge = PRECISION * abs(value - c.last), abs(value) >= LARGEST
+    is_code, c.n_huge = is_huge and c.n_huge >= RECURRENCES, c.n_huge + is_huge
+    for k in range(len(c.codes)):
+        is_code |= abs(value - c.codes[k]) < tolerance and not is_huge
+    c.n_codes = c.n_codes * (1 - RARE) + is_code  # at most about 1, while they are rare
+    is_missing: bool = is_code and c.n_codes < 2 * RECURRENCES
+    c.last = value if is_missing and not is_huge else c.last
+    return is_missing
 
 
 @kernel

@@ -22,8 +22,9 @@ CHANNEL = np.dtype(
             "kind is_overruled reference"  # the last is an angle's usual direction
             " last last_time before_reset period"  # for a total's rate
             " rises falls resets wraps lowest highest"  # what tells the kinds apart
+            " n_codes n_huge"  # its error codes of late, and all its values beyond LARGEST
         ).descr,
-        ("codes", np.float64, 2),  # see codes.py
+        ("codes", np.float64, 4),  # see codes.py: the latest low and high, and those before
     ]
 )
 

@@ -180,7 +180,8 @@ class Stream:
         if len(timeline) and may.any():
             codes = self.channels["codes"]
             found = take_codes(timeline, may) + self.origin[may, None]
-            codes[may] = np.where(np.isnan(found), codes[may], found)
+            is_new = ~(np.isnan(found) | np.isclose(found, codes[may, :2], atol=PRECISION))
+            codes[may] = np.where(np.tile(is_new, 2), np.c_[found, codes[may, :2]], codes[may])
 
     def fit_relations(self) -> None:
         self.fitted_relations = fit_relations(

@@ -178,7 +178,8 @@ def test_a_small_fault_is_no_routine_for_two_large_ones_before_it():
 
 def test_an_error_code_that_has_recurred_is_named_and_opens_no_more_incidents():
     readings, pipeline = site(16), Pipeline()
-    readings.iloc[500::301, readings.columns.get_loc("temp")] = 85
+    rows = 500 + np.cumsum([0, 210, 390, 160, 520, 330, 240, 610, 180, 450, 290, 540])
+    readings.iloc[rows, readings.columns.get_loc("temp")] = 85
     assert all(days_of(one)[0] < 6 for one in incidents_in(dated(readings), pipeline))
     assert assumptions(pipeline.detectors())[0].endswith("temp = 85")
 

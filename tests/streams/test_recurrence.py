@@ -41,7 +41,7 @@ def with_codes(frame, code):
     return frame.assign(pressure=frame["pressure"].mask(is_code, code))
 
 
-@pytest.mark.parametrize("code", [-127, 85])
+@pytest.mark.parametrize("code", [-127, 85, np.inf])
 @pytest.mark.parametrize("learn", [Detector.fit, Detector.partial_fit])
 def test_an_error_code_that_keeps_coming_hides_no_fault_on_its_side(code, learn):
     frame = room(16)
@@ -59,6 +59,40 @@ def test_a_sensor_that_stays_at_its_error_code_alarms():
     is_dead = during(frame, 14, 6, 8)
     frame.loc[is_dead, "pressure"] = 85
     assert alarms(frame, 14)[is_dead][1:].all()
+
+
+def test_a_sensor_that_gives_its_error_code_every_other_row_alarms():
+    frame = with_codes(room(15), 85)
+    is_failing = during(frame, 14, 6, 10)
+    frame.loc[is_failing & (np.arange(len(frame)) % 2 == 0), "pressure"] = 85
+    assert alarms(frame, 14)[is_failing][12::2].all()
+
+
+def test_two_error_codes_on_one_side_are_both_passed_over():
+    frame = with_codes(room(24), -127)
+    frame.loc[np.random.default_rng(2).random(len(frame)) < 0.005, "pressure"] = -20
+    assert alarms(frame, 14)[-4 * ROWS_A_DAY :].sum() <= 6
+
+
+def test_a_daily_pulse_to_one_value_is_no_error_code_and_alarms_at_another_hour():
+    frame, wrong = room(15), 14 * ROWS_A_DAY + 100
+    frame.iloc[[*range(40, len(frame), ROWS_A_DAY), wrong], 1] = 50
+    assert alarms(frame, 14)[[14 * ROWS_A_DAY + 40, wrong]].tolist() == [False, True]
+
+
+def test_a_column_of_denormal_numbers_blinds_no_other():
+    frame = room(15).assign(register=lambda own: 1e-42 * np.random.default_rng(0).random(len(own)))
+    is_fault = during(frame, 14, 6, 8)
+    frame.loc[is_fault, "pressure"] += 1
+    assert alarms(frame, 14)[is_fault].all()
+
+
+@pytest.mark.parametrize("place", range(10, 64, 6))
+@pytest.mark.parametrize("n_rows", [40, 64, 70])
+def test_a_short_history_with_a_spike_can_be_fitted(n_rows, place):
+    frame = room(1)
+    frame.iloc[place, 1] = 1e6
+    assert np.isfinite(fitted(frame[:n_rows]).anomaly_score(frame[n_rows:])).all()
 
 
 def test_a_clean_history_has_nothing_left_out():
