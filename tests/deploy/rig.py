@@ -93,7 +93,8 @@ class Rig:
 
         def find():
             (latest,) = self.history.rounds(1)
-            heard = {one.gateway for one in self.history.contacts(max(latest.number, first))}
+            contacts = self.history.contacts(first)  # a further round may have ended meanwhile
+            heard = {one.gateway for one in contacts if one.round == latest.number}
             return heard == {site.name for site in sites} and latest
 
         return until(find, seconds)
